@@ -1,0 +1,4 @@
+//! Exact top N of files far larger than memory.
+
+mod key;
+mod source;

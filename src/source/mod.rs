@@ -1,0 +1,1 @@
+//! Bytes to chunks of whole lines, and where to resume.
