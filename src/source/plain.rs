@@ -1,0 +1,189 @@
+//! An uncompressed file, read in ranges by many threads at once.
+//!
+//! A line belongs to the range in which it starts. A reader therefore looks one byte back to see
+//! whether its range begins a line, and reads past the end to finish its last one.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::content::{OPENING_BYTES, UTF8_BOM};
+use super::error::{Cause, InFile, SourceError};
+use super::lines::count_newlines;
+use super::splitter::Limits;
+use super::stream::LineStream;
+
+/// The first read past a range's end. Each further one is twice as long.
+const FIRST_OVERRUN: u64 = 4096;
+
+pub struct PlainFile {
+    path: PathBuf,
+    file: File,
+    /// The size at opening. What is appended later is not read.
+    len: u64,
+    /// Where the first line starts: after the BOM, if there is one.
+    text_start: u64,
+    limits: Limits,
+}
+
+/// Where the lines of a range are: in the buffer from `skip` to its end.
+#[derive(Debug)]
+pub struct Lines {
+    /// Where `buffer[skip]` is in the file.
+    pub offset: u64,
+    pub skip: usize,
+    /// The start of the range's last line, if it was too long to read.
+    pub overlong: Option<u64>,
+}
+
+impl PlainFile {
+    pub(super) fn new(path: &Path, file: File, len: u64, head: &[u8], limits: Limits) -> Self {
+        let has_bom = head.starts_with(UTF8_BOM);
+        Self {
+            path: path.to_owned(),
+            file,
+            len,
+            text_start: if has_bom { UTF8_BOM.len() as u64 } else { 0 },
+            limits,
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Replaces the buffer's content with the lines that start in `range`.
+    pub fn read_lines(
+        &self,
+        range: Range<u64>,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Lines, SourceError> {
+        let [start, end] = [range.start, range.end].map(|at| at.clamp(self.text_start, self.len));
+        let looks_back = start > self.text_start;
+        let base = start - u64::from(looks_back);
+        buffer.clear();
+        self.append(base..end, buffer)?;
+
+        let skip = if looks_back {
+            memchr::memchr(b'\n', buffer).map_or(buffer.len(), |newline| newline + 1)
+        } else {
+            0
+        };
+        let last = memchr::memrchr(b'\n', &buffer[skip..]).map_or(skip, |at| skip + at + 1);
+        let mut overlong = None;
+        if last < buffer.len() && !self.finish_line(base, last, buffer)? {
+            buffer.truncate(last);
+            overlong = Some(base + last as u64);
+        }
+        Ok(Lines {
+            offset: base + skip as u64,
+            skip,
+            overlong,
+        })
+    }
+
+    /// Reads the rest of the line at `buffer[start]`. Returns false if it is too long.
+    fn finish_line(
+        &self,
+        base: u64,
+        start: usize,
+        buffer: &mut Vec<u8>,
+    ) -> Result<bool, SourceError> {
+        let limit = (base + start as u64 + 2).saturating_add(self.limits.max_line as u64);
+        let mut step = FIRST_OVERRUN;
+        loop {
+            let searched = buffer.len();
+            let from = base + searched as u64;
+            if from >= limit.min(self.len) {
+                return Ok(from == self.len);
+            }
+            self.append(from..(from + step).min(limit).min(self.len), buffer)?;
+            if let Some(newline) = memchr::memchr(b'\n', &buffer[searched..]) {
+                buffer.truncate(searched + newline + 1);
+                return Ok(true);
+            }
+            step *= 2;
+        }
+    }
+
+    /// The first whole lines, for detecting the input format.
+    pub fn opening(&self) -> Result<Vec<u8>, SourceError> {
+        let mut buffer = Vec::new();
+        self.read_lines(0..OPENING_BYTES as u64, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// The number, from 1, of the line at `offset`. Reads everything before it.
+    pub fn line_number_at(&self, offset: u64) -> Result<u64, SourceError> {
+        let mut buffer = Vec::new();
+        let mut number = 1;
+        for start in (0..offset).step_by(OPENING_BYTES) {
+            buffer.clear();
+            self.append(start..offset.min(start + OPENING_BYTES as u64), &mut buffer)?;
+            number += count_newlines(&buffer);
+        }
+        Ok(number)
+    }
+
+    pub fn into_stream(self) -> LineStream {
+        let text = WholeFile {
+            file: self.file,
+            unread: 0..self.len,
+        };
+        LineStream::of_text(&self.path, text, self.limits)
+    }
+
+    fn append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), SourceError> {
+        let wanted = range.end.saturating_sub(range.start) as usize;
+        if append_at(&self.file, range.start, wanted, buffer).in_file(&self.path)? < wanted {
+            return Err(SourceError::new(&self.path, Cause::Shrank));
+        }
+        Ok(())
+    }
+}
+
+/// Appends `wanted` bytes from `offset`, or fewer if the file ends, without zeroing them first.
+pub(super) fn append_at(
+    file: &File,
+    offset: u64,
+    wanted: usize,
+    buffer: &mut Vec<u8>,
+) -> io::Result<usize> {
+    buffer.reserve_exact(wanted);
+    let mut done = 0;
+    while done < wanted {
+        let spare = &mut buffer.spare_capacity_mut()[..wanted - done];
+        let read = match rustix::io::pread(file, spare, offset + done as u64) {
+            Ok(([], _)) => break,
+            Ok((filled, _)) => filled.len(),
+            Err(rustix::io::Errno::INTR) => continue,
+            Err(error) => return Err(error.into()),
+        };
+        // SAFETY: pread initialised the first `read` bytes of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + read) };
+        done += read;
+    }
+    Ok(done)
+}
+
+/// Reads a file up to the size that it had at opening.
+struct WholeFile {
+    file: File,
+    unread: Range<u64>,
+}
+
+impl Read for WholeFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.unread.end - self.unread.start).min(buffer.len() as u64) as usize;
+        let read = self
+            .file
+            .read_at(&mut buffer[..wanted], self.unread.start)?;
+        if read == 0 && wanted > 0 {
+            return Err(io::Error::other(Cause::Shrank));
+        }
+        self.unread.start += read as u64;
+        Ok(read)
+    }
+}

@@ -1,0 +1,119 @@
+//! Cuts a sequence of bytes into chunks of whole lines, in bounded memory.
+
+use std::io::{self, Read};
+use std::mem;
+
+use super::content::UTF8_BOM;
+use super::lines::count_newlines;
+
+/// How much of an overlong line is kept to show what it was.
+const OVERLONG_SAMPLE: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How much is read at a time.
+    pub chunk_bytes: usize,
+    /// The longest line that is sure to be delivered, not counting its ending.
+    pub max_line: usize,
+}
+
+#[derive(Debug)]
+pub struct Chunk {
+    /// Where `bytes[0]` is in the decompressed content.
+    pub offset: u64,
+    /// How many lines come before this chunk.
+    pub first_line: u64,
+    /// Whole lines. Only the last line of a source may lack its newline.
+    pub bytes: Vec<u8>,
+    /// The chunk stands for one line over the limit, and `bytes` is only its start.
+    pub overlong: bool,
+}
+
+pub(super) struct Splitter {
+    limits: Limits,
+    /// Where `pending[0]` is in the content.
+    offset: u64,
+    lines: u64,
+    pending: Vec<u8>,
+    /// How much of `pending` is known to hold no newline.
+    searched: usize,
+    /// The line being skipped, until its end is found.
+    overlong: Option<Chunk>,
+}
+
+impl Splitter {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            offset: 0,
+            lines: 0,
+            pending: Vec::new(),
+            searched: 0,
+            overlong: None,
+        }
+    }
+
+    /// Reads one chunk's worth. Returns whether the input ended.
+    pub(super) fn fill(&mut self, input: &mut impl Read) -> io::Result<bool> {
+        let wanted = self.limits.chunk_bytes.max(1);
+        self.pending.reserve_exact(wanted);
+        let read = input.take(wanted as u64).read_to_end(&mut self.pending)?;
+        Ok(read < wanted)
+    }
+
+    /// The next chunk of what has been read. `is_final` releases a last line without a newline.
+    pub(super) fn cut(&mut self, is_final: bool) -> Option<Chunk> {
+        if self.overlong.is_some() {
+            return self.skip_overlong(is_final);
+        }
+        if self.offset == 0 && self.pending.starts_with(UTF8_BOM) {
+            self.discard(UTF8_BOM.len());
+        }
+        let newline = memchr::memrchr(b'\n', &self.pending[self.searched..]);
+        match newline {
+            Some(newline) => Some(self.take(self.searched + newline + 1)),
+            // The extra bytes may yet prove to be a CR, or a BOM.
+            None if self.pending.len() > self.limits.max_line.saturating_add(2) => {
+                self.overlong = Some(Chunk {
+                    offset: self.offset,
+                    first_line: self.lines,
+                    bytes: self.pending[..self.pending.len().min(OVERLONG_SAMPLE)].to_vec(),
+                    overlong: true,
+                });
+                self.skip_overlong(is_final)
+            }
+            None if is_final && !self.pending.is_empty() => Some(self.take(self.pending.len())),
+            None => {
+                self.searched = self.pending.len();
+                None
+            }
+        }
+    }
+
+    fn skip_overlong(&mut self, is_final: bool) -> Option<Chunk> {
+        let newline = memchr::memchr(b'\n', &self.pending);
+        self.discard(newline.map_or(self.pending.len(), |newline| newline + 1));
+        self.lines += u64::from(newline.is_some());
+        self.overlong.take_if(|_| newline.is_some() || is_final)
+    }
+
+    fn discard(&mut self, length: usize) {
+        self.pending.drain(..length);
+        self.offset += length as u64;
+        self.searched = 0;
+    }
+
+    fn take(&mut self, length: usize) -> Chunk {
+        let rest = self.pending.split_off(length);
+        let chunk = Chunk {
+            offset: self.offset,
+            first_line: self.lines,
+            bytes: mem::replace(&mut self.pending, rest),
+            overlong: false,
+        };
+        self.offset += length as u64;
+        self.lines += count_newlines(&chunk.bytes);
+        self.searched = 0;
+        chunk
+    }
+}

@@ -1,0 +1,153 @@
+//! Opens an input for one pass, and reads those that can only be read in order.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::content::{self, Content, Input, OPENING_BYTES};
+use super::error::{Cause, InFile, SourceError};
+use super::plain::PlainFile;
+use super::splitter::{Chunk, Limits, Splitter};
+
+/// The most that Linux grants an unprivileged process by default.
+const PIPE_BYTES: usize = 1 << 20;
+
+pub enum Opened {
+    Plain(PlainFile),
+    Stream(LineStream),
+}
+
+/// Opens a file, or standard input for `-`.
+pub fn open(path: &Path, limits: Limits) -> Result<Opened, SourceError> {
+    if path == Path::new("-") {
+        let name = Path::new("standard input");
+        let file = File::from(io::stdin().as_fd().try_clone_to_owned().in_file(name)?);
+        open_file(name, file, limits, Access::InOrder).in_file(name)
+    } else {
+        let file = File::open(path).in_file(path)?;
+        open_file(path, file, limits, Access::Anywhere).in_file(path)
+    }
+}
+
+#[derive(PartialEq)]
+enum Access {
+    /// Standard input may be a file that another process has partly read.
+    InOrder,
+    Anywhere,
+}
+
+fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Result<Opened, Cause> {
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Err(Cause::Directory);
+    }
+    // Only saves context switches, and fails on anything but a pipe.
+    let _ = rustix::pipe::fcntl_setpipe_size(&file, PIPE_BYTES);
+
+    let mut head = content::read_head(&mut file)?;
+    let mut kind = content::recognise(&head)?;
+    // Files in /proc and /sys report a size that has nothing to do with their content.
+    let has_true_size = metadata.len().min(OPENING_BYTES as u64) == head.len() as u64;
+    if kind == Content::Text && access == Access::Anywhere && metadata.is_file() && has_true_size {
+        content::check_line_endings(&head)?;
+        let plain = PlainFile::new(path, file, metadata.len(), &head, limits);
+        return Ok(Opened::Plain(plain));
+    }
+
+    let consumed = Arc::new(AtomicU64::new(head.len() as u64));
+    let mut rest: Input = Box::new(Counted::new(file, &consumed));
+    if let Content::Compressed(compression) = kind {
+        rest = compression.decode(rejoin(head, rest))?;
+        head = content::read_head(&mut rest)?;
+        kind = content::recognise(&head)?;
+    }
+    match kind {
+        Content::Text => {}
+        Content::Compressed(_) => return Err(Cause::UnreadableFormat("compressed twice")),
+        Content::Utf16 => {
+            rest = Box::new(encoding_rs_io::DecodeReaderBytes::new(rejoin(head, rest)));
+            head = content::read_head(&mut rest)?;
+        }
+    }
+    content::check_line_endings(&head)?;
+    let stream = LineStream::new(path, rejoin(head, rest), consumed, limits);
+    Ok(Opened::Stream(stream))
+}
+
+fn rejoin(head: Vec<u8>, rest: Input) -> Input {
+    // A terminal reports its end only once.
+    if head.len() < OPENING_BYTES {
+        Box::new(Cursor::new(head))
+    } else {
+        Box::new(Cursor::new(head).chain(rest))
+    }
+}
+
+pub struct LineStream {
+    path: PathBuf,
+    input: Input,
+    consumed: Arc<AtomicU64>,
+    splitter: Splitter,
+    ended: bool,
+}
+
+impl LineStream {
+    fn new(path: &Path, input: Input, consumed: Arc<AtomicU64>, limits: Limits) -> Self {
+        Self {
+            path: path.to_owned(),
+            input,
+            consumed,
+            splitter: Splitter::new(limits),
+            ended: false,
+        }
+    }
+
+    pub(super) fn of_text(path: &Path, text: impl Read + Send + 'static, limits: Limits) -> Self {
+        let consumed = Arc::default();
+        Self::new(
+            path,
+            Box::new(Counted::new(text, &consumed)),
+            consumed,
+            limits,
+        )
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk>, SourceError> {
+        loop {
+            let chunk = self.splitter.cut(self.ended);
+            if chunk.is_some() || self.ended {
+                return Ok(chunk);
+            }
+            self.ended = self.splitter.fill(&mut self.input).in_file(&self.path)?;
+        }
+    }
+
+    /// Bytes read so far, before decompression.
+    pub fn consumed(&self) -> u64 {
+        self.consumed.load(Ordering::Relaxed)
+    }
+}
+
+/// Counts the bytes that a decoder takes.
+struct Counted<R> {
+    input: R,
+    total: Arc<AtomicU64>,
+}
+
+impl<R> Counted<R> {
+    fn new(input: R, total: &Arc<AtomicU64>) -> Self {
+        let total = Arc::clone(total);
+        Self { input, total }
+    }
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.input.read(buffer)?;
+        self.total.fetch_add(read as u64, Ordering::Relaxed);
+        Ok(read)
+    }
+}
