@@ -1,1 +1,36 @@
 //! A line to its key, weight and time, or a reason to drop it. No I/O.
+//!
+//! [`KeyOptions`] become a validated [`KeySpec`], which detects each source's [`Format`]. A
+//! [`Keyer`] binds the names in several specs to the fields of their formats, and then turns each
+//! line into one [`Outcome`] a view. A view's outcome never depends on the views beside it.
+
+mod columns;
+mod condition;
+mod decimal;
+mod error;
+mod format;
+mod keyer;
+mod narrowing;
+mod options;
+mod outcome;
+mod pattern;
+mod scan;
+mod spec;
+mod split;
+mod term;
+mod time;
+mod transform;
+mod view;
+
+#[cfg(test)]
+mod tests;
+
+pub use columns::{push_column, split_columns};
+pub use decimal::{Decimal, NumberError};
+pub use error::{FormatError, SpecError};
+pub use format::Format;
+pub use keyer::Keyer;
+pub use narrowing::Narrowing;
+pub use options::{Input, KeyOptions};
+pub use outcome::{Filter, Outcome, Reason};
+pub use spec::KeySpec;

@@ -1,0 +1,150 @@
+//! `--where`: a term, an operator and a value.
+
+use std::cmp::Ordering;
+
+use regex::bytes::Regex;
+
+use super::{
+    decimal::{Decimal, Marks, Number, NumberError},
+    error::SpecError,
+    outcome::{Label, label},
+    pattern::compile,
+    term::{Term, outside, unquote},
+};
+
+const OPTION: &str = "--where";
+
+/// Each spelling of an operator, longest first, with the usual one.
+const OPERATORS: [(&str, &str); 11] = [
+    ("!=", "!="),
+    ("<>", "!="),
+    ("<=", "<="),
+    (">=", ">="),
+    ("==", "="),
+    ("=~", "~"),
+    ("!~", "!~"),
+    ("=", "="),
+    ("<", "<"),
+    (">", ">"),
+    ("~", "~"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub term: Term,
+    /// The one spelling of this condition, which is part of a view's stored identity.
+    pub label: Label,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    Pattern { regex: Regex, wanted: bool },
+    Number(Accepted, Number),
+    Text(Accepted, String),
+}
+
+/// The results of a comparison that satisfy an operator.
+#[derive(Clone, Copy, Debug)]
+struct Accepted {
+    less: bool,
+    equal: bool,
+    greater: bool,
+}
+
+impl Accepted {
+    fn by(operator: &str) -> Accepted {
+        Accepted {
+            less: operator.starts_with(['<', '!']),
+            equal: operator.ends_with('=') && operator != "!=",
+            greater: operator.starts_with(['>', '!']),
+        }
+    }
+
+    fn includes(self, ordering: Ordering) -> bool {
+        match ordering {
+            Ordering::Less => self.less,
+            Ordering::Equal => self.equal,
+            Ordering::Greater => self.greater,
+        }
+    }
+
+    fn needs_order(self) -> bool {
+        self.less != self.greater
+    }
+}
+
+impl Condition {
+    pub fn parse(text: &str) -> Result<Condition, SpecError> {
+        let invalid = |problem: &str| SpecError::invalid(OPTION, text, problem);
+        let (at, (spelling, operator)) = outside(text)
+            .find_map(|(at, _)| Some((at, *OPERATORS.iter().find(|(op, _)| text[at..].starts_with(op))?)))
+            .ok_or_else(|| {
+                invalid("expected a field, one of = != < <= > >= ~ !~, and a value, in quotes to keep the shell from taking < and >")
+            })?;
+        let term = Term::parse(OPTION, &text[..at])?;
+        let written = text[at + spelling.len()..].trim();
+        if operator == "="
+            && written.starts_with(['<', '>'])
+            && written[1..].trim().parse::<Decimal>().is_ok()
+        {
+            return Err(invalid("write >= or <=, or put the value in double quotes"));
+        }
+        let value = unquote(written).unwrap_or(written);
+        let accepted = Accepted::by(operator);
+
+        let number = Number::read(written.as_bytes(), Marks::Plain);
+        let test = match number.and_then(|number| number.summand().map(|_| number)) {
+            _ if operator.ends_with('~') => Test::Pattern {
+                regex: compile(OPTION, value)?,
+                wanted: operator == "~",
+            },
+            Ok(number) => Test::Number(accepted, number),
+            Err(_) if !accepted.needs_order() => Test::Text(accepted, value.to_owned()),
+            Err(NumberError::NotANumber) if written.is_empty() => {
+                return Err(invalid("the value is missing"));
+            }
+            Err(NumberError::NotANumber)
+                if Number::read(written.as_bytes(), Marks::Point).is_ok() =>
+            {
+                return Err(invalid(
+                    "write the number with a decimal point and no thousands marks",
+                ));
+            }
+            Err(NumberError::NotANumber) => Test::Text(accepted, value.to_owned()),
+            Err(_) => {
+                return Err(invalid(
+                    "numbers must be under 10^20, with at most nine decimals",
+                ));
+            }
+        };
+
+        let is_ambiguous_bare =
+            number.is_ok() || value.trim() != value || value.starts_with(['"', '=', '~', '<', '>']);
+        let value = match &test {
+            Test::Number(_, number) => Decimal(number.summand().unwrap_or_default()).to_string(),
+            _ if is_ambiguous_bare || value.parse::<Decimal>().is_ok() => format!("\"{value}\""),
+            _ => value.to_owned(),
+        };
+        Ok(Condition {
+            label: label(&format!("{term}{operator}{value}")),
+            term,
+            test,
+        })
+    }
+
+    /// Fails if `value` must be a number to be compared, and is not.
+    #[inline]
+    pub fn holds(&self, value: &[u8], marks: Marks) -> Result<bool, NumberError> {
+        match &self.test {
+            Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),
+            Test::Text(accepted, text) => Ok(accepted.includes(value.cmp(text.as_bytes()))),
+            Test::Number(accepted, bound) => match Number::read(value, marks) {
+                Ok(number) => Ok(accepted.includes(number.compare(*bound))),
+                Err(NumberError::NotANumber) if !accepted.needs_order() => Ok(!accepted.equal),
+                Err(_) if matches!(value, b"" | b"-" | b"null") => Ok(false),
+                Err(error) => Err(error),
+            },
+        }
+    }
+}

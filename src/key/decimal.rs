@@ -1,0 +1,247 @@
+//! Exact numbers: read as logs and spreadsheets write them, held with nine decimals.
+
+use std::{cmp::Ordering, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::scan::{all_digits, skip};
+
+const DECIMALS: i64 = 9;
+const ONE: u128 = 1_000_000_000;
+/// Values stay under 10^20, so that a billion of the largest still fit in an `i128`.
+const VALUE_LIMIT: u128 = 10u128.pow(20) * ONE;
+
+/// A number in billionths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Decimal(pub i128);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NumberError {
+    #[error("not a number")]
+    NotANumber,
+    #[error("ambiguous, as in 1,234 or 1.234: save it with a decimal point and no thousands marks")]
+    Ambiguous,
+    #[error("too large to add up exactly")]
+    TooLarge,
+    #[error("finer than nine decimals")]
+    TooFine,
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let magnitude = self.0.unsigned_abs();
+        let digits = format!("{}.{:09}", magnitude / ONE, magnitude % ONE);
+        let shortest = digits.trim_end_matches('0').trim_end_matches('.');
+        f.pad_integral(self.0 >= 0, "", shortest)
+    }
+}
+
+impl FromStr for Decimal {
+    type Err = NumberError;
+
+    fn from_str(text: &str) -> Result<Decimal, NumberError> {
+        Number::read(text.as_bytes(), Marks::Plain)?
+            .exact()
+            .map(Decimal)
+    }
+}
+
+/// What is known of the decimal and thousands marks in a field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Marks {
+    /// Written by a program: a point, and no grouping.
+    #[default]
+    Plain,
+    /// `1.234` is a fraction, but `1,234` could be either.
+    LikelyPoint,
+    Point,
+    Comma,
+    Unknown,
+}
+
+impl Marks {
+    /// The decimal mark that `text` proves, by being a number only with that one.
+    pub fn shown_by(text: &[u8]) -> Option<Marks> {
+        match (Number::localised(text, b'.'), Number::localised(text, b',')) {
+            (Some(_), None) => Some(Marks::Point),
+            (None, Some(_)) => Some(Marks::Comma),
+            _ => None,
+        }
+    }
+}
+
+/// Any number that a field can hold, including those that compare but cannot be added exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Number {
+    /// Never set for zero.
+    negative: bool,
+    /// Rounded toward zero, and saturating.
+    billionths: u128,
+    /// Whether rounding dropped anything.
+    rounded: bool,
+}
+
+impl Number {
+    #[inline]
+    pub fn read(text: &[u8], marks: Marks) -> Result<Number, NumberError> {
+        if text.len() <= 19 && all_digits(text) {
+            let whole = text
+                .iter()
+                .fold(0, |n, digit| n * 10 + u64::from(digit - b'0'));
+            return Ok(Number {
+                negative: false,
+                billionths: u128::from(whole) * ONE,
+                rounded: false,
+            });
+        }
+        Number::read_marked(text.trim_ascii(), marks)
+    }
+
+    fn read_marked(text: &[u8], marks: Marks) -> Result<Number, NumberError> {
+        let point_wins = matches!(marks, Marks::Plain | Marks::LikelyPoint | Marks::Point);
+        if point_wins && let Some(number) = Number::plain(text) {
+            return Ok(number);
+        }
+        if marks == Marks::Plain {
+            return Err(NumberError::NotANumber);
+        }
+        match (Number::localised(text, b'.'), Number::localised(text, b',')) {
+            (None, None) => Err(NumberError::NotANumber),
+            (Some(number), None) | (None, Some(number)) => Ok(number),
+            (Some(point), Some(comma)) => match marks {
+                Marks::Comma => Ok(comma),
+                Marks::LikelyPoint if !text.contains(&b',') => Ok(point),
+                _ if marks == Marks::Point || point == comma => Ok(point),
+                _ => Err(NumberError::Ambiguous),
+            },
+        }
+    }
+
+    /// Sign, digits, point and exponent.
+    fn plain(text: &[u8]) -> Option<Number> {
+        let (negative, text) = split_sign(text);
+        let (whole, rest) = text.split_at(skip(text, 0, u8::is_ascii_digit));
+        let (fraction, rest) = match rest {
+            [b'.', rest @ ..] => rest.split_at(skip(rest, 0, u8::is_ascii_digit)),
+            _ => (&[][..], rest),
+        };
+        if whole.is_empty() && fraction.is_empty() {
+            return None;
+        }
+        let exponent = match rest {
+            [] => 0,
+            [b'e' | b'E', rest @ ..] => read_exponent(rest)?,
+            _ => return None,
+        };
+
+        let mut places = whole.len() as i64 + exponent + DECIMALS;
+        let (mut billionths, mut rounded) = (0u128, false);
+        for digit in whole.iter().chain(fraction).map(|digit| digit - b'0') {
+            if places > 0 {
+                billionths = billionths.saturating_mul(10).saturating_add(digit.into());
+                places -= 1;
+            } else {
+                rounded |= digit != 0;
+            }
+        }
+        billionths = billionths.saturating_mul(10u128.saturating_pow(places.clamp(0, 40) as u32));
+        let negative = negative && (billionths != 0 || rounded);
+        Some(Number {
+            negative,
+            billionths,
+            rounded,
+        })
+    }
+
+    /// A spreadsheet's number, given its decimal mark: thousands in threes, and any style of minus.
+    fn localised(text: &[u8], decimal_mark: u8) -> Option<Number> {
+        let text = str::from_utf8(text).ok()?.trim();
+        let negated = (text.strip_prefix(['-', '\u{2212}']))
+            .or_else(|| text.strip_suffix('-'))
+            .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+        let text = negated.or(text.strip_prefix('+')).unwrap_or(text);
+        let (whole, rest) = text.split_at(
+            text.find([decimal_mark.into(), 'e', 'E'])
+                .unwrap_or(text.len()),
+        );
+
+        let group_mark = whole.chars().find(|c| !c.is_ascii_digit());
+        if let Some(mark) = group_mark {
+            let mut groups = whole.split(mark).map(str::as_bytes);
+            let first = groups.next()?;
+            let grouped = ".,' \u{a0}\u{202f}\u{2019}".contains(mark)
+                && matches!(first, [b'1'..=b'9', more @ ..] if more.len() < 3)
+                && groups.all(|group| group.len() == 3 && all_digits(group));
+            if !grouped {
+                return None;
+            }
+        }
+        if decimal_mark == b',' && rest.contains('.') {
+            return None;
+        }
+
+        let sign = negated.map(|_| b'-');
+        let digits = whole.bytes().filter(u8::is_ascii_digit);
+        let rest = rest
+            .bytes()
+            .map(|byte| if byte == decimal_mark { b'.' } else { byte });
+        let (mut plain, mut length) = ([0; 64], 0);
+        for byte in sign.into_iter().chain(digits).chain(rest) {
+            *plain.get_mut(length)? = byte;
+            length += 1;
+        }
+        Number::plain(&plain[..length])
+    }
+
+    fn exact(self) -> Result<i128, NumberError> {
+        let magnitude = i128::try_from(self.billionths).map_err(|_| NumberError::TooLarge)?;
+        match (self.rounded, self.negative) {
+            (true, _) => Err(NumberError::TooFine),
+            (_, true) => Ok(-magnitude),
+            (_, false) => Ok(magnitude),
+        }
+    }
+
+    /// The number in billionths, if a sum may take it.
+    #[inline]
+    pub fn summand(self) -> Result<i128, NumberError> {
+        if self.billionths >= VALUE_LIMIT {
+            return Err(NumberError::TooLarge);
+        }
+        self.exact()
+    }
+
+    /// The whole part of a number that is not negative.
+    pub fn whole(self) -> Option<u64> {
+        u64::try_from(self.billionths / ONE)
+            .ok()
+            .filter(|_| !self.negative)
+    }
+
+    /// Exact, provided that one of the two is a [`summand`](Number::summand).
+    pub fn compare(self, other: Number) -> Ordering {
+        let by_size = (self.billionths, self.rounded).cmp(&(other.billionths, other.rounded));
+        let by_sign = other.negative.cmp(&self.negative);
+        by_sign.then(if self.negative {
+            by_size.reverse()
+        } else {
+            by_size
+        })
+    }
+}
+
+fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+fn read_exponent(text: &[u8]) -> Option<i64> {
+    let (negative, digits) = split_sign(text);
+    let grow = |n: i64, digit: &u8| (n * 10 + i64::from(digit - b'0')).min(1 << 40);
+    let size = all_digits(digits).then(|| digits.iter().fold(0, grow))?;
+    Some(if negative { -size } else { size })
+}

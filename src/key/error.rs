@@ -1,0 +1,72 @@
+//! Why options are refused, and why a source cannot be read with them.
+
+use thiserror::Error;
+
+/// Key options that make no sense, whatever the input.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+pub enum SpecError {
+    #[error("{option} '{value}': {problem}")]
+    Invalid {
+        option: &'static str,
+        value: String,
+        problem: String,
+    },
+    #[error("{0} and {1} cannot be used together")]
+    Conflict(&'static str, &'static str),
+    #[error("{what}: the limit is {limit}")]
+    Limit { what: String, limit: usize },
+}
+
+impl SpecError {
+    pub(super) fn invalid(option: &'static str, value: &str, problem: impl ToString) -> SpecError {
+        SpecError::Invalid {
+            option,
+            value: value.to_owned(),
+            problem: problem.to_string(),
+        }
+    }
+
+    /// Refuses `size` if it is above `limit`.
+    pub(super) fn at_most(
+        limit: usize,
+        size: usize,
+        unit: &str,
+        option: &str,
+    ) -> Result<(), SpecError> {
+        if size > limit {
+            return Err(SpecError::Limit {
+                what: format!("{option} has {size} {unit}"),
+                limit,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// A source that the key options cannot read. Text from the source is already escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+pub enum FormatError {
+    #[error(
+        "cannot tell the format of lines such as `{0}`; name it with --input or --log-format, \
+         or pick fields with -f or -e"
+    )]
+    Unrecognised(String),
+    #[error(
+        "this JSON is not one object a line; convert it with `jq -c .`, or `jq -c '.[]'` for an array"
+    )]
+    JsonDocument,
+    #[error(
+        "lines end in a bare carriage return (old Mac line ends); convert them with `tr '\\r' '\\n'`"
+    )]
+    CarriageReturns,
+    #[error("found no CSV header among the first lines, which start with `{0}`")]
+    NoHeader(String),
+    #[error("{format} input has no field '{name}'; its fields are: {}", .names.join(", "))]
+    NoSuchField {
+        name: String,
+        format: String,
+        names: Vec<String>,
+    },
+    #[error("found no readable timestamp in this {0} input; name its field with --time")]
+    NoTime(String),
+}

@@ -1,0 +1,254 @@
+//! Rows of a table, one a line.
+//!
+//! The csv crate copies every cell, and takes a quote after `, ` for text. This leaves cells in
+//! place, allows the space, and notices a quote that is still open at the end of the line.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Dialect,
+    record::{Fault, Record, Row},
+};
+use crate::key::{
+    decimal::{Marks, Number},
+    scan::{find, skip},
+};
+
+const TOTALS_LABELS: [&[u8]; 7] = [
+    b"Total",
+    b"TOTAL",
+    b"Totals",
+    b"Total:",
+    b"Subtotal",
+    b"Grand Total",
+    b"Grand total",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Table {
+    pub separator: char,
+    /// The number of the header's line, from 1.
+    pub preamble: u64,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(flatten)]
+    pub dialect: Dialect,
+}
+
+impl Table {
+    /// The column with this name, the same name in another style, or this number.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let find = |style: fn(&str) -> String| {
+            let wanted = Some(style(name)).filter(|wanted| !wanted.is_empty())?;
+            self.columns
+                .iter()
+                .position(|column| style(&column.name) == wanted)
+        };
+        (find(str::to_owned))
+            .or_else(|| find(str::to_lowercase))
+            .or_else(|| find(letters_and_digits))
+            .or_else(|| {
+                name.parse::<usize>()
+                    .ok()?
+                    .checked_sub(1)
+                    .filter(|&index| index < self.columns.len())
+            })
+    }
+}
+
+/// Makes `Client IP`, `client_ip` and `clientIp` equal.
+fn letters_and_digits(name: &str) -> String {
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+pub struct Cell {
+    /// Without quotes, or the spaces around it.
+    range: Range<usize>,
+    has_doubled_quotes: bool,
+}
+
+impl Cell {
+    pub fn write(&self, line: &[u8], out: &mut Vec<u8>) {
+        let text = &line[self.range.clone()];
+        if self.has_doubled_quotes {
+            text.replace_into(b"\"\"", b"\"", out);
+        } else {
+            out.extend_from_slice(text);
+        }
+    }
+}
+
+/// The cells of a line. Ends early, with `is_open` set, at a quote that is never closed.
+pub struct Cells<'a> {
+    line: &'a [u8],
+    separator: u8,
+    at: usize,
+    pub is_open: bool,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(line: &'a [u8], separator: char) -> Cells<'a> {
+        Cells {
+            line,
+            separator: separator as u8,
+            at: 0,
+            is_open: false,
+        }
+    }
+
+    /// The quoted cell that opens at `start`. `None` if it is open, or more text follows the quotes.
+    fn quoted(&mut self, start: usize) -> Option<Cell> {
+        let (mut from, mut has_doubled_quotes) = (start + 1, false);
+        loop {
+            let Some(quote) = find(self.line, from, [b'"']) else {
+                self.is_open = true;
+                return None;
+            };
+            if self.line.get(quote + 1) == Some(&b'"') {
+                (from, has_doubled_quotes) = (quote + 2, true);
+                continue;
+            }
+            let end = skip(self.line, quote + 1, |&byte| byte == b' ');
+            return self
+                .line
+                .get(end)
+                .is_none_or(|&byte| byte == self.separator)
+                .then(|| {
+                    self.at = end + 1;
+                    Cell {
+                        range: start + 1..quote,
+                        has_doubled_quotes,
+                    }
+                });
+        }
+    }
+}
+
+impl Iterator for Cells<'_> {
+    type Item = Cell;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Cell> {
+        let line = self.line;
+        if self.at > line.len() {
+            return None;
+        }
+        let start = skip(line, self.at, |&byte| byte == b' ');
+        if line.get(start) == Some(&b'"') {
+            let cell = self.quoted(start);
+            if cell.is_some() || self.is_open {
+                return cell;
+            }
+        }
+        let end = find(line, start, [self.separator]).unwrap_or(line.len());
+        self.at = end + 1;
+        Some(Cell {
+            range: start..start + line[start..end].trim_ascii_end().len(),
+            has_doubled_quotes: false,
+        })
+    }
+}
+
+pub struct Parser {
+    table: Table,
+    /// For each column, its slot if it is wanted.
+    slots: Vec<Option<usize>>,
+}
+
+impl Parser {
+    pub fn new(table: &Table) -> Parser {
+        Parser {
+            slots: vec![None; table.columns.len()],
+            table: table.clone(),
+        }
+    }
+
+    pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
+        Some(*self.slots[self.table.position(name)?].get_or_insert(next_slot))
+    }
+
+    pub fn dialect(&self, slot: usize) -> Dialect {
+        let column = self.slots.iter().position(|&bound| bound == Some(slot));
+        column
+            .map(|column| self.table.columns[column].dialect)
+            .unwrap_or_default()
+    }
+
+    /// Reads every cell, since a stray separator or quote anywhere puts the others in doubt.
+    pub fn parse(&self, line: &[u8], record: &mut Record) -> Row {
+        let mut cells = Cells::new(line, self.table.separator);
+        let (mut count, mut used) = (0, 0);
+        let mut first: &[u8] = &[];
+        for cell in &mut cells {
+            if count == 0 {
+                first = &line[cell.range.clone()];
+            }
+            if !cell.range.is_empty() {
+                used = count + 1;
+            }
+            match self.slots.get(count) {
+                Some(&Some(slot)) if cell.has_doubled_quotes => {
+                    record.set_with(slot, |out| cell.write(line, out))
+                }
+                Some(&Some(slot)) => record.set(slot, cell.range),
+                _ => {}
+            }
+            count += 1;
+        }
+        let width = self.slots.len();
+        if cells.is_open {
+            Row::Broken(Fault::QuotedNewline)
+        } else if used == 0 {
+            Row::Blank
+        } else if used > width || (count == 1 && width > 1) {
+            Row::Broken(Fault::Width {
+                found: used as u32,
+                expected: width as u32,
+            })
+        } else if used == width && self.is_header(line, first) {
+            Row::Header
+        } else if used > 1 && TOTALS_LABELS.contains(&first) && self.is_only_numbers(line) {
+            Row::Broken(Fault::TotalsRow)
+        } else {
+            Row::Data
+        }
+    }
+
+    /// Files that were joined repeat the header, each perhaps with its byte-order mark.
+    fn is_header(&self, line: &[u8], first_cell: &[u8]) -> bool {
+        let unmarked = line.strip_prefix("\u{feff}".as_bytes());
+        let first_name = self.table.columns[0].name.as_bytes();
+        if unmarked.is_none()
+            && first_name.is_ascii()
+            && !first_cell.eq_ignore_ascii_case(first_name)
+        {
+            return false;
+        }
+        let line = unmarked.unwrap_or(line);
+        Cells::new(line, self.table.separator)
+            .zip(&self.table.columns)
+            .all(|(cell, column)| {
+                let cell = line[cell.range].trim_ascii().chars();
+                cell.flat_map(char::to_lowercase)
+                    .eq(column.name.chars().flat_map(char::to_lowercase))
+            })
+    }
+
+    /// Whether the cells after the first are all numbers or empty.
+    fn is_only_numbers(&self, line: &[u8]) -> bool {
+        let mut cells = Cells::new(line, self.table.separator).skip(1);
+        cells.all(|cell| {
+            cell.range.is_empty() || Number::read(&line[cell.range], Marks::Point).is_ok()
+        })
+    }
+}

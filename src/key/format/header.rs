@@ -1,0 +1,201 @@
+//! Finds a table in the first lines of a source: its separator, its header below any title, and
+//! how each column spells numbers and dates.
+
+use std::cmp::Reverse;
+
+use bstr::ByteSlice;
+
+use super::{
+    Dialect,
+    csv::{Cells, Column, Table},
+};
+use crate::key::{decimal::Marks, time::DateOrder};
+
+/// In order of preference.
+const SEPARATORS: [char; 4] = ['\t', ';', ',', '|'];
+const MAX_COLUMNS: usize = 16_384;
+/// How many rows that are not empty may come before the header.
+const MAX_TITLE_ROWS: usize = 30;
+
+/// A line that has some text in it.
+struct Line {
+    /// From 1.
+    number: u64,
+    cells: Vec<Vec<u8>>,
+}
+
+impl Line {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// The number of cells up to the last that is not empty.
+    fn used(&self) -> usize {
+        self.cells
+            .iter()
+            .rposition(|cell| !cell.is_empty())
+            .map_or(0, |last| last + 1)
+    }
+
+    fn names(&self) -> usize {
+        self.cells.iter().filter(|cell| is_name(cell)).count()
+    }
+
+    /// A comment, Excel's separator hint, or a Markdown fence.
+    fn is_remark(&self) -> bool {
+        ["# ", "sep=", "```"]
+            .iter()
+            .any(|start| self.cells[0].starts_with_str(start))
+    }
+}
+
+fn is_name(cell: &[u8]) -> bool {
+    cell.len() <= 100
+        && cell
+            .chars()
+            .next()
+            .is_some_and(|c| !c.is_ascii_digit() && !"-/{[<".contains(c))
+}
+
+/// A guess at the table, with what speaks for it.
+struct Candidate {
+    separator: char,
+    header: Line,
+    rows: Vec<Line>,
+}
+
+impl Candidate {
+    fn new(opening: &[u8], separator: char) -> Option<Candidate> {
+        let mut lines: Vec<Line> = (opening.lines().zip(1..))
+            .map(|(text, number)| Line {
+                number,
+                cells: split(text, separator),
+            })
+            .filter(|line| line.filled() > 0)
+            .collect();
+        let width = usual_width(&lines);
+        let is_header = |index: usize| {
+            let line = &lines[index];
+            let next = lines.get(index + 1);
+            // A title, or a row of group names, leaves gaps that the row below it fills with names.
+            let unnamed_index = usize::from(line.cells[0].is_empty());
+            let is_above_header = next.is_some_and(|next| {
+                next.names() == next.used() && next.filled() > line.filled() + unnamed_index
+            });
+            let is_remark = line.is_remark()
+                && (width == 1 || line.filled() < width || line.cells[0].contains(&b':'));
+            line.filled() * 2 > width && !is_remark && !is_above_header
+        };
+        let index = (0..lines.len().min(MAX_TITLE_ROWS + 1)).find(|&index| is_header(index))?;
+        let rows = lines.split_off(index + 1);
+        Some(Candidate {
+            separator,
+            header: lines.pop()?,
+            rows,
+        })
+    }
+
+    /// The share of rows that are as wide as the header, in tenths.
+    fn agreement(&self) -> usize {
+        let widths = self.header.used()..=self.header.cells.len().max(self.header.used() + 1);
+        let agreeing = self
+            .rows
+            .iter()
+            .filter(|row| widths.contains(&row.cells.len()))
+            .count();
+        (agreeing + 1) * 10 / (self.rows.len() + 1)
+    }
+
+    fn is_convincing(&self) -> bool {
+        let header = &self.header;
+        let is_wordy = |cell: &Vec<u8>| cell.fields().count() > 6;
+        let words = header.cells.iter().filter(|cell| is_wordy(cell)).count();
+        header.used() > 1
+            && self.agreement() >= 5
+            && header.names().saturating_sub(words) * 2 > header.filled()
+    }
+
+    fn into_table(self) -> Table {
+        let cells = |index: usize| self.rows.iter().filter_map(move |row| row.cells.get(index));
+        let width = self.header.used();
+        let marks: Vec<_> = (0..width)
+            .map(|index| {
+                proof(
+                    cells(index).filter_map(|cell| Marks::shown_by(cell)),
+                    Marks::Unknown,
+                )
+            })
+            .collect();
+        // Spreadsheets separate with semicolons where the comma is the decimal mark.
+        let may_use_commas = self.separator == ';' || marks.contains(&Some(Marks::Comma));
+        let unproven = if may_use_commas {
+            Marks::Unknown
+        } else {
+            Marks::LikelyPoint
+        };
+        let column = |index: usize| Column {
+            name: self.header.cells[index]
+                .trim_ascii()
+                .to_str_lossy()
+                .into_owned(),
+            dialect: Dialect {
+                marks: marks[index].unwrap_or(unproven),
+                dates: proof(
+                    cells(index).filter_map(|cell| DateOrder::shown_by(cell)),
+                    DateOrder::Unknown,
+                )
+                .unwrap_or_default(),
+            },
+        };
+        Table {
+            separator: self.separator,
+            preamble: self.header.number,
+            columns: (0..width).map(column).collect(),
+        }
+    }
+}
+
+/// The table that `opening` starts, if it is convincing or the user `insists` that there is one.
+pub fn find_table(opening: &[u8], insists: bool) -> Option<Table> {
+    let candidates = SEPARATORS
+        .into_iter()
+        .filter_map(|separator| Candidate::new(opening, separator));
+    let rank = |found: &Candidate| {
+        (
+            found.is_convincing(),
+            found.header.used() > 1,
+            found.agreement(),
+            found.header.used(),
+        )
+    };
+    let best = candidates.min_by_key(|found| Reverse(rank(found)))?;
+    (insists || best.is_convincing()).then(|| best.into_table())
+}
+
+fn split(line: &[u8], separator: char) -> Vec<Vec<u8>> {
+    let cells = Cells::new(line, separator).take(MAX_COLUMNS);
+    cells
+        .map(|cell| {
+            let mut text = Vec::new();
+            cell.write(line, &mut text);
+            text
+        })
+        .collect()
+}
+
+/// The median number of filled cells, which titles and footers barely move.
+fn usual_width(lines: &[Line]) -> usize {
+    let mut widths: Vec<usize> = lines.iter().map(Line::filled).collect();
+    widths.sort_unstable();
+    widths.get(widths.len() / 2).copied().unwrap_or(0)
+}
+
+/// What all the `evidence` shows, or `disputed`; `None` without any.
+fn proof<T: PartialEq>(mut evidence: impl Iterator<Item = T>, disputed: T) -> Option<T> {
+    let first = evidence.next()?;
+    Some(if evidence.all(|other| other == first) {
+        first
+    } else {
+        disputed
+    })
+}

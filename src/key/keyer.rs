@@ -1,0 +1,73 @@
+//! One thread's work on a line: parse it once for each format, then ask each view.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::{
+    format::{Format, Reader},
+    outcome::Outcome,
+    spec::KeySpec,
+    view::View,
+};
+
+pub struct Keyer {
+    groups: Vec<Group>,
+}
+
+/// The views that read lines in the same format, each with its index.
+struct Group {
+    reader: Reader,
+    views: Vec<(usize, View)>,
+}
+
+impl Keyer {
+    /// `zone` is for timestamps that name none. A name that its format lacks rejects every line.
+    pub fn new(views: &[(Arc<KeySpec>, Format)], zone: TimeZone) -> Keyer {
+        let mut formats: Vec<&Format> = Vec::new();
+        for (_, format) in views {
+            if !formats.contains(&format) {
+                formats.push(format);
+            }
+        }
+        let group = |format: &Format| {
+            let members = || {
+                views
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, view)| view.1 == *format)
+            };
+            let mut reader = Reader::new(format);
+            let mut views: Vec<_> = members()
+                .map(|(index, (spec, _))| (index, View::new(spec, format, &mut reader)))
+                .collect();
+            reader.only_times_follow();
+            for ((_, view), (_, (spec, _))) in views.iter_mut().zip(members()) {
+                view.bind_time(spec, format, &mut reader, &zone);
+            }
+            Group { reader, views }
+        };
+        Keyer {
+            groups: formats.into_iter().map(group).collect(),
+        }
+    }
+
+    /// Calls `emit` once for each view, with the view's index. `line` has no line ending. `now`,
+    /// in Unix seconds, supplies the year that syslog leaves out.
+    #[inline]
+    pub fn line(
+        &mut self,
+        line: &[u8],
+        now: i64,
+        want_time: bool,
+        mut emit: impl FnMut(usize, Outcome<'_>),
+    ) {
+        let now = want_time.then_some(now);
+        for Group { reader, views } in &mut self.groups {
+            let parsed = reader.read(line, want_time);
+            for (index, view) in views {
+                emit(*index, view.outcome(&parsed, now));
+            }
+        }
+    }
+}

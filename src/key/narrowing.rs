@@ -1,0 +1,129 @@
+//! Filtering and regrouping keys that have already been counted.
+
+use super::{
+    columns::{push_column, split_columns, unique_names},
+    condition::Condition,
+    decimal::Marks,
+    error::SpecError,
+    pattern::Greps,
+    term::Term,
+    transform::Workspace,
+};
+
+/// The name of the only column of a raw key.
+const RAW_COLUMN: &str = "key";
+
+#[derive(Clone, Debug)]
+pub struct Narrowing {
+    greps: Greps,
+    /// Each with the index of its column in the stored key.
+    conditions: Vec<(usize, Condition)>,
+    by: Vec<(usize, Term)>,
+    is_raw: bool,
+    columns: Vec<String>,
+    workspace: Workspace,
+}
+
+impl Narrowing {
+    /// `columns` are those of the stored keys, and empty for raw keys.
+    pub fn new(
+        columns: &[String],
+        grep: &[String],
+        vgrep: &[String],
+        conditions: &[String],
+        by: &[String],
+    ) -> Result<Narrowing, SpecError> {
+        let is_raw = columns.is_empty();
+        let raw = [RAW_COLUMN.to_owned()];
+        let names = if is_raw { &raw } else { columns };
+        let conditions = conditions.iter().map(|text| {
+            let condition = Condition::parse(text)?;
+            Ok((locate("--where", &condition.term, names)?, condition))
+        });
+        let by: Vec<(usize, Term)> = Term::parse_lists("--by", by)?
+            .into_iter()
+            .map(|term| Ok((locate("--by", &term, names)?, term)))
+            .collect::<Result<_, SpecError>>()?;
+        Ok(Narrowing {
+            greps: Greps::new(grep, vgrep)?,
+            conditions: conditions.collect::<Result<_, SpecError>>()?,
+            columns: match by.len() {
+                0 => columns.to_vec(),
+                1 if is_raw => Vec::new(),
+                _ => unique_names(by.iter().map(|(index, _)| names[*index].as_str())),
+            },
+            by,
+            is_raw,
+            workspace: Workspace::default(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.greps.is_empty() && self.conditions.is_empty() && !self.regroups()
+    }
+
+    /// Whether different stored keys can give the same result.
+    pub fn regroups(&self) -> bool {
+        !self.by.is_empty()
+    }
+
+    /// The columns of the result; empty if it is raw.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    /// What `key` counts toward, if anything.
+    pub fn apply<'a>(&mut self, key: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+        if self.greps.objection(key).is_some() {
+            return None;
+        }
+        let is_raw = self.is_raw;
+        let column = |index| {
+            if is_raw {
+                key.into()
+            } else {
+                split_columns(key).nth(index).unwrap_or_default()
+            }
+        };
+        for (index, condition) in &self.conditions {
+            let value = column(*index);
+            let value = self.workspace.transform(&condition.term.transforms, &value);
+            if condition.holds(value, Marks::Plain) != Ok(true) {
+                return None;
+            }
+        }
+        if !self.regroups() {
+            return Some(key);
+        }
+        buffer.clear();
+        for (place, (index, term)) in self.by.iter().enumerate() {
+            if place > 0 {
+                buffer.push(b'\t');
+            }
+            let value = column(*index);
+            let value = self.workspace.transform(&term.transforms, &value);
+            if self.columns.is_empty() {
+                buffer.extend_from_slice(value);
+            } else {
+                push_column(buffer, value);
+            }
+        }
+        Some(buffer)
+    }
+}
+
+fn locate(option: &'static str, term: &Term, names: &[String]) -> Result<usize, SpecError> {
+    (names.iter().position(|name| name == term.name))
+        .or_else(|| {
+            names
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(term.name))
+        })
+        .ok_or_else(|| {
+            let problem = format!(
+                "the view has no such column; its columns are: {}",
+                names.join(", ")
+            );
+            SpecError::invalid(option, term.name, problem)
+        })
+}

@@ -1,0 +1,107 @@
+//! What becomes of a line in one view.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Mutex, PoisonError},
+};
+
+use super::{
+    decimal::NumberError,
+    format::{Fault, MAX_JSON_DEPTH},
+    time::TimeError,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome<'a> {
+    Key {
+        key: &'a [u8],
+        /// In billionths, as in [`Decimal`](super::Decimal); 0 for a view without a sum.
+        sum: i128,
+        /// Unix seconds.
+        time: Option<i64>,
+    },
+    Blank,
+    Filtered(Filter),
+    Rejected(Reason),
+}
+
+/// A piece of the options' text, for messages.
+pub type Label = &'static str;
+
+/// Keeps one copy of `text` for good, so that outcomes can name an option without allocating or
+/// counting references. Only options come here, never input, so the set stays small.
+pub fn label(text: &str) -> Label {
+    static LABELS: Mutex<BTreeSet<Label>> = Mutex::new(BTreeSet::new());
+    let mut labels = LABELS.lock().unwrap_or_else(PoisonError::into_inner);
+    labels.get(text).copied().unwrap_or_else(|| {
+        let kept: Label = String::from(text).leak();
+        labels.insert(kept);
+        kept
+    })
+}
+
+/// Why a line was left out on purpose.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    Grep(Label),
+    Vgrep(Label),
+    Regex(Label),
+    Where(Label),
+    RepeatedHeader,
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Filter::Grep(pattern) => write!(f, "does not match --grep '{pattern}'"),
+            Filter::Vgrep(pattern) => write!(f, "matches --vgrep '{pattern}'"),
+            Filter::Regex(pattern) => write!(f, "does not match --regex '{pattern}'"),
+            Filter::Where(condition) => write!(f, "fails --where '{condition}'"),
+            Filter::RepeatedHeader => f.write_str("repeats the header"),
+        }
+    }
+}
+
+/// Why a line gave no key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Malformed(Fault),
+    NoField(Label),
+    CutOff(Label),
+    Number(Label, NumberError),
+    Time(Label, TimeError),
+    NoTime,
+}
+
+impl Reason {
+    /// Whether the lines that follow may be pieces of this one, which would be miscounted.
+    pub fn spoils_later_lines(&self) -> bool {
+        *self == Reason::Malformed(Fault::QuotedNewline)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Reason::NoField(name) => write!(f, "no field '{name}'"),
+            Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
+            Reason::Number(name, error) => write!(f, "field '{name}' is {error}"),
+            Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
+            Reason::NoTime => f.write_str("no timestamp"),
+            Reason::Malformed(fault) => match fault {
+                Fault::Not(kind) => write!(f, "not {kind}"),
+                Fault::CutOff => f.write_str("cut off"),
+                Fault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
+                Fault::QuotedNewline => f.write_str(
+                    "a quoted CSV field runs past the end of the line; quoted newlines are not supported",
+                ),
+                Fault::Width { found, expected } => {
+                    write!(f, "the header has {expected} columns and this row has {found}")
+                }
+                Fault::TotalsRow => f.write_str("a row of totals, not data"),
+                Fault::Partial => f.write_str("a partial line, split by the container runtime"),
+            },
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Byte searches for fields a few dozen bytes long, where a call into `memchr` costs more than
+//! the search.
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+
+/// Bit `i` is set where `block[i]` is one of `needles`.
+#[inline(always)]
+pub fn matches<const N: usize>(block: &[u8; 16], needles: [u8; N]) -> u64 {
+    // The baseline is known at compile time, so this inlines to a few instructions.
+    dispatch!(Level::baseline(), simd => {
+        let block = u8x16::from_slice(simd, block);
+        let mut found = block.simd_eq(needles[0]);
+        for &needle in &needles[1..] {
+            found |= block.simd_eq(needle);
+        }
+        found.to_bitmask()
+    })
+}
+
+/// The first position at or after `from` that holds one of `needles`.
+#[inline(always)]
+pub fn find<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) -> Option<usize> {
+    while let Some(block) = text.get(from..)?.first_chunk() {
+        let found = matches(block, needles);
+        if found != 0 {
+            return Some(from + found.trailing_zeros() as usize);
+        }
+        from += 16;
+    }
+    let Some(last) = text.last_chunk() else {
+        return (from..text.len()).find(|&at| needles.iter().any(|&needle| needle == text[at]));
+    };
+    let found = matches(last, needles) >> (from + 16 - text.len());
+    (found != 0).then(|| from + found.trailing_zeros() as usize)
+}
+
+/// Where the word at `from` ends: at the next space, or with the text.
+#[inline(always)]
+pub fn word_end(text: &[u8], from: usize) -> usize {
+    find(text, from, [b' ']).unwrap_or(text.len())
+}
+
+/// The first position at or after `from` whose byte is not `wanted`.
+#[inline(always)]
+pub fn skip(text: &[u8], mut from: usize, wanted: impl Fn(&u8) -> bool) -> usize {
+    while text.get(from).is_some_and(&wanted) {
+        from += 1;
+    }
+    from
+}
+
+/// The next double quote that no backslash escapes, and whether any escape came before it.
+#[inline(always)]
+pub fn closing_quote(text: &[u8], mut from: usize) -> Option<(usize, bool)> {
+    let mut escaped = false;
+    loop {
+        let at = find(text, from, [b'"', b'\\'])?;
+        if text[at] == b'"' {
+            return Some((at, escaped));
+        }
+        escaped = true;
+        from = at + 2;
+    }
+}
+
+pub fn is_blank(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+pub fn all_digits(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+}

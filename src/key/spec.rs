@@ -1,0 +1,402 @@
+//! Key options, validated: what one view counts.
+
+use super::{
+    columns::unique_names,
+    condition::Condition,
+    error::{FormatError, SpecError},
+    format::{self, Format, Reader, Template},
+    options::{Input, KeyOptions},
+    outcome::{Label, label},
+    pattern::{Greps, Groups, Sed},
+    split::Separator,
+    term::{MAX_COLUMNS, Term},
+};
+
+/// How many of `--grep`, `--vgrep`, `--where` and `--sed` one view may have in all.
+const MAX_RULES: usize = 256;
+
+#[derive(Debug)]
+pub struct KeySpec {
+    /// Empty for the whole line.
+    pub(super) key: Vec<Term>,
+    pub(super) separator: Separator,
+    pub(super) regex: Option<(Groups, Label)>,
+    pub(super) greps: Greps,
+    pub(super) conditions: Vec<Condition>,
+    pub(super) seds: Vec<Sed>,
+    pub(super) sum: Option<Term>,
+    /// Joined by spaces. Empty for the format's own timestamp.
+    pub(super) time: Vec<Term>,
+    pub(super) requires_time: bool,
+    /// Whether `-f`, `-p` or `-q` said how to split numbered fields.
+    splits_itself: bool,
+    input: Input,
+    template: Option<Template>,
+    keep_blank: bool,
+    columns: Vec<String>,
+    identity: String,
+    input_choice: String,
+}
+
+/// Where a term's value comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Group(usize),
+    Position(usize),
+    Format,
+}
+
+impl KeySpec {
+    pub fn new(options: &KeyOptions) -> Result<KeySpec, SpecError> {
+        refuse_conflicts(options)?;
+        let rules = options.grep.len()
+            + options.vgrep.len()
+            + options.conditions.len()
+            + options.sed.len() / 2;
+        SpecError::at_most(MAX_RULES, rules, "filters and substitutions", "the view")?;
+        let (seds, unpaired) = options.sed.as_chunks();
+        if let [pattern] = unpaired {
+            return Err(SpecError::invalid(
+                "--sed",
+                pattern,
+                "the replacement is missing",
+            ));
+        }
+        let regex = options
+            .regex
+            .as_deref()
+            .map(|text| Ok((Groups::new("--regex", text)?, label(text))));
+        let mut spec = KeySpec {
+            key: Vec::new(),
+            separator: match &options.field_separator {
+                Some(pattern) => Separator::pattern(pattern)?,
+                None if options.quoted_fields => Separator::BlanksOutsideQuotes,
+                None => Separator::Blanks,
+            },
+            regex: regex.transpose()?,
+            greps: Greps::new(&options.grep, &options.vgrep)?,
+            conditions: options
+                .conditions
+                .iter()
+                .map(|text| Condition::parse(text))
+                .collect::<Result<_, _>>()?,
+            seds: seds
+                .iter()
+                .map(|[pattern, replacement]| Sed::new(pattern, replacement))
+                .collect::<Result<_, _>>()?,
+            sum: options
+                .sum
+                .as_deref()
+                .map(|text| Term::parse("--sum", text))
+                .transpose()?,
+            time: Term::parse_lists("--time", options.time.as_slice())?,
+            requires_time: options.time.is_some(),
+            splits_itself: !options.fields.is_empty()
+                || options.field_separator.is_some()
+                || options.quoted_fields,
+            input: options.input.unwrap_or(Input::Auto),
+            template: options
+                .log_format
+                .as_deref()
+                .map(Template::parse)
+                .transpose()?,
+            keep_blank: options.keep_blank,
+            columns: Vec::new(),
+            identity: String::new(),
+            input_choice: match (options.input.unwrap_or(Input::Auto), &options.log_format) {
+                (input, Some(text)) => format!("--input {input} --log-format {}", quote(text)),
+                (input, None) => format!("--input {input}"),
+            },
+        };
+        spec.choose_key(options)?;
+        spec.check_numbers()?;
+        spec.identity = spec.describe(options);
+        Ok(spec)
+    }
+
+    fn choose_key(&mut self, options: &KeyOptions) -> Result<(), SpecError> {
+        let is_raw;
+        if !options.fields.is_empty() {
+            self.key = Term::parse_lists("--fields", &options.fields)?;
+            if let Some(named) = self.key.iter().find(|term| term.number.is_none()) {
+                return Err(SpecError::invalid(
+                    "--fields",
+                    named.name,
+                    "expected a field number; names go with -k",
+                ));
+            }
+            is_raw = true;
+        } else if let Some((groups, _)) = self.regex.as_ref().filter(|_| options.key.is_empty()) {
+            let names: Vec<String> = groups.names().collect();
+            SpecError::at_most(MAX_COLUMNS, names.len(), "groups", "--regex")?;
+            // A group that is summed is the weight of the key, not part of it.
+            let summed = self.sum.as_ref().and_then(|term| groups.index(term.name));
+            let others = names
+                .iter()
+                .filter(|name| names.len() == 1 || groups.index(name) != summed);
+            self.key = others
+                .map(|name| Term::parse("--regex", name))
+                .collect::<Result<_, _>>()?;
+            if self.key.is_empty() {
+                self.key.push(Term::parse("--regex", "0")?);
+            }
+            is_raw = matches!(&self.key[..], [only] if only.number.is_some());
+        } else {
+            self.key = Term::parse_lists("--key", &options.key)?;
+            is_raw = false;
+        }
+        if !is_raw {
+            self.columns = unique_names(self.key.iter().map(|term| term.name));
+        }
+        Ok(())
+    }
+
+    fn check_numbers(&self) -> Result<(), SpecError> {
+        for term in self.terms().filter(|term| term.number.is_some()) {
+            match (&self.regex, self.origin(term)) {
+                (Some((_, pattern)), Origin::Position(number)) => {
+                    return Err(SpecError::invalid(
+                        "--regex",
+                        pattern,
+                        format!("there is no group {number}"),
+                    ));
+                }
+                (_, Origin::Position(0)) => {
+                    return Err(SpecError::invalid(
+                        "field",
+                        term.name,
+                        "fields are numbered from 1",
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores compare this text, so its form must never change. Filters are sorted, since their
+    /// order does not alter the counts.
+    fn describe(&self, options: &KeyOptions) -> String {
+        let flag = |name: &str, value: &str| format!("{name} {}", quote(value));
+        let sorted = |name: &str, values: Vec<&str>| {
+            let mut flags: Vec<String> =
+                values.into_iter().map(|value| flag(name, value)).collect();
+            flags.sort();
+            flags.dedup();
+            flags
+        };
+        let key = self
+            .key
+            .iter()
+            .map(Term::to_string)
+            .collect::<Vec<_>>()
+            .join(",");
+        let mut flags = Vec::new();
+        flags.extend(options.regex.iter().map(|pattern| flag("-e", pattern)));
+        flags.extend((!options.fields.is_empty()).then(|| flag("-f", &key)));
+        flags.extend((!options.key.is_empty()).then(|| flag("-k", &key)));
+        if self
+            .counted_terms()
+            .any(|term| matches!(self.origin(term), Origin::Position(_)))
+        {
+            flags.extend(
+                options
+                    .field_separator
+                    .iter()
+                    .map(|pattern| flag("-p", pattern)),
+            );
+            flags.extend(options.quoted_fields.then(|| "-q".to_owned()));
+        }
+        flags.extend(sorted(
+            "-g",
+            options.grep.iter().map(String::as_str).collect(),
+        ));
+        flags.extend(sorted(
+            "-v",
+            options.vgrep.iter().map(String::as_str).collect(),
+        ));
+        flags.extend(sorted(
+            "--where",
+            self.conditions
+                .iter()
+                .map(|condition| condition.label)
+                .collect(),
+        ));
+        flags.extend(
+            options
+                .sed
+                .chunks(2)
+                .map(|pair| format!("-s {} {}", quote(&pair[0]), quote(&pair[1]))),
+        );
+        flags.extend(self.sum.iter().map(|term| flag("--sum", &term.to_string())));
+        flags.extend(self.keep_blank.then(|| "--keep-blank".to_owned()));
+        if flags.is_empty() {
+            "whole lines".to_owned()
+        } else {
+            flags.join(" ")
+        }
+    }
+
+    /// Detects the format even when no field is named, and rejects lines without a readable time.
+    pub fn needing_time(self) -> KeySpec {
+        KeySpec {
+            requires_time: true,
+            ..self
+        }
+    }
+
+    /// The key, filters and sum as flags, in one spelling. Counts with equal identities may be mixed.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// The names of the key's escaped, tab-separated columns; empty when the key is raw bytes.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    pub fn has_sum(&self) -> bool {
+        self.sum.is_some()
+    }
+
+    /// Whether every line that is not blank is its own key, with nothing to parse.
+    pub fn is_whole_line(&self) -> bool {
+        self.terms().next().is_none()
+            && self.greps.is_empty()
+            && self.seds.is_empty()
+            && !self.needs_format()
+    }
+
+    pub fn keeps_blank(&self) -> bool {
+        self.keep_blank
+    }
+
+    /// All that detection depends on, besides the source; empty when nothing is parsed.
+    pub fn input_choice(&self) -> &str {
+        if self.needs_format() {
+            &self.input_choice
+        } else {
+            ""
+        }
+    }
+
+    /// Decides on a format from the first whole lines of a source; `None` while all are blank.
+    pub fn detect(&self, opening: &[u8]) -> Result<Option<Format>, FormatError> {
+        if !self.needs_format() {
+            return Ok(Some(Format::plain()));
+        }
+        format::detect(opening, self.input, self.template.as_ref())
+    }
+
+    /// Fails if a name cannot exist in `format`, or it has no time and one is needed.
+    pub fn check(&self, format: &Format) -> Result<(), FormatError> {
+        let mut reader = Reader::new(format);
+        let mut named = self
+            .terms()
+            .filter(|term| self.origin_in(format, term) == Origin::Format);
+        if let Some(unknown) = named.find(|term| reader.bind(term.name).is_none()) {
+            let name = unknown.name.to_owned();
+            return Err(FormatError::NoSuchField {
+                name,
+                format: format.to_string(),
+                names: format.names(),
+            });
+        }
+        if self.requires_time && self.time.is_empty() && reader.bind_time().is_empty() {
+            return Err(FormatError::NoTime(format.to_string()));
+        }
+        Ok(())
+    }
+
+    /// The names that have values in the first lines of a source, escaped for a message.
+    pub fn names_in(&self, format: &Format, opening: &[u8]) -> Vec<String> {
+        let groups = self.regex.iter().flat_map(|(groups, _)| groups.names());
+        groups.chain(format.names_seen(opening)).collect()
+    }
+
+    /// The terms that decide the counts, which are all but the time.
+    pub(super) fn counted_terms(&self) -> impl Iterator<Item = &Term> {
+        let tested = self.conditions.iter().map(|condition| &condition.term);
+        self.key.iter().chain(tested).chain(&self.sum)
+    }
+
+    fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.counted_terms().chain(&self.time)
+    }
+
+    fn origin(&self, term: &Term) -> Origin {
+        let group = self
+            .regex
+            .as_ref()
+            .and_then(|(groups, _)| groups.index(term.name));
+        group
+            .map(Origin::Group)
+            .or(term.number.map(Origin::Position))
+            .unwrap_or(Origin::Format)
+    }
+
+    /// In a table, a number means a column unless the options split the line themselves.
+    pub(super) fn origin_in(&self, format: &Format, term: &Term) -> Origin {
+        match self.origin(term) {
+            Origin::Position(_)
+                if format.is_table() && self.asks_for_format() && !self.splits_itself =>
+            {
+                Origin::Format
+            }
+            origin => origin,
+        }
+    }
+
+    /// Whether `-f`, `-e` and a whole-line key apply to what a container wrote, not to its wrapper.
+    pub(super) fn unwraps(&self) -> bool {
+        matches!(self.input, Input::Cri | Input::Docker)
+    }
+
+    fn asks_for_format(&self) -> bool {
+        self.input != Input::Auto
+            || self.template.is_some()
+            || self.terms().any(|term| self.origin(term) == Origin::Format)
+    }
+
+    fn needs_format(&self) -> bool {
+        self.asks_for_format() || (self.requires_time && self.time.is_empty())
+    }
+}
+
+fn refuse_conflicts(options: &KeyOptions) -> Result<(), SpecError> {
+    let fields = ("--fields", !options.fields.is_empty());
+    let regex = ("--regex", options.regex.is_some());
+    let separator = ("--fieldseparator", options.field_separator.is_some());
+    let quoted = ("--quotedfields", options.quoted_fields);
+    let takes_no_template = !matches!(
+        options.input,
+        None | Some(Input::Auto | Input::Combined | Input::Cri | Input::Docker)
+    );
+    let pairs = [
+        (fields, ("--key", !options.key.is_empty())),
+        (fields, regex),
+        (separator, quoted),
+        (separator, regex),
+        (quoted, regex),
+        (
+            ("--log-format", options.log_format.is_some()),
+            ("this --input", takes_no_template),
+        ),
+    ];
+    match pairs
+        .into_iter()
+        .find(|(first, second)| first.1 && second.1)
+    {
+        Some((first, second)) => Err(SpecError::Conflict(first.0, second.0)),
+        None => Ok(()),
+    }
+}
+
+/// Quotes `text` as a shell would need it.
+fn quote(text: &str) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.,/@:=".contains(c);
+    if !text.is_empty() && text.chars().all(is_safe) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,380 @@
+//! One view's rules, bound to the fields of a format and applied to a parsed line.
+
+use jiff::tz::TimeZone;
+
+use super::{
+    columns::{needs_escaping, push_column},
+    condition::Condition,
+    decimal::Number,
+    format::{Dialect, Field, Format, Parsed, Reader, Row},
+    outcome::{Filter, Label, Outcome, Reason},
+    pattern::{Greps, Groups, Sed},
+    spec::{KeySpec, Origin},
+    split::Splitter,
+    term::Term,
+    time::{Clock, TimeError},
+    transform::{Transform, Workspace},
+};
+
+/// Patterns are cloned from the spec, which gives each thread its own matching caches.
+pub struct View {
+    greps: Greps,
+    finder: Finder,
+    conditions: Vec<(Operand, Condition)>,
+    sum: Option<Operand>,
+    time: Option<Timing>,
+    key: KeyBuilder,
+    workspace: Workspace,
+    keep_blank: bool,
+    uses_fields: bool,
+    unwraps: bool,
+}
+
+/// A term, bound to where its value is found.
+struct Operand {
+    place: Place,
+    name: Label,
+    dialect: Dialect,
+    transforms: Vec<Transform>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Field(Field),
+    Position(usize),
+    Group(usize),
+    Nowhere,
+}
+
+impl Operand {
+    fn bind(term: &Term, spec: &KeySpec, format: &Format, reader: &mut Reader) -> Operand {
+        let place = match spec.origin_in(format, term) {
+            Origin::Group(index) => Place::Group(index),
+            Origin::Position(number) => Place::Position(number),
+            Origin::Format => reader.bind(term.name).map_or(Place::Nowhere, Place::Field),
+        };
+        Operand::at(place, term.name, term.transforms.clone(), reader)
+    }
+
+    fn at(place: Place, name: Label, transforms: Vec<Transform>, reader: &Reader) -> Operand {
+        let dialect = match place {
+            Place::Field(field) => reader.dialect(field),
+            _ => Dialect::default(),
+        };
+        Operand {
+            place,
+            name,
+            dialect,
+            transforms,
+        }
+    }
+}
+
+/// Finds the fields that belong to the view rather than to the format.
+struct Finder {
+    splitter: Splitter,
+    regex: Option<(Groups, Label)>,
+}
+
+/// The fields of one line.
+struct Values<'a> {
+    text: &'a [u8],
+    parsed: &'a Parsed<'a>,
+    finder: &'a Finder,
+    /// A blank line that is kept has every field, empty.
+    is_blank: bool,
+}
+
+impl<'a> Values<'a> {
+    #[inline(always)]
+    fn get(&self, operand: &Operand) -> Result<&'a [u8], Reason> {
+        let value = match operand.place {
+            Place::Field(field) => self.parsed.get(field),
+            Place::Position(number) => self
+                .finder
+                .splitter
+                .get(number)
+                .map(|range| &self.text[range]),
+            Place::Group(index) => self
+                .finder
+                .regex
+                .as_ref()
+                .map(|(groups, _)| &self.text[groups.get(index)]),
+            Place::Nowhere => None,
+        };
+        match (value, operand.place) {
+            (Some(value), _) => Ok(value),
+            _ if self.is_blank => Ok(b""),
+            (_, Place::Field(_)) => Err(self.parsed.why_missing(operand.name)),
+            _ => Err(Reason::NoField(operand.name)),
+        }
+    }
+}
+
+impl View {
+    pub fn new(spec: &KeySpec, format: &Format, reader: &mut Reader) -> View {
+        let positions =
+            spec.counted_terms()
+                .chain(&spec.time)
+                .map(|term| match spec.origin_in(format, term) {
+                    Origin::Position(number) => number,
+                    _ => 0,
+                });
+        let mut bind = |term| Operand::bind(term, spec, format, reader);
+        View {
+            greps: spec.greps.clone(),
+            finder: Finder {
+                splitter: Splitter::new(spec.separator.clone(), positions.max().unwrap_or(0)),
+                regex: spec.regex.clone(),
+            },
+            conditions: spec
+                .conditions
+                .iter()
+                .map(|condition| (bind(&condition.term), condition.clone()))
+                .collect(),
+            sum: spec.sum.as_ref().map(&mut bind),
+            time: None,
+            key: KeyBuilder {
+                parts: spec.key.iter().map(&mut bind).collect(),
+                has_columns: !spec.columns().is_empty(),
+                seds: spec.seds.clone(),
+                edits: Workspace::default(),
+                joined: Vec::new(),
+            },
+            workspace: Workspace::default(),
+            keep_blank: spec.keeps_blank(),
+            uses_fields: spec.counted_terms().next().is_some(),
+            unwraps: spec.unwraps(),
+        }
+    }
+
+    /// Comes after every view's `new`, so that the reader can leave out times that are not wanted.
+    pub fn bind_time(
+        &mut self,
+        spec: &KeySpec,
+        format: &Format,
+        reader: &mut Reader,
+        zone: &TimeZone,
+    ) {
+        let parts: Vec<Operand> = if spec.time.is_empty() {
+            let fields = reader.bind_time().into_iter();
+            fields
+                .map(|field| Operand::at(Place::Field(field), "time", Vec::new(), reader))
+                .collect()
+        } else {
+            spec.time
+                .iter()
+                .map(|term| Operand::bind(term, spec, format, reader))
+                .collect()
+        };
+        let order = parts
+            .first()
+            .map(|part| part.dialect.dates)
+            .unwrap_or_default();
+        self.time = (spec.requires_time || !parts.is_empty()).then(|| Timing {
+            clock: Clock::new(zone.clone(), order),
+            is_required: spec.requires_time,
+            parts,
+            joined: Vec::new(),
+        });
+    }
+
+    /// `now` is `None` when the line's time is not wanted.
+    #[inline]
+    pub fn outcome<'a>(&'a mut self, parsed: &'a Parsed<'a>, now: Option<i64>) -> Outcome<'a> {
+        let text = if self.unwraps {
+            parsed.payload
+        } else {
+            parsed.line
+        };
+        let is_blank = match parsed.row {
+            Row::Blank => self.uses_fields || text.is_empty(),
+            _ => false,
+        };
+        if is_blank && !self.keep_blank {
+            return Outcome::Blank;
+        }
+        match parsed.row {
+            Row::Header => return Outcome::Filtered(Filter::RepeatedHeader),
+            // Even a line that a pattern would filter must be heard of if it spoils the next.
+            Row::Broken(fault) if Reason::Malformed(fault).spoils_later_lines() => {
+                return Outcome::Rejected(Reason::Malformed(fault));
+            }
+            _ => {}
+        }
+        if let Some(filter) = self.greps.objection(parsed.line) {
+            return Outcome::Filtered(filter);
+        }
+        if let Row::Broken(fault) = parsed.row {
+            return Outcome::Rejected(Reason::Malformed(fault));
+        }
+        if let Some((groups, pattern)) = &mut self.finder.regex
+            && groups.search(text, 0).is_none()
+        {
+            return Outcome::Filtered(Filter::Regex(pattern));
+        }
+        self.finder.splitter.split(text);
+        self.count(text, parsed, is_blank, now)
+            .unwrap_or_else(Outcome::Rejected)
+    }
+
+    #[inline(always)]
+    fn count<'a>(
+        &'a mut self,
+        text: &'a [u8],
+        parsed: &'a Parsed<'a>,
+        is_blank: bool,
+        now: Option<i64>,
+    ) -> Result<Outcome<'a>, Reason> {
+        let values = Values {
+            text,
+            parsed,
+            finder: &self.finder,
+            is_blank,
+        };
+        // A condition that fails outweighs one that cannot be tested, whichever comes first.
+        let mut untestable = None;
+        for (operand, condition) in &self.conditions {
+            let holds = values.get(operand).and_then(|value| {
+                let value = self.workspace.transform(&operand.transforms, value);
+                condition
+                    .holds(value, operand.dialect.marks)
+                    .map_err(|error| Reason::Number(operand.name, error))
+            });
+            match holds {
+                Ok(true) => {}
+                Ok(false) => return Ok(Outcome::Filtered(Filter::Where(condition.label))),
+                Err(reason) => untestable = untestable.or(Some(reason)),
+            }
+        }
+        if let Some(reason) = untestable {
+            return Err(reason);
+        }
+        let sum = match &self.sum {
+            Some(operand) if !is_blank => summand(
+                operand,
+                self.workspace
+                    .transform(&operand.transforms, values.get(operand)?),
+            )?,
+            _ => 0,
+        };
+        let key = self.key.build(&values, &mut self.workspace)?;
+        let time = match (&mut self.time, now) {
+            (Some(timing), Some(now)) => match timing.read(&values, now) {
+                Err(reason) if timing.is_required => return Err(reason),
+                time => time.ok(),
+            },
+            _ => None,
+        };
+        Ok(Outcome::Key { key, sum, time })
+    }
+}
+
+#[inline]
+fn summand(operand: &Operand, value: &[u8]) -> Result<i128, Reason> {
+    if value == b"-" {
+        return Ok(0);
+    }
+    Number::read(value, operand.dialect.marks)
+        .and_then(Number::summand)
+        .map_err(|error| Reason::Number(operand.name, error))
+}
+
+struct KeyBuilder {
+    /// Empty for the whole line.
+    parts: Vec<Operand>,
+    has_columns: bool,
+    seds: Vec<Sed>,
+    edits: Workspace,
+    joined: Vec<u8>,
+}
+
+impl KeyBuilder {
+    #[inline(always)]
+    fn build<'a>(
+        &'a mut self,
+        values: &Values<'a>,
+        workspace: &mut Workspace,
+    ) -> Result<&'a [u8], Reason> {
+        // The usual key is one field as it stands, and needs no copy.
+        if let ([only], []) = (&self.parts[..], &self.seds[..])
+            && only.transforms.is_empty()
+        {
+            let value = values.get(only)?;
+            if !(self.has_columns && needs_escaping(value)) {
+                return Ok(value);
+            }
+        }
+        self.assemble(values, workspace)
+    }
+
+    fn assemble<'a>(
+        &'a mut self,
+        values: &Values<'a>,
+        workspace: &mut Workspace,
+    ) -> Result<&'a [u8], Reason> {
+        self.joined.clear();
+        for (index, part) in self.parts.iter().enumerate() {
+            if index > 0 {
+                self.joined
+                    .push(if self.has_columns { b'\t' } else { b' ' });
+            }
+            let value = workspace.transform(&part.transforms, values.get(part)?);
+            if self.has_columns {
+                // Edited before escaping, so that a substitution cannot add or merge columns.
+                push_column(
+                    &mut self.joined,
+                    self.edits.chain(&mut self.seds, value, Sed::apply),
+                );
+            } else {
+                self.joined.extend_from_slice(value);
+            }
+        }
+        if self.has_columns {
+            return Ok(&self.joined);
+        }
+        let raw = if self.parts.is_empty() {
+            values.text
+        } else {
+            &self.joined
+        };
+        Ok(self.edits.chain(&mut self.seds, raw, Sed::apply))
+    }
+}
+
+struct Timing {
+    /// Several where the date and the time of day are fields of their own.
+    parts: Vec<Operand>,
+    clock: Clock,
+    is_required: bool,
+    joined: Vec<u8>,
+}
+
+impl Timing {
+    #[inline]
+    fn read(&mut self, values: &Values<'_>, now: i64) -> Result<i64, Reason> {
+        let (first, others) = self.parts.split_first().ok_or(Reason::NoTime)?;
+        let mut text = values.get(first)?;
+        let unreadable = |error: TimeError| Reason::Time(first.name, error);
+        if let Place::Position(number) = first.place
+            && values.finder.splitter.splits_on_blanks()
+            && others.is_empty()
+            && let Some(field) = values.finder.splitter.get(number)
+        {
+            return self
+                .clock
+                .read_start(&values.text[field.start..], now)
+                .map_err(unreadable);
+        }
+        if !others.is_empty() {
+            self.joined.clear();
+            self.joined.extend_from_slice(text);
+            for part in others {
+                self.joined.push(b' ');
+                self.joined.extend_from_slice(values.get(part)?);
+            }
+            text = &self.joined;
+        }
+        self.clock.read(text, now).map_err(unreadable)
+    }
+}
