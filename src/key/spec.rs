@@ -110,6 +110,13 @@ impl KeySpec {
         };
         spec.choose_key(options)?;
         spec.check_numbers()?;
+        if let Some(term) = spec.time.iter().find(|term| !term.transforms.is_empty()) {
+            return Err(SpecError::invalid(
+                "--time",
+                term.name,
+                "a time takes no transforms",
+            ));
+        }
         spec.identity = spec.describe(options);
         Ok(spec)
     }

@@ -10,7 +10,7 @@ use super::{
 };
 
 pub const MAX_COLUMNS: usize = 64;
-const MAX_NAME_BYTES: usize = 256;
+pub const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Term {

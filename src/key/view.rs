@@ -105,7 +105,7 @@ impl<'a> Values<'a> {
         match (value, operand.place) {
             (Some(value), _) => Ok(value),
             _ if self.is_blank => Ok(b""),
-            (_, Place::Field(_)) => Err(self.parsed.why_missing(operand.name)),
+            (_, Place::Field(field)) => Err(self.parsed.why_missing(field, operand.name)),
             _ => Err(Reason::NoField(operand.name)),
         }
     }

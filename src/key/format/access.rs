@@ -147,6 +147,9 @@ impl Parser {
         let next_word = |from: usize| from.min(end)..word_end(line, from).min(end);
         let mut ip = next_word(0);
         let mut last = ip.clone();
+        if self.wants(VHOST, VHOST) {
+            record.set_absent(self.slots[VHOST]);
+        }
         // The ident is nearly always a dash. Anything else with two more words behind it is the client.
         if !line[ip.end..].starts_with(b" - ") && !line[ip.clone()].ends_with(b",") {
             let second = next_word(ip.end + 1);
@@ -243,10 +246,10 @@ fn find_time(line: &[u8]) -> Option<Range<usize>> {
 #[inline]
 fn request_end(line: &[u8], start: usize) -> Result<(usize, bool), Fault> {
     let first = closing_quote(line, start);
-    if let Some((end, _)) = first
+    if let Some((end, escaped)) = first
         && status_length(&line[end + 1..]).is_some()
     {
-        return Ok(first.unwrap_or_default());
+        return Ok((end, escaped));
     }
     // Some servers escape nothing. Then the request ends at the first quote before a status.
     let rest = line.get(start..).unwrap_or_default();

@@ -9,7 +9,10 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::record::{Fault, Record, unescape};
-use crate::key::scan::{closing_quote, find, skip};
+use crate::key::{
+    scan::{closing_quote, find, skip},
+    term::MAX_NAME_BYTES,
+};
 
 pub const MAX_DEPTH: usize = 128;
 const NOT_JSON: Fault = Fault::Not("a JSON object");
@@ -25,14 +28,17 @@ pub fn recognises(line: &[u8]) -> bool {
 pub fn collect_names(line: &[u8], names: &mut Vec<String>) {
     fn collect(value: &Value, path: &str, names: &mut Vec<String>) {
         for (key, member) in value.as_object().into_iter().flatten() {
-            if member.is_object() {
+            if member.is_object() && path.len() + key.len() < MAX_NAME_BYTES {
                 collect(member, &format!("{path}{key}."), names);
-            } else if names.len() < 10_000 && path.len() < 256 {
+            } else {
                 names.push(format!("{path}{key}"));
             }
         }
     }
-    if let Ok(value) = serde_json::from_str(&line.to_str_lossy()) {
+    // A parsed value is many times the size of its text.
+    if line.len() <= 64 << 10
+        && let Ok(value) = serde_json::from_str(&line.to_str_lossy())
+    {
         collect(&value, "", names);
     }
 }
@@ -218,7 +224,11 @@ impl Walk<'_> {
                 self.record.set_escaped(slot, self.line, range, escaped);
             }
             (b'{' | b'[', _) if !self.nodes[node].edges.is_empty() => {
-                self.members(node, depth + 1)?
+                // A fault in here must do no more harm than if no field in here were wanted.
+                if self.members(node, depth + 1).is_err() {
+                    self.at = start;
+                    self.skip_nested(depth)?;
+                }
             }
             _ => self.skip_value(depth)?,
         }
@@ -263,8 +273,7 @@ impl Walk<'_> {
             b',' | b'}' | b']' => Err(NOT_JSON),
             // A number at the very end of the line may have lost digits.
             _ => {
-                self.at = find(self.line, self.at, [b',', b'}', b']', b' ', b'\t'])
-                    .ok_or(Fault::CutOff)?;
+                self.at = find(self.line, self.at, *b",}] \t\"{[").ok_or(Fault::CutOff)?;
                 Ok(())
             }
         }

@@ -187,8 +187,9 @@ impl<'a> Parsed<'a> {
         }
     }
 
-    pub fn why_missing(&self, name: Label) -> Reason {
-        match self.fault {
+    pub fn why_missing(&self, field: Field, name: Label) -> Reason {
+        let was_reached = matches!(field, Field::Payload(slot) if self.record.has(slot));
+        match self.fault.filter(|_| !was_reached) {
             None => Reason::NoField(name),
             Some(Fault::CutOff) => Reason::CutOff(name),
             Some(fault) => Reason::Malformed(fault),

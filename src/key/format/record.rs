@@ -32,6 +32,8 @@ pub enum Row {
 #[derive(Clone, Copy)]
 enum Slot {
     Missing,
+    /// Known not to be in the line, whatever is wrong further on.
+    Absent,
     InText(usize, usize),
     Decoded(usize, usize),
 }
@@ -60,6 +62,7 @@ impl Record {
         self.decoded.clear();
     }
 
+    /// Whether the parser has dealt with `slot`.
     #[inline]
     pub fn has(&self, slot: usize) -> bool {
         !matches!(self.slots[slot], Slot::Missing)
@@ -68,7 +71,7 @@ impl Record {
     #[inline]
     pub fn get<'a>(&'a self, text: &'a [u8], slot: usize) -> Option<&'a [u8]> {
         match self.slots[slot] {
-            Slot::Missing => None,
+            Slot::Missing | Slot::Absent => None,
             Slot::InText(start, end) => Some(&text[start..end]),
             Slot::Decoded(start, end) => Some(&self.decoded[start..end]),
         }
@@ -77,6 +80,10 @@ impl Record {
     #[inline]
     pub fn set(&mut self, slot: usize, range: Range<usize>) {
         self.slots[slot] = Slot::InText(range.start, range.end);
+    }
+
+    pub fn set_absent(&mut self, slot: usize) {
+        self.slots[slot] = Slot::Absent;
     }
 
     /// Sets a slot to whatever `write` appends.

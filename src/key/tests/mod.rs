@@ -1,1 +1,97 @@
+//! Tests go the way a command does: flags, detection, the check, then each line.
 
+mod formats;
+mod numbers;
+mod options;
+mod positions;
+mod properties;
+mod samples;
+mod tables;
+mod times;
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use clap::Parser;
+use jiff::tz::TimeZone;
+
+use super::*;
+
+/// 2026-03-01T00:00:00Z
+const NOW: i64 = 1_772_323_200;
+const ACCESS: &str = r#"10.1.2.3 - ann [17/May/2015:10:05:03 +0000] "GET /a/7?x=1 HTTP/1.1" 200 512 "http://r/" "curl/8 (x)""#;
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    options: KeyOptions,
+}
+
+fn options(flags: &[&str]) -> KeyOptions {
+    Flags::try_parse_from(["topnd"].iter().chain(flags))
+        .unwrap()
+        .options
+}
+
+fn spec(flags: &[&str]) -> KeySpec {
+    KeySpec::new(&options(flags)).unwrap()
+}
+
+fn format_of(spec: &KeySpec, text: &[u8]) -> Result<Format, FormatError> {
+    let format = spec.detect(text)?.unwrap();
+    let stored = serde_json::to_string(&format).unwrap();
+    assert_eq!(serde_json::from_str::<Format>(&stored).unwrap(), format);
+    spec.check(&format).map(|()| format)
+}
+
+/// What `show` makes of each line below the preamble.
+fn outcomes<T>(
+    spec: KeySpec,
+    text: &[u8],
+    zone: TimeZone,
+    show: impl Fn(Outcome<'_>) -> T,
+) -> Vec<T> {
+    let format = format_of(&spec, text).unwrap();
+    let lines = text.lines().skip(format.preamble_lines() as usize);
+    let mut keyer = Keyer::new(&[(Arc::new(spec), format)], zone);
+    let mut shown = Vec::new();
+    for line in lines {
+        keyer.line(line, NOW, true, |_, outcome| shown.push(show(outcome)));
+    }
+    shown
+}
+
+fn describe(outcome: Outcome<'_>) -> String {
+    match outcome {
+        Outcome::Key { key, sum: 0, .. } => key.to_str_lossy().into_owned(),
+        Outcome::Key { key, sum, .. } => format!("{} +{}", key.as_bstr(), Decimal(sum)),
+        Outcome::Blank => "(blank)".into(),
+        Outcome::Filtered(filter) => format!("(filtered: {filter})"),
+        Outcome::Rejected(reason) => format!("(rejected: {reason})"),
+    }
+}
+
+fn keys(flags: &[&str], text: impl AsRef<[u8]>) -> Vec<String> {
+    outcomes(spec(flags), text.as_ref(), TimeZone::UTC, describe)
+}
+
+fn key(flags: &[&str], line: &str) -> String {
+    let [only] = keys(flags, line).try_into().unwrap();
+    only
+}
+
+/// The message with which the flags or the source are refused.
+fn refusal(flags: &[&str], text: &str) -> String {
+    match KeySpec::new(&options(flags)) {
+        Ok(spec) => format_of(&spec, text.as_bytes()).unwrap_err().to_string(),
+        Err(error) => error.to_string(),
+    }
+}
+
+#[track_caller]
+fn assert_mentions(message: &str, part: &str) {
+    assert!(
+        message.contains(part),
+        "{message:?} does not mention {part:?}"
+    );
+}
