@@ -6,9 +6,10 @@ use jiff::tz::TimeZone;
 
 use super::{
     format::{Format, Reader},
-    outcome::Outcome,
+    outcome::{Outcome, Reason},
     spec::KeySpec,
-    view::View,
+    timing::OwnTime,
+    view::{View, When},
 };
 
 pub struct Keyer {
@@ -18,6 +19,7 @@ pub struct Keyer {
 /// The views that read lines in the same format, each with its index.
 struct Group {
     reader: Reader,
+    own_time: Option<OwnTime>,
     views: Vec<(usize, View)>,
 }
 
@@ -45,7 +47,15 @@ impl Keyer {
             for ((_, view), (_, (spec, _))) in views.iter_mut().zip(members()) {
                 view.bind_time(spec, format, &mut reader, &zone);
             }
-            Group { reader, views }
+            let uses_own_time = members().any(|(_, (spec, _))| spec.time.is_empty());
+            let own_time = uses_own_time
+                .then(|| OwnTime::bind(&mut reader, &zone))
+                .flatten();
+            Group {
+                reader,
+                own_time,
+                views,
+            }
         };
         Keyer {
             groups: formats.into_iter().map(group).collect(),
@@ -62,11 +72,21 @@ impl Keyer {
         want_time: bool,
         mut emit: impl FnMut(usize, Outcome<'_>),
     ) {
-        let now = want_time.then_some(now);
-        for Group { reader, views } in &mut self.groups {
+        for Group {
+            reader,
+            own_time,
+            views,
+        } in &mut self.groups
+        {
             let parsed = reader.read(line, want_time);
+            let when = want_time.then(|| When {
+                now,
+                own: own_time
+                    .as_mut()
+                    .map_or(Err(Reason::NoTime), |time| time.read(&parsed, now)),
+            });
             for (index, view) in views {
-                emit(*index, view.outcome(&parsed, now));
+                emit(*index, view.outcome(&parsed, when.as_ref()));
             }
         }
     }

@@ -9,8 +9,10 @@ mod condition;
 mod decimal;
 mod error;
 mod format;
+mod identity;
 mod keyer;
 mod narrowing;
+mod operand;
 mod options;
 mod outcome;
 mod pattern;
@@ -19,6 +21,7 @@ mod spec;
 mod split;
 mod term;
 mod time;
+mod timing;
 mod transform;
 mod view;
 

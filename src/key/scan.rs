@@ -27,10 +27,17 @@ pub fn find<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) -> O
         }
         from += 16;
     }
-    let Some(last) = text.last_chunk() else {
+    let found = if let Some(last) = text.last_chunk() {
+        matches(last, needles) >> (from + 16 - text.len())
+    } else if let (Some(&head), Some(&tail)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
+        // Two halves that overlap cover text the length of an IPv4 address.
+        let block =
+            u128::from(u64::from_le_bytes(head)) | u128::from(u64::from_le_bytes(tail)) << 64;
+        let halves = matches(&block.to_le_bytes(), needles);
+        (halves & 0xff | halves >> 8 << (text.len() - 8)) >> from
+    } else {
         return (from..text.len()).find(|&at| needles.iter().any(|&needle| needle == text[at]));
     };
-    let found = matches(last, needles) >> (from + 16 - text.len());
     (found != 0).then(|| from + found.trailing_zeros() as usize)
 }
 

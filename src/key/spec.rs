@@ -5,6 +5,7 @@ use super::{
     condition::Condition,
     error::{FormatError, SpecError},
     format::{self, Format, Reader, Template},
+    identity::{describe, quote},
     options::{Input, KeyOptions},
     outcome::{Label, label},
     pattern::{Greps, Groups, Sed},
@@ -117,7 +118,7 @@ impl KeySpec {
                 "a time takes no transforms",
             ));
         }
-        spec.identity = spec.describe(options);
+        spec.identity = describe(&spec, options);
         Ok(spec)
     }
 
@@ -179,69 +180,6 @@ impl KeySpec {
             }
         }
         Ok(())
-    }
-
-    /// Stores compare this text, so its form must never change. Filters are sorted, since their
-    /// order does not alter the counts.
-    fn describe(&self, options: &KeyOptions) -> String {
-        let flag = |name: &str, value: &str| format!("{name} {}", quote(value));
-        let sorted = |name: &str, values: Vec<&str>| {
-            let mut flags: Vec<String> =
-                values.into_iter().map(|value| flag(name, value)).collect();
-            flags.sort();
-            flags.dedup();
-            flags
-        };
-        let key = self
-            .key
-            .iter()
-            .map(Term::to_string)
-            .collect::<Vec<_>>()
-            .join(",");
-        let mut flags = Vec::new();
-        flags.extend(options.regex.iter().map(|pattern| flag("-e", pattern)));
-        flags.extend((!options.fields.is_empty()).then(|| flag("-f", &key)));
-        flags.extend((!options.key.is_empty()).then(|| flag("-k", &key)));
-        if self
-            .counted_terms()
-            .any(|term| matches!(self.origin(term), Origin::Position(_)))
-        {
-            flags.extend(
-                options
-                    .field_separator
-                    .iter()
-                    .map(|pattern| flag("-p", pattern)),
-            );
-            flags.extend(options.quoted_fields.then(|| "-q".to_owned()));
-        }
-        flags.extend(sorted(
-            "-g",
-            options.grep.iter().map(String::as_str).collect(),
-        ));
-        flags.extend(sorted(
-            "-v",
-            options.vgrep.iter().map(String::as_str).collect(),
-        ));
-        flags.extend(sorted(
-            "--where",
-            self.conditions
-                .iter()
-                .map(|condition| condition.label)
-                .collect(),
-        ));
-        flags.extend(
-            options
-                .sed
-                .chunks(2)
-                .map(|pair| format!("-s {} {}", quote(&pair[0]), quote(&pair[1]))),
-        );
-        flags.extend(self.sum.iter().map(|term| flag("--sum", &term.to_string())));
-        flags.extend(self.keep_blank.then(|| "--keep-blank".to_owned()));
-        if flags.is_empty() {
-            "whole lines".to_owned()
-        } else {
-            flags.join(" ")
-        }
     }
 
     /// Detects the format even when no field is named, and rejects lines without a readable time.
@@ -331,7 +269,7 @@ impl KeySpec {
         self.counted_terms().chain(&self.time)
     }
 
-    fn origin(&self, term: &Term) -> Origin {
+    pub(super) fn origin(&self, term: &Term) -> Origin {
         let group = self
             .regex
             .as_ref()
@@ -397,13 +335,4 @@ fn refuse_conflicts(options: &KeyOptions) -> Result<(), SpecError> {
         Some((first, second)) => Err(SpecError::Conflict(first.0, second.0)),
         None => Ok(()),
     }
-}
-
-/// Quotes `text` as a shell would need it.
-fn quote(text: &str) -> String {
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.,/@:=".contains(c);
-    if !text.is_empty() && text.chars().all(is_safe) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

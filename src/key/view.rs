@@ -6,15 +6,22 @@ use super::{
     columns::{needs_escaping, push_column},
     condition::Condition,
     decimal::Number,
-    format::{Dialect, Field, Format, Parsed, Reader, Row},
-    outcome::{Filter, Label, Outcome, Reason},
-    pattern::{Greps, Groups, Sed},
+    format::{Format, Parsed, Reader, Row},
+    operand::{Finder, Operand, Values},
+    outcome::{Filter, Outcome, Reason},
+    pattern::{Greps, Sed},
     spec::{KeySpec, Origin},
     split::Splitter,
-    term::Term,
-    time::{Clock, TimeError},
-    transform::{Transform, Workspace},
+    timing::NamedTime,
+    transform::Workspace,
 };
+
+/// What a view needs in order to give a line a time.
+pub struct When {
+    pub now: i64,
+    /// The format's own timestamp.
+    pub own: Result<i64, Reason>,
+}
 
 /// Patterns are cloned from the spec, which gives each thread its own matching caches.
 pub struct View {
@@ -22,93 +29,13 @@ pub struct View {
     finder: Finder,
     conditions: Vec<(Operand, Condition)>,
     sum: Option<Operand>,
-    time: Option<Timing>,
+    time: Option<NamedTime>,
+    requires_time: bool,
     key: KeyBuilder,
     workspace: Workspace,
     keep_blank: bool,
     uses_fields: bool,
     unwraps: bool,
-}
-
-/// A term, bound to where its value is found.
-struct Operand {
-    place: Place,
-    name: Label,
-    dialect: Dialect,
-    transforms: Vec<Transform>,
-}
-
-#[derive(Clone, Copy)]
-enum Place {
-    Field(Field),
-    Position(usize),
-    Group(usize),
-    Nowhere,
-}
-
-impl Operand {
-    fn bind(term: &Term, spec: &KeySpec, format: &Format, reader: &mut Reader) -> Operand {
-        let place = match spec.origin_in(format, term) {
-            Origin::Group(index) => Place::Group(index),
-            Origin::Position(number) => Place::Position(number),
-            Origin::Format => reader.bind(term.name).map_or(Place::Nowhere, Place::Field),
-        };
-        Operand::at(place, term.name, term.transforms.clone(), reader)
-    }
-
-    fn at(place: Place, name: Label, transforms: Vec<Transform>, reader: &Reader) -> Operand {
-        let dialect = match place {
-            Place::Field(field) => reader.dialect(field),
-            _ => Dialect::default(),
-        };
-        Operand {
-            place,
-            name,
-            dialect,
-            transforms,
-        }
-    }
-}
-
-/// Finds the fields that belong to the view rather than to the format.
-struct Finder {
-    splitter: Splitter,
-    regex: Option<(Groups, Label)>,
-}
-
-/// The fields of one line.
-struct Values<'a> {
-    text: &'a [u8],
-    parsed: &'a Parsed<'a>,
-    finder: &'a Finder,
-    /// A blank line that is kept has every field, empty.
-    is_blank: bool,
-}
-
-impl<'a> Values<'a> {
-    #[inline(always)]
-    fn get(&self, operand: &Operand) -> Result<&'a [u8], Reason> {
-        let value = match operand.place {
-            Place::Field(field) => self.parsed.get(field),
-            Place::Position(number) => self
-                .finder
-                .splitter
-                .get(number)
-                .map(|range| &self.text[range]),
-            Place::Group(index) => self
-                .finder
-                .regex
-                .as_ref()
-                .map(|(groups, _)| &self.text[groups.get(index)]),
-            Place::Nowhere => None,
-        };
-        match (value, operand.place) {
-            (Some(value), _) => Ok(value),
-            _ if self.is_blank => Ok(b""),
-            (_, Place::Field(field)) => Err(self.parsed.why_missing(field, operand.name)),
-            _ => Err(Reason::NoField(operand.name)),
-        }
-    }
 }
 
 impl View {
@@ -134,6 +61,7 @@ impl View {
                 .collect(),
             sum: spec.sum.as_ref().map(&mut bind),
             time: None,
+            requires_time: spec.requires_time,
             key: KeyBuilder {
                 parts: spec.key.iter().map(&mut bind).collect(),
                 has_columns: !spec.columns().is_empty(),
@@ -156,32 +84,16 @@ impl View {
         reader: &mut Reader,
         zone: &TimeZone,
     ) {
-        let parts: Vec<Operand> = if spec.time.is_empty() {
-            let fields = reader.bind_time().into_iter();
-            fields
-                .map(|field| Operand::at(Place::Field(field), "time", Vec::new(), reader))
-                .collect()
-        } else {
-            spec.time
-                .iter()
-                .map(|term| Operand::bind(term, spec, format, reader))
-                .collect()
-        };
-        let order = parts
-            .first()
-            .map(|part| part.dialect.dates)
-            .unwrap_or_default();
-        self.time = (spec.requires_time || !parts.is_empty()).then(|| Timing {
-            clock: Clock::new(zone.clone(), order),
-            is_required: spec.requires_time,
-            parts,
-            joined: Vec::new(),
-        });
+        let parts = spec
+            .time
+            .iter()
+            .map(|term| Operand::bind(term, spec, format, reader));
+        self.time = NamedTime::new(parts.collect(), zone);
     }
 
-    /// `now` is `None` when the line's time is not wanted.
+    /// `when` is `None` when the line's time is not wanted.
     #[inline]
-    pub fn outcome<'a>(&'a mut self, parsed: &'a Parsed<'a>, now: Option<i64>) -> Outcome<'a> {
+    pub fn outcome<'a>(&'a mut self, parsed: &'a Parsed<'a>, when: Option<&When>) -> Outcome<'a> {
         let text = if self.unwraps {
             parsed.payload
         } else {
@@ -214,7 +126,7 @@ impl View {
             return Outcome::Filtered(Filter::Regex(pattern));
         }
         self.finder.splitter.split(text);
-        self.count(text, parsed, is_blank, now)
+        self.count(text, parsed, is_blank, when)
             .unwrap_or_else(Outcome::Rejected)
     }
 
@@ -224,7 +136,7 @@ impl View {
         text: &'a [u8],
         parsed: &'a Parsed<'a>,
         is_blank: bool,
-        now: Option<i64>,
+        when: Option<&When>,
     ) -> Result<Outcome<'a>, Reason> {
         let values = Values {
             text,
@@ -259,12 +171,13 @@ impl View {
             _ => 0,
         };
         let key = self.key.build(&values, &mut self.workspace)?;
-        let time = match (&mut self.time, now) {
-            (Some(timing), Some(now)) => match timing.read(&values, now) {
-                Err(reason) if timing.is_required => return Err(reason),
-                time => time.ok(),
+        let time = match (when, &mut self.time) {
+            (None, _) => None,
+            (Some(when), Some(named)) => Some(named.read(&values, when.now)?),
+            (Some(when), None) => match &when.own {
+                Err(reason) if self.requires_time => return Err(reason.clone()),
+                own => own.as_ref().ok().copied(),
             },
-            _ => None,
         };
         Ok(Outcome::Key { key, sum, time })
     }
@@ -339,42 +252,5 @@ impl KeyBuilder {
             &self.joined
         };
         Ok(self.edits.chain(&mut self.seds, raw, Sed::apply))
-    }
-}
-
-struct Timing {
-    /// Several where the date and the time of day are fields of their own.
-    parts: Vec<Operand>,
-    clock: Clock,
-    is_required: bool,
-    joined: Vec<u8>,
-}
-
-impl Timing {
-    #[inline]
-    fn read(&mut self, values: &Values<'_>, now: i64) -> Result<i64, Reason> {
-        let (first, others) = self.parts.split_first().ok_or(Reason::NoTime)?;
-        let mut text = values.get(first)?;
-        let unreadable = |error: TimeError| Reason::Time(first.name, error);
-        if let Place::Position(number) = first.place
-            && values.finder.splitter.splits_on_blanks()
-            && others.is_empty()
-            && let Some(field) = values.finder.splitter.get(number)
-        {
-            return self
-                .clock
-                .read_start(&values.text[field.start..], now)
-                .map_err(unreadable);
-        }
-        if !others.is_empty() {
-            self.joined.clear();
-            self.joined.extend_from_slice(text);
-            for part in others {
-                self.joined.push(b' ');
-                self.joined.extend_from_slice(values.get(part)?);
-            }
-            text = &self.joined;
-        }
-        self.clock.read(text, now).map_err(unreadable)
     }
 }

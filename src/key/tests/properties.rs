@@ -337,3 +337,15 @@ fn numbered_fields_agree_with_a_plain_split_at_every_length() {
         );
     }
 }
+
+#[test]
+fn the_byte_search_agrees_with_a_plain_loop_at_every_length_and_start() {
+    let mut rng = Rng::with_seed(8);
+    for length in (0..50).cycle().take(1_000) {
+        let text: Vec<u8> = (0..length).map(|_| rng.u8(..16)).collect();
+        for from in 0..length + 3 {
+            let expected = (from..length).find(|&at| text[at] < 2);
+            assert_eq!(scan::find(&text, from, [0, 1]), expected, "{text:?} {from}");
+        }
+    }
+}
