@@ -1,0 +1,92 @@
+//! Divides the memory limit among the buffers. Counting, merging and querying never overlap,
+//! so each may use all of the working memory.
+
+use bytesize::ByteSize;
+
+const MB: usize = 1_000_000;
+const SMALLEST: usize = 32 * MB;
+/// The program's own pages, stacks and the page cache of redb.
+const FIXED: usize = 15 * MB;
+/// What a reduce thread needs beside its batch: the combining table, chunks and pages in flight.
+const THREAD_FIXED: usize = 5 * MB;
+/// A long line can be in the queue, in the chunk being read, in a key and in the combining table.
+const LINE_COPIES: usize = 4;
+const SMALLEST_BATCH: usize = 4 * MB;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BudgetError {
+    #[error("a memory limit of {0} is too small: the least is 32MB")]
+    TooSmall(String),
+    #[error(
+        "a line limit of {0} needs a memory limit of at least {1}: raise --memory or lower --max-line"
+    )]
+    LineTooLong(String, String),
+    #[error("the line limit must be between 1 byte and 256MiB")]
+    LineLimitOutOfRange,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// The threads that the limit can feed; at least one.
+    pub threads: usize,
+    pub max_line: usize,
+    /// What is left for batches, scans and sorting.
+    pub working: usize,
+}
+
+impl Budget {
+    pub fn new(memory: u64, threads: usize, max_line: u64) -> Result<Budget, BudgetError> {
+        let show = |bytes: u64| ByteSize(bytes).display().si().to_string();
+        if memory < SMALLEST as u64 {
+            return Err(BudgetError::TooSmall(show(memory)));
+        }
+        if !(1..=256 << 20).contains(&max_line) {
+            return Err(BudgetError::LineLimitOutOfRange);
+        }
+        if max_line > memory / 24 {
+            return Err(BudgetError::LineTooLong(
+                show(max_line),
+                show(max_line * 24),
+            ));
+        }
+        let memory = usize::try_from(memory).unwrap_or(usize::MAX);
+        let max_line = max_line as usize;
+        // The tenth is for what cannot be sized: decompressors, followed files, allocator slack.
+        let working = memory - memory / 10 - FIXED;
+        Ok(Budget {
+            threads,
+            max_line,
+            working,
+        }
+        .within_threads())
+    }
+
+    /// The bytes that one reduce thread may gather before it writes a run.
+    pub fn batch(&self) -> usize {
+        let overhead = THREAD_FIXED + LINE_COPIES * self.max_line;
+        self.per_thread()
+            .saturating_sub(overhead)
+            .clamp(self.working.min(SMALLEST_BATCH) / 2, 1 << 30)
+    }
+
+    pub fn per_thread(&self) -> usize {
+        self.working / self.threads
+    }
+
+    /// The budget of a job that gets `parts` in `whole` of the memory, beside another.
+    pub fn scaled(&self, parts: usize, whole: usize) -> Budget {
+        Budget {
+            working: self.working / whole * parts,
+            ..*self
+        }
+        .within_threads()
+    }
+
+    fn within_threads(self) -> Budget {
+        let most = self.working / (THREAD_FIXED + LINE_COPIES * self.max_line + SMALLEST_BATCH);
+        Budget {
+            threads: self.threads.min(most).max(1),
+            ..self
+        }
+    }
+}

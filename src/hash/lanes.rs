@@ -1,0 +1,210 @@
+//! MD5 of sixteen keys at a time, one in each vector lane.
+//!
+//! MD5 is serial within a message, so the only parallelism is across messages. Keys are kept
+//! already padded, and grouped by length so that the lanes of a group finish together.
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x64, u32x16};
+
+use super::Hash;
+
+const LANES: usize = 16;
+const BLOCK: usize = 64;
+/// The end marker and the 64-bit length that MD5 appends.
+const PADDING: usize = 9;
+
+/// floor(|sin(step + 1)| * 2^32), as RFC 1321 defines it.
+#[rustfmt::skip]
+const SINES: [u32; 64] = [
+    0xd76a_a478, 0xe8c7_b756, 0x2420_70db, 0xc1bd_ceee,
+    0xf57c_0faf, 0x4787_c62a, 0xa830_4613, 0xfd46_9501,
+    0x6980_98d8, 0x8b44_f7af, 0xffff_5bb1, 0x895c_d7be,
+    0x6b90_1122, 0xfd98_7193, 0xa679_438e, 0x49b4_0821,
+    0xf61e_2562, 0xc040_b340, 0x265e_5a51, 0xe9b6_c7aa,
+    0xd62f_105d, 0x0244_1453, 0xd8a1_e681, 0xe7d3_fbc8,
+    0x21e1_cde6, 0xc337_07d6, 0xf4d5_0d87, 0x455a_14ed,
+    0xa9e3_e905, 0xfcef_a3f8, 0x676f_02d9, 0x8d2a_4c8a,
+    0xfffa_3942, 0x8771_f681, 0x6d9d_6122, 0xfde5_380c,
+    0xa4be_ea44, 0x4bde_cfa9, 0xf6bb_4b60, 0xbebf_bc70,
+    0x289b_7ec6, 0xeaa1_27fa, 0xd4ef_3085, 0x0488_1d05,
+    0xd9d4_d039, 0xe6db_99e5, 0x1fa2_7cf8, 0xc4ac_5665,
+    0xf429_2244, 0x432a_ff97, 0xab94_23a7, 0xfc93_a039,
+    0x655b_59c3, 0x8f0c_cc92, 0xffef_f47d, 0x8584_5dd1,
+    0x6fa8_7e4f, 0xfe2c_e6e0, 0xa301_4314, 0x4e08_11a1,
+    0xf753_7e82, 0xbd3a_f235, 0x2ad7_d2bb, 0xeb86_d391,
+];
+
+#[derive(Clone, Copy)]
+struct Extent {
+    start: u32,
+    len: u32,
+}
+
+impl Extent {
+    fn blocks(self) -> usize {
+        (self.len as usize + PADDING).div_ceil(BLOCK)
+    }
+}
+
+/// Keys waiting to be hashed together; under 4 GiB in all.
+#[derive(Default)]
+pub struct KeyBatch {
+    /// Whole MD5 blocks up to `used`; stale bytes beyond, kept to avoid zeroing them again.
+    padded: Vec<u8>,
+    used: usize,
+    extents: Vec<Extent>,
+}
+
+impl KeyBatch {
+    #[inline]
+    pub fn push(&mut self, key: &[u8]) {
+        let extent = Extent {
+            start: self.used as u32,
+            len: key.len() as u32,
+        };
+        let size = extent.blocks() * BLOCK;
+        if self.padded.len() < self.used + size {
+            self.padded.resize(self.used + size, 0);
+        }
+        let message = &mut self.padded[self.used..self.used + size];
+        message[size - BLOCK..].fill(0);
+        message[..key.len()].copy_from_slice(key);
+        message[key.len()..key.len() + 8].copy_from_slice(&0x80u64.to_le_bytes());
+        let bits_with_salt = (key.len() + BLOCK) as u64 * 8;
+        message[size - 8..].copy_from_slice(&bits_with_salt.to_le_bytes());
+        self.used += size;
+        self.extents.push(extent);
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        let Extent { start, len } = self.extents[index];
+        &self.padded[start as usize..][..len as usize]
+    }
+
+    pub fn len(&self) -> usize {
+        self.extents.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.used
+    }
+
+    pub fn clear(&mut self) {
+        self.used = 0;
+        self.extents.clear();
+    }
+
+    /// Key indices, roughly by ascending length: a counting sort on the number of blocks.
+    fn by_length(&self) -> Vec<u32> {
+        let class = |extent: &Extent| extent.blocks().min(255);
+        let mut starts = [0u32; 257];
+        for extent in &self.extents {
+            starts[class(extent) + 1] += 1;
+        }
+        for class in 1..starts.len() {
+            starts[class] += starts[class - 1];
+        }
+        let mut order = vec![0; self.len()];
+        for (index, extent) in self.extents.iter().enumerate() {
+            let next = &mut starts[class(extent)];
+            order[*next as usize] = index as u32;
+            *next += 1;
+        }
+        order
+    }
+}
+
+pub fn hash_all(level: Level, start: [u32; 4], keys: &KeyBatch, hashes: &mut [Hash]) {
+    for group in keys.by_length().chunks(LANES) {
+        dispatch!(level, simd => hash_group(simd, start, keys, group, hashes));
+    }
+}
+
+// Everything below is inlined so that it is compiled for the level that `dispatch!` chose.
+#[inline(always)]
+fn hash_group<S: Simd>(
+    simd: S,
+    start: [u32; 4],
+    keys: &KeyBatch,
+    group: &[u32],
+    hashes: &mut [Hash],
+) {
+    let (blocks, _) = keys.padded.as_chunks::<BLOCK>();
+    let (mut first, mut last) = ([0; LANES], [0; LANES]);
+    let (mut shortest, mut longest) = (usize::MAX, 0);
+    for (lane, &index) in group.iter().enumerate() {
+        let extent = keys.extents[index as usize];
+        first[lane] = extent.start as usize / BLOCK;
+        last[lane] = extent.blocks() - 1;
+        shortest = shortest.min(last[lane]);
+        longest = longest.max(last[lane]);
+    }
+    let mut state = [u32x16::splat(simd, 0); 4];
+    for word in 0..4 {
+        state[word] += start[word];
+    }
+    for step in 0..=longest {
+        // A lane that has finished hashes its last block again, and nobody reads the result.
+        let mut rows = [state[0]; LANES];
+        for lane in 0..LANES {
+            let block = &blocks[first[lane] + step.min(last[lane])];
+            rows[lane] = u8x64::load_array_ref(simd, block).bitcast();
+        }
+        compress(&mut state, &transpose(rows));
+        if step < shortest {
+            continue;
+        }
+        let [a, b, c, d] = [*state[0], *state[1], *state[2], *state[3]];
+        for (lane, &index) in group.iter().enumerate() {
+            if last[lane] == step {
+                let low = u64::from(a[lane]) | u64::from(b[lane]) << 32;
+                let high = u64::from(c[lane]) | u64::from(d[lane]) << 32;
+                hashes[index as usize] = Hash::from(low) | Hash::from(high) << 64;
+            }
+        }
+    }
+}
+
+/// From one block a vector to one message word a vector: four perfect shuffles.
+#[inline(always)]
+fn transpose<S: Simd>(rows: [u32x16<S>; LANES]) -> [u32x16<S>; LANES] {
+    #[inline(always)]
+    fn shuffle<S: Simd>(rows: [u32x16<S>; LANES]) -> [u32x16<S>; LANES] {
+        let mut out = rows;
+        for row in 0..LANES / 2 {
+            (out[2 * row], out[2 * row + 1]) = rows[row].interleave(rows[row + LANES / 2]);
+        }
+        out
+    }
+    let words = shuffle(shuffle(shuffle(shuffle(rows))));
+    #[cfg(target_endian = "big")]
+    let words = words.map(SimdInt::swap_bytes);
+    words
+}
+
+#[inline(always)]
+fn compress<S: Simd>(state: &mut [u32x16<S>; 4], words: &[u32x16<S>; 16]) {
+    // Hiding the table keeps the optimiser from moving each constant to the end of its sum,
+    // where it would lengthen the chain from one step to the next.
+    let sines = std::hint::black_box(&SINES);
+    let [mut a, mut b, mut c, mut d] = *state;
+    macro_rules! steps {
+        ($($step:literal)*) => {$({
+            const STEP: usize = $step;
+            const TURN: u32 =
+                [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]][STEP / 16][STEP % 4];
+            const WORD: usize = [STEP, 5 * STEP + 1, 3 * STEP + 5, 7 * STEP][STEP / 16] % 16;
+            let early = a + words[WORD] + sines[STEP];
+            let sum = match STEP / 16 {
+                0 => early + (d ^ (b & (c ^ d))),
+                1 => early + (c & !d) + (b & d),
+                2 => early + (b ^ (c ^ d)),
+                _ => early + (c ^ (b | !d)),
+            };
+            (a, b, c, d) = (d, b + ((sum << TURN) | (sum >> (32 - TURN))), b, c);
+        })*};
+    }
+    steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    steps!(32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63);
+    *state = [state[0] + a, state[1] + b, state[2] + c, state[3] + d];
+}

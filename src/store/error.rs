@@ -1,0 +1,121 @@
+//! What can go wrong with a store, and the guard that turns redb's panics into errors.
+
+use std::cell::Cell;
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+
+use super::{FORMAT_VERSION, Result, Role};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("nothing has been counted there yet: `topnd run` or `topnd ingest` creates it")]
+    Missing,
+    #[error("{0}, and a store has one writer at a time")]
+    Busy(Role),
+    #[error("another program holds the file open")]
+    Held,
+    #[error(
+        "its writer was killed, and recovering it takes write permission: start the service, or query as the store's owner"
+    )]
+    NeedsRecovery,
+    #[error("the file is not a topnd store, or its start was overwritten; it was left as it is")]
+    Foreign,
+    #[error(
+        "it has format {0} and this topnd reads up to format {FORMAT_VERSION}: use a newer topnd"
+    )]
+    Newer(u32),
+    #[error("it is damaged ({0}): restore a backup, or move it away to count afresh")]
+    Damaged(String),
+    #[error("a store is there already")]
+    Exists,
+    #[error("a total no longer fits its 64-bit count or 128-bit sum")]
+    Overflow,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl StoreError {
+    pub(super) fn damaged(detail: impl ToString) -> StoreError {
+        StoreError::Damaged(detail.to_string())
+    }
+}
+
+impl From<redb::Error> for StoreError {
+    fn from(error: redb::Error) -> StoreError {
+        match error {
+            redb::Error::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                StoreError::damaged("the file is cut short")
+            }
+            redb::Error::Io(error) if error.kind() == io::ErrorKind::InvalidData => {
+                StoreError::Foreign
+            }
+            redb::Error::Io(error) => StoreError::Io(error),
+            redb::Error::PreviousIo => {
+                StoreError::Io(io::Error::other("an earlier read or write failed"))
+            }
+            redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
+                StoreError::Held
+            }
+            redb::Error::RepairAborted => StoreError::NeedsRecovery,
+            redb::Error::UpgradeRequired(_) => StoreError::Foreign,
+            other => StoreError::damaged(other),
+        }
+    }
+}
+
+thread_local!(static INSIDE_REDB: Cell<bool> = const { Cell::new(false) });
+
+/// Runs a call into redb, which verifies nothing as it reads and may panic on a damaged file.
+pub(super) fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, redb::Error>) -> Result<T> {
+    let outer = INSIDE_REDB.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    INSIDE_REDB.set(outer);
+    Ok(outcome.map_err(|_| StoreError::damaged("the B-tree does not hold together"))??)
+}
+
+/// Keeps the panics that [`guarded`] reports as errors from being printed as crashes too.
+pub fn hush_caught_panics() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        if !INSIDE_REDB.get() {
+            report(info);
+        }
+    }));
+}
+
+/// Holds a redb handle whose `drop` reads or writes the file, and so needs the guard too.
+pub(super) struct Guarded<T>(Option<T>);
+
+impl<T> Guarded<T> {
+    pub fn new(handle: T) -> Guarded<T> {
+        Guarded(Some(handle))
+    }
+
+    pub fn into_inner(mut self) -> T {
+        self.0.take().expect("present until dropped")
+    }
+}
+
+impl<T> std::ops::Deref for Guarded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("present until dropped")
+    }
+}
+
+impl<T> std::ops::DerefMut for Guarded<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("present until dropped")
+    }
+}
+
+impl<T> Drop for Guarded<T> {
+    fn drop(&mut self) {
+        // Whatever was committed is durable; a failed close only means recovery at the next open.
+        let _ = guarded(|| {
+            self.0 = None;
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,81 @@
+//! The store's tables. Every row maps bytes to bytes, and ends in a CRC-32 of its key and payload.
+
+use redb::TableDefinition;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Result, StoreError};
+
+pub const CHECKSUM_LEN: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Table {
+    /// The format version and the [`Catalog`](super::Catalog), apart from its runs.
+    Meta,
+    /// Run id to run.
+    Runs,
+    /// The records, text, filters and heads of all runs.
+    Pages,
+    /// Where each source was read to, as the follower encodes it.
+    Sources,
+    /// File generation and view to tallies and input format.
+    Readings,
+    /// Rejected lines, oldest first.
+    Rejects,
+}
+
+impl Table {
+    pub const ALL: [Table; 6] = [
+        Table::Meta,
+        Table::Runs,
+        Table::Pages,
+        Table::Sources,
+        Table::Readings,
+        Table::Rejects,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Table::Meta => "topnd",
+            Table::Runs => "runs",
+            Table::Pages => "pages",
+            Table::Sources => "sources",
+            Table::Readings => "readings",
+            Table::Rejects => "rejects",
+        }
+    }
+
+    pub fn definition(self) -> TableDefinition<'static, &'static [u8], &'static [u8]> {
+        TableDefinition::new(self.name())
+    }
+}
+
+fn checksum(key: &[u8], payload: &[u8]) -> [u8; CHECKSUM_LEN] {
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(key);
+    crc.update(payload);
+    crc.finalize().to_le_bytes()
+}
+
+pub fn seal(key: &[u8], mut payload: Vec<u8>) -> Vec<u8> {
+    payload.extend(checksum(key, &payload));
+    payload
+}
+
+pub fn unseal<'a>(table: Table, key: &[u8], value: &'a [u8]) -> Result<&'a [u8]> {
+    match value.split_last_chunk() {
+        Some((payload, stored)) if *stored == checksum(key, payload) => Ok(payload),
+        _ => Err(StoreError::damaged(format!(
+            "a checksum in the table `{}` is wrong",
+            table.name()
+        ))),
+    }
+}
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("stored types have string keys and no failing fields")
+}
+
+pub fn from_json<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
+    serde_json::from_slice(payload).map_err(StoreError::damaged)
+}
