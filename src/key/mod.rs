@@ -29,11 +29,11 @@ mod view;
 mod tests;
 
 pub use columns::{push_column, split_columns};
-pub use decimal::{Decimal, NumberError};
-pub use error::{FormatError, SpecError};
+pub use decimal::Decimal;
+pub use error::FormatError;
 pub use format::Format;
 pub use keyer::Keyer;
 pub use narrowing::Narrowing;
 pub use options::{Input, KeyOptions};
-pub use outcome::{Filter, Outcome, Reason};
+pub use outcome::Outcome;
 pub use spec::KeySpec;

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use clap::{Args, ValueEnum};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Input {
     /// Decide from the first lines of each source
@@ -37,7 +37,7 @@ impl fmt::Display for Input {
 }
 
 // Not a doc comment, which clap would take for the description of each command that includes these.
-#[derive(Args, Deserialize, Clone, Debug, Default, PartialEq)]
+#[derive(Args, Deserialize, Serialize, Clone, Debug, Default, PartialEq)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[command(next_help_heading = "Keys")]
 pub struct KeyOptions {
@@ -89,7 +89,7 @@ pub struct KeyOptions {
 
     /// Replace every match in the key; $1 is a group (repeatable)
     #[arg(short, long, num_args = 2, value_names = ["RE", "REPLACEMENT"], allow_hyphen_values = true)]
-    #[serde(deserialize_with = "pairs")]
+    #[serde(deserialize_with = "pairs", serialize_with = "in_pairs")]
     pub sed: Vec<String>,
 
     /// Rank by the exact sum of this field
@@ -155,4 +155,8 @@ fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
         .map(|pairs| pairs.unwrap_or_default().concat())
         .or_else(|_| <[String; 2]>::deserialize(&value).map(Vec::from))
         .map_err(|_| D::Error::custom("expected a list of [pattern, replacement] pairs"))
+}
+
+fn in_pairs<S: Serializer>(flat: &[String], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(flat.chunks(2))
 }

@@ -37,6 +37,7 @@ pub struct KeySpec {
     columns: Vec<String>,
     identity: String,
     input_choice: String,
+    options: KeyOptions,
 }
 
 /// Where a term's value comes from.
@@ -102,6 +103,7 @@ impl KeySpec {
                 .map(Template::parse)
                 .transpose()?,
             keep_blank: options.keep_blank,
+            options: options.clone(),
             columns: Vec::new(),
             identity: String::new(),
             input_choice: match (options.input.unwrap_or(Input::Auto), &options.log_format) {
@@ -198,6 +200,10 @@ impl KeySpec {
     /// The names of the key's escaped, tab-separated columns; empty when the key is raw bytes.
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    pub fn options(&self) -> &KeyOptions {
+        &self.options
     }
 
     pub fn has_sum(&self) -> bool {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::key::error::SpecError;
 
 #[test]
 fn the_configuration_and_the_flags_give_the_same_options() {

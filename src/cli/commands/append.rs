@@ -1,0 +1,69 @@
+//! `topnd append`
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+
+use anyhow::{Context as _, Result};
+use bytesize::ByteSize;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::count::spool_dir;
+use crate::source::{self, AppendOptions, WhenFull};
+
+/// Queue lines from standard input for the source spool:NAME
+#[derive(clap::Args)]
+#[command(after_help = "\
+The queue is durable, and works whether or not the daemon is up.
+
+Examples:
+  journalctl -f -o json | topnd append journal
+  topnd run -k _SYSTEMD_UNIT spool:journal")]
+pub struct Args {
+    name: String,
+
+    /// The most that the queue holds uncounted [default: 1GB]
+    #[arg(long, env = "TOPND_MAX_SPOOL", value_name = "SIZE")]
+    max_spool: Option<ByteSize>,
+
+    /// What to do at that size [default: wait]
+    #[arg(long, value_name = "ACTION")]
+    when_full: Option<WhenFull>,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        // A pipe from a service must reach the service's store, whichever user it runs as.
+        let system = if globals.store.is_some() {
+            SystemConfig::Never
+        } else {
+            SystemConfig::Always
+        };
+        let context = Context::new(globals, system)?;
+        let options = AppendOptions {
+            cap_bytes: self
+                .max_spool
+                .or(context.config.max_spool)
+                .unwrap_or(ByteSize::gb(1))
+                .0,
+            when_full: self
+                .when_full
+                .or(context.config.when_full)
+                .unwrap_or(WhenFull::Wait),
+            max_line: context.space.budget.max_line,
+        };
+        context.announce_store();
+        let dir = context.store_dir()?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o750)
+            .create(dir)
+            .with_context(|| dir.display().to_string())?;
+        Ok(source::append(
+            &spool_dir(dir),
+            &self.name,
+            io::stdin().lock(),
+            options,
+        )?)
+    }
+}

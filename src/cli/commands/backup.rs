@@ -1,0 +1,37 @@
+//! `topnd backup`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::store::StoreError;
+
+/// Copy one commit of the store, also while the daemon runs
+#[derive(clap::Args)]
+#[command(after_help = "\
+The copy is a store like any other. Lines still waiting in the spool are not part of it.
+
+Examples:
+  topnd backup /backup/topnd-2026-03-01
+  topnd query --store /backup/topnd-2026-03-01")]
+pub struct Args {
+    /// A directory that holds no store yet
+    #[arg(value_name = "DEST")]
+    destination: PathBuf,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        context.announce_store();
+        context.read_store(|snapshot, _| {
+            snapshot
+                .back_up(&self.destination)
+                .map_err(|error| match error {
+                    StoreError::Damaged(_) => error.into(),
+                    _ => anyhow!("cannot back up to {}: {error}", self.destination.display()),
+                })
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! `topnd compact`
+
+use std::io::Write;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use jiff::Timestamp;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::output::Stdout;
+use crate::store::{self, Scope};
+
+/// The merging done in one commit, and so the most extra space that it takes.
+const QUOTA: u64 = 64 << 20;
+
+/// Merge to one record a key and span, and return free space to the disk
+#[derive(clap::Args)]
+#[command(after_help = "\
+The daemon must be stopped first.
+
+Example:
+  systemctl stop topnd && topnd compact && systemctl start topnd")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        context.announce_store();
+        let dir = context.store_dir()?;
+        let before = context.write_store(|store| {
+            let (before, now) = (store::disk_usage(dir)?, Timestamp::now().as_second());
+            let quota = (before / 8)
+                .min(store::free_space(dir)?.0 / 4)
+                .clamp(1 << 20, QUOTA);
+            while store.tidy(Scope::Everything, quota, &context.space.budget, now)? > 0 {}
+            store.shrink()?;
+            Ok(before)
+        })?;
+        let [before, after] =
+            [before, store::disk_usage(dir)?].map(|bytes| ByteSize(bytes).display().si());
+        Stdout::write(|out| Ok(writeln!(out, "compacted from {before} to {after}")?))
+    }
+}

@@ -1,0 +1,42 @@
+//! `topnd drop`
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::store::Scope;
+
+const QUOTA: u64 = 64 << 20;
+
+/// Delete a view with its counts and rejected lines
+#[derive(clap::Args)]
+#[command(after_help = "\
+The daemon must be stopped first. A view that is still configured comes back at the next
+start, and counts again what is still on disk.
+
+Example:
+  topnd drop errors")]
+pub struct Args {
+    view: String,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        context.announce_store();
+        context.write_store(|store| {
+            let view = context.view(store.catalog(), Some(&self.view))?.id;
+            let mut transaction = store.begin()?;
+            transaction.drop_view(view)?;
+            transaction.commit()?;
+            while store.tidy(
+                Scope::Urgent,
+                QUOTA,
+                &context.space.budget,
+                Timestamp::now().as_second(),
+            )? > 0
+            {}
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! `topnd merge`
+
+use crate::cli::context::Globals;
+
+#[derive(clap::Args)]
+#[command(hide = true, after_help = "topnd merge")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, _: Globals) -> anyhow::Result<()> {
+        anyhow::bail!("not built yet")
+    }
+}

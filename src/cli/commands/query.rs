@@ -1,0 +1,73 @@
+//! `topnd query`
+
+use anyhow::Result;
+use jiff::ZonedDateTime;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::freshness::Freshness;
+use crate::cli::narrow::{self, NarrowArgs};
+use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
+use crate::cli::time::{Seconds, WindowArgs};
+use crate::query::Question;
+
+/// Print the most frequent keys in the store
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topnd query -n 100
+  topnd query --view errors --since 15m
+  topnd query --since 03:10 --until 03:25 -o json
+  topnd query --since 5m --vs 1d              what rose since this time yesterday
+  topnd query --view errors --where status=502 --by path")]
+pub struct Args {
+    #[command(flatten)]
+    rank: RankArgs,
+
+    /// [default: defaultView, else the first]
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
+
+    #[command(flatten)]
+    window: WindowArgs,
+
+    /// Rank by the increase over the same window this long before
+    #[arg(long = "vs", value_name = "LENGTH", requires = "since")]
+    versus: Option<Seconds>,
+
+    #[command(flatten)]
+    narrow: NarrowArgs,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let now = ZonedDateTime::now();
+        let question = Question {
+            versus: self.versus.map(|back| back.0),
+            ..self.window.question(&now)?
+        };
+        let now = now.timestamp().as_second();
+        context.announce_store();
+        let behind = context.in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))?;
+        let (summary, ranking) = context.read_store(|snapshot, catalog| {
+            let view = context.view(catalog, self.view.as_deref())?;
+            let narrowing = self.narrow.narrowing(&view.columns)?;
+            let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
+            let summary = Summary {
+                view: Some(view.name.clone()),
+                tallies: Some(view.tallies),
+                warnings: coverage_warnings(&coverage)
+                    .into_iter()
+                    .chain(behind)
+                    .collect(),
+                coverage,
+                ..Summary::of(&counts, narrowing.columns())?
+            };
+            Ok((
+                summary,
+                narrow::rank(&context, &counts, &narrowing, self.rank.limit(&context))?,
+            ))
+        })?;
+        output::print(self.rank.format(), &summary, ranking)
+    }
+}

@@ -1,0 +1,161 @@
+//! `topnd rejects`
+
+use std::io::{self, Seek, Write};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::counting::ViewArgs;
+use crate::cli::output::{Stdout, TextOrJson, key_fields, printable};
+use crate::cli::time::instant;
+use crate::cli::usage;
+use crate::count::retry_rejects;
+use crate::key::KeyOptions;
+use crate::store::{Reject, RejectSet, Tallies, View};
+
+/// List the lines that gave no key, or count them after all
+#[derive(clap::Args)]
+#[command(after_help = "\
+A listed line is VIEW, SOURCE:LINE, OFFSET, REASON and the text, separated by tabs.
+
+Examples:
+  topnd rejects --view clients
+  topnd rejects --retry -c conf.json         after correcting `input` there
+  topnd rejects --retry --input json         for every view")]
+pub struct Args {
+    /// Count those that can now be read, once; the daemon must be stopped
+    #[arg(long)]
+    retry: bool,
+
+    /// json prints one object a line
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        conflicts_with = "retry"
+    )]
+    output: TextOrJson,
+
+    #[command(flatten)]
+    views: ViewArgs,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        context.announce_store();
+        if self.retry {
+            return self.retry(&context);
+        }
+        if self.views.keys != KeyOptions::default() {
+            return Err(usage("key and input options go with --retry"));
+        }
+        // A pager may hold the output for hours, and the read transaction must not wait for it.
+        let scratch = || format!("cannot write to {}", context.space.tmp_dir.display());
+        let mut listing = io::BufWriter::new(
+            tempfile::tempfile_in(&context.space.tmp_dir).with_context(scratch)?,
+        );
+        context.read_store(|snapshot, catalog| {
+            let only = self
+                .views
+                .view
+                .as_deref()
+                .map(|name| context.view(catalog, Some(name)))
+                .transpose()?;
+            snapshot.each_reject_set(|set| {
+                if let Some(view) = catalog
+                    .view(set.view)
+                    .filter(|view| !view.staged && only.is_none_or(|only| only.id == view.id))
+                {
+                    let mut rejects = set.rejects.iter();
+                    rejects
+                        .try_for_each(|reject| self.write(&view.name, &set, reject, &mut listing))
+                        .with_context(scratch)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            })
+        })?;
+        listing.rewind().with_context(scratch)?;
+        Stdout::write(|out| Ok(io::copy(listing.get_mut(), out).map(drop)?))
+    }
+
+    fn write(
+        &self,
+        view: &str,
+        set: &RejectSet,
+        reject: &Reject,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let Reject {
+            offset,
+            line,
+            reason,
+            truncated,
+            text,
+        } = reject;
+        if self.output == TextOrJson::Json {
+            let place = json!({
+                "view": view, "source": set.source, "line": line, "offset": offset,
+                "time": instant(set.time), "reason": reason, "truncated": truncated,
+            });
+            return writeln!(
+                out,
+                "{{{},{}",
+                key_fields("text", text),
+                &place.to_string()[1..]
+            );
+        }
+        write!(
+            out,
+            "{view}\t{}:{line}\t{offset}\t{}\t",
+            printable(set.source.as_bytes()),
+            printable(reason.as_bytes())
+        )?;
+        out.write_all(text)?;
+        writeln!(out)
+    }
+
+    fn retry(self, context: &Context) -> Result<()> {
+        let findings = context.write_store(|store| {
+            let catalog = store.catalog();
+            let views = match self.views.view.is_some() || self.views.keys.defines_key() {
+                true => vec![context.view(catalog, Some(self.views.name()))?],
+                false => catalog.visible_views().collect(),
+            };
+            let correct = |view: &View| {
+                Ok((
+                    view.id,
+                    Arc::new(self.views.corrected(view, &context.config)?),
+                ))
+            };
+            let views = views.into_iter().map(correct).collect::<Result<Vec<_>>>()?;
+            Ok(retry_rejects(
+                store,
+                &views,
+                &context.space.budget,
+                TimeZone::system(),
+                Timestamp::now().as_second(),
+            )?)
+        })?;
+        let mut all = Tallies::default();
+        findings
+            .sources
+            .values()
+            .flat_map(|source| source.tallies.values())
+            .for_each(|&tallies| all += tallies);
+        let (retried, dropped) = (all.read, all.filtered + all.blank);
+        Stdout::write(|out| {
+            Ok(writeln!(
+                out,
+                "{retried} retried: {} counted, {dropped} filtered, {} still rejected",
+                all.counted, all.rejected
+            )?)
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! `topnd status`
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::freshness::Freshness;
+use crate::cli::output::{Stdout, TextOrJson, describe_window, grouped, printable};
+use crate::cli::time::{instant, local};
+use crate::count::spool_dir;
+use crate::source::{self, SourcesStatus};
+use crate::store::{self, Catalog, FORMAT_VERSION, Tallies, View};
+
+/// Show the daemon's state, each source's progress, gaps and what the store holds
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topnd status
+  topnd status -o json | jq .lagSeconds")]
+pub struct Args {
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: TextOrJson,
+}
+
+struct Status<'a> {
+    dir: &'a Path,
+    catalog: Catalog,
+    sources: SourcesStatus,
+    freshness: Freshness,
+    disk_bytes: u64,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let dir = context.store_dir()?;
+        let status = context.read_store(|snapshot, catalog| {
+            Ok(Status {
+                dir,
+                catalog: catalog.clone(),
+                sources: source::describe(snapshot.sources()?, &spool_dir(dir))?,
+                freshness: Freshness::of(dir, Timestamp::now().as_second())?,
+                disk_bytes: store::disk_usage(dir)?,
+            })
+        })?;
+        Stdout::write(|out| match self.output {
+            TextOrJson::Json => status.write_json(out),
+            TextOrJson::Text => status.write_text(out),
+        })
+    }
+}
+
+fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+impl Status<'_> {
+    fn view_bytes(&self, view: &View) -> u64 {
+        self.catalog
+            .runs_of(view.id)
+            .map(|run| run.held_bytes())
+            .sum()
+    }
+
+    fn write_json(&self, out: &mut Stdout) -> Result<()> {
+        let views = self.catalog.visible_views().map(|view| {
+            json!({
+                "name": view.name,
+                "definition": view.definition,
+                "columns": view.columns,
+                "tallies": view.tallies,
+                "windows": view.horizons.is_some(),
+                "held": self.catalog.held(view).map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
+                "runs": self.catalog.runs_of(view.id).count(),
+                "bytes": self.view_bytes(view),
+            })
+        });
+        #[derive(serde::Serialize)]
+        struct Whole<'a> {
+            #[serde(flatten)]
+            store: Value,
+            #[serde(flatten)]
+            sources: &'a SourcesStatus,
+        }
+        let store = json!({
+            "store": self.dir.to_string_lossy(),
+            "format": FORMAT_VERSION,
+            "running": self.freshness.heartbeat.is_some(),
+            "health": self.freshness.heartbeat.map(|heartbeat| heartbeat.health),
+            "lagSeconds": self.freshness.lag(),
+            "lastCommit": self.catalog.last_commit.map(instant),
+            "storeBytes": self.disk_bytes,
+            "rejectBytes": self.catalog.reject_bytes,
+            "views": views.collect::<Value>(),
+        });
+        serde_json::to_writer_pretty(
+            &mut *out,
+            &Whole {
+                store,
+                sources: &self.sources,
+            },
+        )
+        .map_err(std::io::Error::from)?;
+        Ok(writeln!(out)?)
+    }
+
+    fn write_text(&self, out: &mut Stdout) -> Result<()> {
+        let daemon = match (self.freshness.heartbeat, self.freshness.warning()) {
+            (None, _) => "not running".to_owned(),
+            (Some(_), None) => "running, up to date".to_owned(),
+            (Some(_), Some(warning)) => format!("running; {warning}"),
+        };
+        writeln!(
+            out,
+            "store        {} ({})",
+            printable(self.dir.as_os_str().as_encoded_bytes()),
+            size(self.disk_bytes)
+        )?;
+        writeln!(out, "daemon       {daemon}")?;
+        writeln!(
+            out,
+            "last commit  {}",
+            self.catalog.last_commit.map_or("none".to_owned(), local)
+        )?;
+        writeln!(
+            out,
+            "rotations    {}\ngaps         {}",
+            self.sources.rotations, self.sources.gap_count
+        )?;
+        for view in self.catalog.visible_views() {
+            self.write_view(view, out)?;
+        }
+        if !self.sources.sources.is_empty() {
+            writeln!(
+                out,
+                "\n{:>15} {:>15}  {:<10} source",
+                "offset", "lag (bytes)", "state"
+            )?;
+        }
+        for source in &self.sources.sources {
+            let (lag, state) = (
+                source.lag_bytes.map_or("-".to_owned(), grouped),
+                source.state.to_string(),
+            );
+            let problem = source
+                .problem
+                .as_ref()
+                .map_or(String::new(), |problem| format!(": {problem}"));
+            let name = format!("{}{problem}", source.name);
+            writeln!(
+                out,
+                "{:>15} {lag:>15}  {state:<10} {}",
+                grouped(source.offset),
+                printable(name.as_bytes())
+            )?;
+        }
+        for (index, gap) in self.sources.gaps.iter().enumerate() {
+            let text = format!(
+                "gap at {}: {}: {}",
+                local(gap.time.as_second()),
+                gap.name,
+                gap.description
+            );
+            writeln!(
+                out,
+                "{}{}",
+                if index == 0 { "\n" } else { "" },
+                printable(text.as_bytes())
+            )?;
+        }
+        Ok(())
+    }
+
+    fn write_view(&self, view: &View, out: &mut Stdout) -> Result<()> {
+        let Tallies {
+            read,
+            counted,
+            filtered,
+            blank,
+            rejected,
+            misdated,
+            expired,
+        } = view.tallies;
+        let usual = [
+            (read, "read"),
+            (counted, "counted"),
+            (filtered, "filtered"),
+            (blank, "blank"),
+            (rejected, "rejected"),
+        ];
+        let rare = [
+            (misdated, "counted at the time read, for a wild timestamp"),
+            (expired, "filtered as older than is kept"),
+        ];
+        let tallies = usual
+            .into_iter()
+            .chain(rare.into_iter().filter(|(lines, _)| *lines > 0));
+        let tallies: Vec<String> = tallies
+            .map(|(lines, fate)| format!("{} {fate}", grouped(lines)))
+            .collect();
+        let held = match view.horizons {
+            Some(_) => self
+                .catalog
+                .held(view)
+                .map_or("nothing".to_owned(), describe_window),
+            None => "totals only".to_owned(),
+        };
+        writeln!(
+            out,
+            "\nview {}: {}",
+            view.name,
+            printable(view.definition.as_bytes())
+        )?;
+        writeln!(out, "  lines  {}", tallies.join(", "))?;
+        Ok(writeln!(
+            out,
+            "  holds  {held}, {}",
+            size(self.view_bytes(view))
+        )?)
+    }
+}

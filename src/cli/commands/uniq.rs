@@ -1,0 +1,106 @@
+//! `topnd uniq`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::counting::ViewArgs;
+use crate::cli::one_off;
+use crate::cli::output::Stdout;
+use crate::count::{Counted, Places, limits};
+use crate::query::{Counts, Marks};
+use crate::store::Amount;
+
+/// Print each distinct line once, in the order first seen
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topnd uniq urls.txt                like awk '!seen[$0]++', for any size
+  topnd uniq -k user access.log      each user's first line
+  topnd uniq -k ip --count access.log")]
+pub struct Args {
+    /// Plain, gzip or zstd files; none or - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Only keys that occur more than once
+    #[arg(short = 'd', long, conflicts_with = "unique")]
+    repeated: bool,
+
+    /// Only keys that occur once
+    #[arg(short, long)]
+    unique: bool,
+
+    /// Print only how many distinct keys there are
+    #[arg(long)]
+    count: bool,
+
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+impl Args {
+    pub fn run(mut self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::Never)?;
+        // To awk, a blank line is a line like any other.
+        self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
+        let spec = Arc::new(self.view.spec(&context.config)?);
+        let places = if self.count {
+            Places::Nowhere
+        } else {
+            Places::Lines
+        };
+        let counted = one_off::count(
+            &context,
+            &one_off::or_stdin(self.files),
+            &spec,
+            None,
+            places,
+        )?;
+        one_off::check(&counted)?;
+        let selects = |amount: Amount| {
+            if amount.count == 1 {
+                !self.repeated
+            } else {
+                !self.unique
+            }
+        };
+        one_off::read_scratch(&context, &counted.scratch, false, |counts| {
+            Stdout::write(|out| match self.count {
+                true => Ok(writeln!(
+                    out,
+                    "{}",
+                    counts.distinct(&context.space.budget, selects)?
+                )?),
+                false => print_first_lines(&context, &counted, counts, selects, out),
+            })
+        })
+    }
+}
+
+/// Streams the input past the marks of the first lines.
+fn print_first_lines(
+    context: &Context,
+    counted: &Counted,
+    counts: &Counts,
+    selects: impl Fn(Amount) -> bool + Sync + Copy,
+    out: &mut Stdout,
+) -> Result<()> {
+    let budget = &context.space.budget;
+    let (mut marked, mut marks_end) = (Marks::default().into_positions().peekable(), Some(0));
+    counted.replay.each_line(limits(budget), |number, line| {
+        if marks_end == Some(number) {
+            let marks = counts.marks(number, budget, selects)?;
+            marks_end = marks.end;
+            marked = marks.into_positions().peekable();
+        }
+        if marked.next_if_eq(&number).is_some() || number < counted.replay.preamble {
+            out.write_all(line)?;
+            out.write_all(b"\n")?;
+        }
+        Ok(())
+    })
+}

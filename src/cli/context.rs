@@ -1,0 +1,243 @@
+//! The settings that every command shares. Flags beat `TOPND_*` variables, which beat the file.
+
+use std::env;
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use bytesize::ByteSize;
+
+use super::config::{Config, SYSTEM_CONFIG};
+use super::usage;
+use crate::budget::Budget;
+use crate::count::CountError;
+use crate::query::{QueryError, Workspace};
+use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "General")]
+pub struct Globals {
+    /// The configuration file [default: /etc/topnd/conf.json]
+    #[arg(short, long, global = true, env = "TOPND_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The store's directory [default: the configuration's, else $XDG_STATE_HOME/topnd]
+    #[arg(long, global = true, env = "TOPND_STORE", value_name = "DIR")]
+    pub store: Option<PathBuf>,
+
+    /// The most memory to use, from 32MB [default: 200MB]
+    #[arg(long, global = true, env = "TOPND_MEMORY", value_name = "SIZE")]
+    memory: Option<ByteSize>,
+
+    /// The most threads to count or scan with [default: one a core]
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "TOPND_WIDTH",
+        value_name = "THREADS"
+    )]
+    width: Option<NonZeroUsize>,
+
+    /// Reject longer lines [default: 1MiB]
+    #[arg(long, global = true, env = "TOPND_MAX_LINE", value_name = "SIZE")]
+    max_line: Option<ByteSize>,
+
+    /// Where scratch files go [default: $TMPDIR, else /var/tmp]
+    #[arg(long, global = true, env = "TOPND_TMP_DIR", value_name = "DIR")]
+    tmp_dir: Option<PathBuf>,
+}
+
+/// When a command reads the system's configuration, if it was given no other.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SystemConfig {
+    Never,
+    /// Only to find a store: not if one was named, or the user has one.
+    ForStore,
+    Always,
+}
+
+pub struct Context {
+    pub config: Config,
+    pub space: Workspace,
+    store_dir: Option<PathBuf>,
+    /// The user named neither a store nor a configuration, so may wonder which answers.
+    is_store_implied: bool,
+}
+
+impl Context {
+    pub fn new(globals: Globals, system: SystemConfig) -> Result<Context> {
+        let own_store = own_store();
+        let reads_system = match system {
+            SystemConfig::Never => false,
+            SystemConfig::ForStore => {
+                globals.store.is_none() && !own_store.as_deref().is_some_and(has_store)
+            }
+            SystemConfig::Always => true,
+        };
+        let system_path = Some(Path::new(SYSTEM_CONFIG))
+            .filter(|path| reads_system && path.try_exists().unwrap_or(true));
+        let config = globals
+            .config
+            .as_deref()
+            .or(system_path)
+            .map(Config::load)
+            .transpose()?
+            .unwrap_or_default();
+
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let ceiling = config
+            .concurrents
+            .filter(|&ceiling| ceiling > 0)
+            .unwrap_or(usize::MAX);
+        let threads = globals.width.map_or(cores.min(ceiling), NonZeroUsize::get);
+        let memory = globals
+            .memory
+            .or(config.memory)
+            .unwrap_or(ByteSize::mb(200));
+        let max_line = globals
+            .max_line
+            .or(config.max_line)
+            .unwrap_or(ByteSize::mib(1));
+        let budget = Budget::new(memory.0, threads, max_line.0).map_err(usage)?;
+        let tmp_dir = [
+            globals.tmp_dir,
+            config.tmp_file_dir.clone(),
+            env::var_os("TMPDIR").map(PathBuf::from),
+        ];
+        let tmp_dir = tmp_dir
+            .into_iter()
+            .flatten()
+            .find(|dir| !dir.as_os_str().is_empty())
+            .unwrap_or("/var/tmp".into());
+        Ok(Context {
+            is_store_implied: globals.store.is_none() && globals.config.is_none(),
+            store_dir: globals.store.or(config.store.clone()).or(own_store),
+            space: Workspace { budget, tmp_dir },
+            config,
+        })
+    }
+
+    pub fn store_dir(&self) -> Result<&Path> {
+        self.store_dir
+            .as_deref()
+            .ok_or_else(|| usage("no store: give --store, or set XDG_STATE_HOME or HOME"))
+    }
+
+    /// How many rows to print.
+    pub fn number(&self, given: Option<NonZeroUsize>) -> usize {
+        given.or(self.config.number).map_or(10, NonZeroUsize::get)
+    }
+
+    /// Runs `work` on the store's directory, and names that in any error of the store.
+    pub fn in_store<T>(&self, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let dir = self.store_dir()?;
+        work(dir).map_err(|error| blame_store(error, format!("the store {}", dir.display())))
+    }
+
+    /// Runs `work`, which counts into a scratch store, and names its place in any error of that.
+    pub fn in_scratch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().map_err(|error| {
+            blame_store(
+                error,
+                format!("the scratch store in {}", self.space.tmp_dir.display()),
+            )
+        })
+    }
+
+    /// Runs `read` on the last commit. Print afterwards: until it returns, the daemon cannot reuse pages.
+    pub fn read_store<T>(&self, read: impl FnOnce(&Snapshot, &Catalog) -> Result<T>) -> Result<T> {
+        self.in_store(|dir| {
+            let snapshot = Reader::open(dir)?.snapshot()?;
+            read(&snapshot, &snapshot.catalog()?)
+        })
+    }
+
+    /// Runs `write` on a store that must exist already.
+    pub fn write_store<T>(&self, write: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        self.in_store(|dir| {
+            anyhow::ensure!(store::exists(dir), StoreError::Missing);
+            let mut store = Store::open(dir, Role::Command)?;
+            let written = write(&mut store)?;
+            store.close()?;
+            Ok(written)
+        })
+    }
+
+    /// Tells a person at a terminal which store it is, where they did not say.
+    pub fn announce_store(&self) {
+        if let Some(dir) = self
+            .store_dir
+            .as_ref()
+            .filter(|_| self.is_store_implied && io::stderr().is_terminal())
+        {
+            anstream::eprintln!(
+                "store: {}",
+                super::output::printable(dir.as_os_str().as_encoded_bytes())
+            );
+        }
+    }
+
+    /// The view called `name`, or else the default one.
+    pub fn view<'c>(&self, catalog: &'c Catalog, name: Option<&str>) -> Result<&'c View> {
+        let Some(name) = name else {
+            let configured = self
+                .config
+                .default_view
+                .iter()
+                .chain(self.config.views.iter().map(|(name, _)| name));
+            let view = configured
+                .filter_map(|name| catalog.view_named(name))
+                .chain(catalog.visible_views())
+                .next();
+            return view.context(StoreError::Missing);
+        };
+        catalog.view_named(name).with_context(|| {
+            let names: Vec<&str> = catalog
+                .visible_views()
+                .map(|view| view.name.as_str())
+                .collect();
+            format!(
+                "the store has no view `{name}`; it has: {}",
+                if names.is_empty() {
+                    "none".into()
+                } else {
+                    names.join(", ")
+                }
+            )
+        })
+    }
+}
+
+fn own_store() -> Option<PathBuf> {
+    let state = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute());
+    Some(
+        state
+            .or_else(|| Some(env::home_dir()?.join(".local/state")))?
+            .join("topnd"),
+    )
+}
+
+/// A home that cannot be entered, as a system user's often is, holds no store.
+fn has_store(dir: &Path) -> bool {
+    dir.is_dir() && store::exists(dir)
+}
+
+/// Marks an error whose store has been named already.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Blamed(String);
+
+fn blame_store(error: anyhow::Error, store: String) -> anyhow::Error {
+    let is_of_store = error.is::<StoreError>()
+        || matches!(error.downcast_ref(), Some(CountError::Store(_)))
+        || matches!(error.downcast_ref(), Some(QueryError::Store(_)));
+    if is_of_store && !error.is::<Blamed>() {
+        error.context(Blamed(store))
+    } else {
+        error
+    }
+}

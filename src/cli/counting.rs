@@ -1,0 +1,302 @@
+//! From flags and configuration to the views that are counted, and where from.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+
+use super::config::{self, Config, Start, ViewConfig, is_spool};
+use super::context::{Context, Globals, SystemConfig};
+use super::time::Seconds;
+use super::usage;
+use crate::count::{DiskLimits, Findings, IngestSettings, Mode, ViewSettings};
+use crate::key::{KeyOptions, KeySpec};
+use crate::store::{RejectLimits, Retention, View, ViewId};
+
+const DEFAULT_VIEW: &str = "default";
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct ViewArgs {
+    /// Only this view of the configuration; with key options, the name of the view they define
+    #[arg(long, value_name = "NAME", value_parser = config::view_name)]
+    pub view: Option<String>,
+
+    #[command(flatten)]
+    pub keys: KeyOptions,
+}
+
+impl ViewArgs {
+    /// The one key of a one-off count: that of the flags, or of the configured view they name.
+    pub fn spec(&self, config: &Config) -> Result<KeySpec> {
+        match self.view.as_deref() {
+            None => self.compile(DEFAULT_VIEW, None, config),
+            Some(_) if self.keys.defines_key() => Err(usage("give either --view or key options")),
+            Some(name) => {
+                let view = config.view(name).ok_or_else(|| {
+                    usage(format!("no view `{name}` is configured; give -c FILE"))
+                })?;
+                self.compile(name, Some(view), config)
+            }
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.view.as_deref().unwrap_or(DEFAULT_VIEW)
+    }
+
+    /// The key of a stored view, with its input as the flags or the configuration now have it.
+    pub fn corrected(&self, view: &View, config: &Config) -> Result<KeySpec> {
+        let stored = ViewConfig {
+            keys: serde_json::from_value(view.options.clone())?,
+            ..ViewConfig::default()
+        };
+        let configured = config.view(&view.name).filter(|_| !self.keys.defines_key());
+        let spec = self.compile(
+            &view.name,
+            configured.or((!self.keys.defines_key()).then_some(&stored)),
+            config,
+        )?;
+        anyhow::ensure!(
+            spec.identity() == view.definition,
+            "the view `{}` holds counts of `{}`, not of `{}`: only its input can be corrected",
+            view.name,
+            view.definition,
+            spec.identity()
+        );
+        Ok(spec)
+    }
+
+    /// The name of each view, with its configuration unless the flags define it.
+    fn chosen<'a>(&'a self, config: &'a Config) -> Result<Vec<(&'a str, Option<&'a ViewConfig>)>> {
+        let configured = config
+            .views
+            .iter()
+            .map(|(name, view)| (name.as_str(), Some(view)));
+        let by_flags = self.keys.defines_key() || config.views.is_empty();
+        Ok(match self.view.as_deref() {
+            Some(name) if by_flags => vec![(name, None)],
+            Some(name) => {
+                let names = || {
+                    config
+                        .views
+                        .iter()
+                        .map(|(name, _)| name.as_str())
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
+                let view = config.view(name).ok_or_else(|| {
+                    usage(format!("there is no view `{name}`; there are: {}", names()))
+                })?;
+                vec![(name, Some(view))]
+            }
+            None if by_flags => [(DEFAULT_VIEW, None)]
+                .into_iter()
+                .chain(configured.filter(|view| view.0 != DEFAULT_VIEW))
+                .collect(),
+            None => configured.collect(),
+        })
+    }
+
+    /// How the input is read comes from the flags, else from the view, else from the top level.
+    fn compile(&self, name: &str, view: Option<&ViewConfig>, config: &Config) -> Result<KeySpec> {
+        let mut keys = view.map_or(&self.keys, |view| &view.keys).clone();
+        let formats = [
+            (self.keys.input, &self.keys.log_format),
+            (keys.input, &keys.log_format),
+            (config.input, &config.log_format),
+        ];
+        let format = formats
+            .into_iter()
+            .find(|(input, template)| input.is_some() || template.is_some());
+        (keys.input, keys.log_format) =
+            format.map_or((None, None), |(input, template)| (input, template.clone()));
+        keys.time = self.keys.time.clone().or(keys.time).or(config.time.clone());
+        match view {
+            Some(_) => {
+                KeySpec::new(&keys).with_context(|| format!("the configuration's views.{name}"))
+            }
+            None => KeySpec::new(&keys).map_err(usage),
+        }
+    }
+}
+
+/// What `ingest` and `run` share.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct FollowArgs {
+    /// Files, quoted globs or spool:NAME [default: the configuration's sources]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+
+    /// Where to begin in files that are there when a view first meets them [default: start]
+    #[arg(long, value_name = "WHERE")]
+    from: Option<Start>,
+
+    /// Also take files that match this pattern as rotated ones (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    rotated: Vec<String>,
+
+    /// Keep only totals, and no time windows
+    #[arg(long, conflicts_with = "keep")]
+    no_windows: bool,
+
+    /// Drop counts older than this, such as 90d [default: for ever]
+    #[arg(long, value_name = "LENGTH")]
+    keep: Option<Seconds>,
+
+    /// Drop the oldest spans to keep the store within this size
+    #[arg(long, env = "TOPND_MAX_DISK", value_name = "SIZE")]
+    max_disk: Option<ByteSize>,
+
+    /// Pause when the disk has only this much free [default: 5%, at most 1GB]
+    #[arg(long, env = "TOPND_MIN_FREE", value_name = "SIZE")]
+    min_free: Option<ByteSize>,
+
+    #[command(flatten)]
+    pub views: ViewArgs,
+}
+
+/// redb's own pages, and the merges in flight, need this much.
+const SMALLEST_MAX_DISK: ByteSize = ByteSize::mb(4);
+
+impl FollowArgs {
+    pub fn context(&self, globals: Globals) -> Result<Context> {
+        Context::new(
+            globals,
+            if self.paths.is_empty() {
+                SystemConfig::Always
+            } else {
+                SystemConfig::Never
+            },
+        )
+    }
+
+    pub fn settings(&self, context: &Context, mode: Mode) -> Result<IngestSettings> {
+        let settings = self.settings_without_sources(context, mode)?;
+        if let Some(view) = settings.views.iter().find(|view| view.sources.is_empty()) {
+            return Err(usage(format!(
+                "the view `{}` has nothing to read: name files, or configure `sources`",
+                view.name
+            )));
+        }
+        Ok(settings)
+    }
+
+    pub fn settings_without_sources(
+        &self,
+        context: &Context,
+        mode: Mode,
+    ) -> Result<IngestSettings> {
+        let config = &context.config;
+        let views = self
+            .views
+            .chosen(config)?
+            .into_iter()
+            .map(|(name, view)| self.view_settings(name, view, config));
+        let views: Vec<ViewSettings> = views.collect::<Result<_>>()?;
+        let max_disk = self.max_disk.or(config.max_disk);
+        if max_disk.is_some_and(|size| size < SMALLEST_MAX_DISK) {
+            return Err(usage("maxDisk must be at least 4MB"));
+        }
+        let rejects = RejectLimits::default();
+        let reject_bytes = config.max_rejects.map_or(rejects.bytes, |size| size.0);
+        Ok(IngestSettings {
+            store_dir: context.store_dir()?.to_owned(),
+            default_view: config
+                .default_view
+                .clone()
+                .or_else(|| self.views.view.is_none().then(|| views[0].name.clone())),
+            views,
+            mode,
+            from_end: self.from.or(config.from) == Some(Start::End),
+            finish: false,
+            rotated: [&self.rotated[..], &config.rotated].concat(),
+            disk: DiskLimits {
+                max_disk: max_disk.map(|size| size.0),
+                min_free: self.min_free.or(config.min_free).map(|size| size.0),
+            },
+            rejects: RejectLimits {
+                bytes: max_disk.map_or(reject_bytes, |size| reject_bytes.min(size.0 / 10)),
+                seconds: config
+                    .keep_rejects
+                    .map_or(rejects.seconds, |length| length.0),
+            },
+            budget: context.space.budget,
+            zone: TimeZone::system(),
+        })
+    }
+
+    fn view_settings(
+        &self,
+        name: &str,
+        view: Option<&ViewConfig>,
+        config: &Config,
+    ) -> Result<ViewSettings> {
+        let own = view.cloned().unwrap_or_default();
+        let shared = [
+            &self.paths[..],
+            &config.sources,
+            config.source_file.as_slice(),
+        ]
+        .into_iter()
+        .find(|paths| !paths.is_empty());
+        let sources = own.sources.as_deref().or(shared).unwrap_or_default();
+        let (defaults, seconds) = (Retention::default(), |length: Option<Seconds>| {
+            length.map(|length| length.0)
+        });
+        let retention = Retention {
+            minutes: seconds(own.keep_minutes.or(config.keep_minutes)).unwrap_or(defaults.minutes),
+            hours: seconds(own.keep_hours.or(config.keep_hours)).unwrap_or(defaults.hours),
+            keep: seconds(self.keep.or(own.keep).or(config.keep)),
+        };
+        let has_windows = !self.no_windows && own.windows.or(config.windows).unwrap_or(true);
+        anyhow::ensure!(
+            has_windows || own.keep.is_none(),
+            "the configuration's views.{name}: `keep` needs windows"
+        );
+        Ok(ViewSettings {
+            name: name.to_owned(),
+            spec: Arc::new(self.views.compile(name, view, config)?),
+            sources: sources
+                .iter()
+                .map(|path| absolute(path))
+                .collect::<Result<_>>()?,
+            retention: has_windows.then_some(retention),
+        })
+    }
+}
+
+fn absolute(source: &Path) -> Result<PathBuf> {
+    if source == Path::new("-") {
+        return Err(usage(
+            "standard input has no place to resume from: pipe it to `topnd append NAME` and name spool:NAME",
+        ));
+    }
+    if is_spool(source) {
+        Ok(source.to_owned())
+    } else {
+        std::path::absolute(source).map_err(usage)
+    }
+}
+
+/// Warns of the lines that a view rejected, and fails if it understood none. `label` leads the message.
+pub fn check_rejects(findings: &Findings, view: ViewId, label: &str) -> Result<()> {
+    let (Some(summary), Some(first)) = (
+        findings.reject_summary(view),
+        findings.first_rejects.get(&view),
+    ) else {
+        return Ok(());
+    };
+    let tallies = findings.tallies(view);
+    if tallies.counted + tallies.filtered > 0 {
+        log::warn!("{label}{summary}");
+        return Ok(());
+    }
+    let names = if first.names.is_empty() {
+        String::new()
+    } else {
+        format!("; the names there are: {}", first.names.join(", "))
+    };
+    anyhow::bail!("{label}no line gave a key: {summary}{names}")
+}

@@ -1,0 +1,104 @@
+//! Arguments, configuration, commands and output.
+
+mod commands;
+mod config;
+mod context;
+mod counting;
+mod freshness;
+mod logging;
+mod narrow;
+mod one_off;
+mod output;
+mod progress;
+mod report;
+mod sample;
+mod time;
+mod version;
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use commands::Command;
+use context::Globals;
+
+const EXAMPLES: &str = "\
+Examples:
+  topnd top urls.txt                    the ten most frequent lines
+  topnd top -n 100 -k ip access.log*    the top clients, archives included
+  topnd run -k path access.log          follow a log, and meanwhile:
+  topnd query -n 100 --since 15m
+  topnd -c conf.json                    count `sourceFile` as the Go program topN does";
+
+/// Finds the most frequent lines, or fields of lines, exactly and in bounded memory
+#[derive(Parser)]
+#[command(name = "topnd", version = version::text(), after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+/// A mistake in the call, as opposed to a failure of the work.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn usage(message: impl Display) -> anyhow::Error {
+    Usage(message.to_string()).into()
+}
+
+/// Runs the `topnd` command with the process's arguments. Exits with 0, with 1 after a failure,
+/// or with 2 after a mistake in the call.
+pub fn main() -> ExitCode {
+    crate::store::hush_caught_panics();
+    let cli = Cli::parse();
+    logging::init(matches!(cli.command, Some(Command::Run(_))));
+    let outcome = match cli.command {
+        Some(command) => command.run(cli.globals),
+        None if cli.globals.config.is_some() => commands::run_as_topn(cli.globals),
+        None => {
+            anstream::eprint!("{}", Cli::command().render_help().ansi());
+            return ExitCode::from(2);
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_do_not_clash_and_every_command_has_examples() {
+        let cli = Cli::command();
+        for command in cli.get_subcommands() {
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            assert!(
+                help.contains("topnd "),
+                "{} has no example",
+                command.get_name()
+            );
+        }
+        cli.debug_assert();
+    }
+}

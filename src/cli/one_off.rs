@@ -1,0 +1,117 @@
+//! What `top`, `uniq` and the topN mode share: counting files once and ranking the result.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::ZonedDateTime;
+
+use super::context::Context;
+use super::counting::check_rejects;
+use super::progress::Progress;
+use crate::count::{Counted, OneOff, Places, Reread, Scratch};
+use crate::key::KeySpec;
+use crate::query::{self, Counts, MOST_LOCATED_ROWS, QueryError, Ranking};
+use crate::store::Window;
+
+/// No file means standard input.
+pub fn or_stdin(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    if paths.is_empty() {
+        paths.push("-".into());
+    }
+    paths
+}
+
+/// Offsets into the input keep the scratch store small, where few keys are to be fetched.
+pub fn places_for(limit: usize) -> Places {
+    if limit <= MOST_LOCATED_ROWS {
+        Places::Input
+    } else {
+        Places::Text
+    }
+}
+
+pub fn count(
+    context: &Context,
+    paths: &[PathBuf],
+    spec: &Arc<KeySpec>,
+    window: Option<Window>,
+    places: Places,
+) -> Result<Counted> {
+    let now = ZonedDateTime::now();
+    let one_off = OneOff {
+        paths,
+        spec: Arc::clone(spec),
+        window,
+        budget: context.space.budget,
+        tmp_dir: &context.space.tmp_dir,
+        zone: now.time_zone().clone(),
+        now: now.timestamp().as_second(),
+    };
+    let size = |path: &PathBuf| {
+        path.metadata()
+            .ok()
+            .filter(|file| file.is_file() && path != Path::new("-"))
+            .map(|file| file.len())
+    };
+    let (progress, total) = (Progress::new(), paths.iter().map(size).sum());
+    context.in_scratch(|| Ok(one_off.count(places, &|bytes| progress.set(bytes, total))?))
+}
+
+/// Reports rejected lines, and fails where they leave no answer to trust.
+pub fn check(counted: &Counted) -> Result<()> {
+    if let Some(first) = counted
+        .findings
+        .first_rejects
+        .values()
+        .find(|first| first.spoils_later_lines)
+    {
+        anyhow::bail!("{first}");
+    }
+    check_rejects(&counted.findings, Scratch::MAIN, "")
+}
+
+/// Runs `read` on the main view of a scratch store, compared with its baseline if asked.
+pub fn read_scratch<T>(
+    context: &Context,
+    scratch: &Scratch,
+    compares: bool,
+    read: impl FnOnce(&Counts) -> Result<T>,
+) -> Result<T> {
+    context.in_scratch(|| {
+        let (snapshot, catalog) = (scratch.store.snapshot()?, scratch.store.catalog());
+        let [main, baseline] = [Scratch::MAIN, Scratch::BASELINE]
+            .map(|id| Counts::new(&snapshot, catalog, &catalog.views[id as usize], Window::ALL));
+        read(&if compares {
+            main.against(baseline)
+        } else {
+            main
+        })
+    })
+}
+
+pub fn rank(
+    context: &Context,
+    counted: &Counted,
+    counts: &Counts,
+    limit: usize,
+) -> Result<Ranking> {
+    Ok(match &counted.reread {
+        Some(input) => counts.top_of_input(limit, input, &context.space)?,
+        None => counts.top(limit, None, &context.space)?,
+    })
+}
+
+impl query::Input for Reread {
+    fn keys_at(
+        &self,
+        offsets: impl Iterator<Item = u64>,
+        visit: impl FnMut(u64, Option<&[u8]>) -> query::Result<()>,
+    ) -> query::Result<()> {
+        Reread::keys_at(self, offsets, visit).map_err(|error| QueryError::Input(error.into()))?
+    }
+
+    fn name_at(&self, offset: u64) -> String {
+        Reread::name_at(self, offset)
+    }
+}

@@ -1,0 +1,81 @@
+//! A ranking as one JSON object, written a row at a time.
+
+use std::io::Write;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+
+use super::{Stdout, Summary};
+use crate::cli::time::instant;
+use crate::key::{Decimal, split_columns};
+use crate::query::Ranking;
+use crate::store::Window;
+
+/// The members of an object that give `bytes` under `name`. What is not UTF-8 is shown with
+/// replacement characters, and given whole under `nameBase64`.
+pub fn key_fields(name: &str, bytes: &[u8]) -> String {
+    let text = Value::from(String::from_utf8_lossy(bytes));
+    match str::from_utf8(bytes) {
+        Ok(_) => format!("\"{name}\":{text}"),
+        Err(_) => format!(
+            "\"{name}\":{text},\"{name}Base64\":\"{}\"",
+            BASE64_STANDARD.encode(bytes)
+        ),
+    }
+}
+
+// Numbers are written by hand, since a sum may have more digits than a JSON library's float.
+pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
+    write!(out, "{{\"rows\":[")?;
+    let mut separator = "";
+    while let Some(row) = ranking.next_row()? {
+        write!(
+            out,
+            "{separator}\n{{{},\"count\":{}",
+            key_fields("key", &row.key),
+            row.amount.count
+        )?;
+        separator = ",";
+        if summary.measure.has_sum {
+            write!(out, ",\"sum\":{}", Decimal(row.amount.sum))?;
+        }
+        if summary.compares() {
+            let (before, change) = (summary.show_amount(row.baseline), summary.show(row.score));
+            write!(
+                out,
+                ",\"before\":{before},\"change\":{change},\"new\":{}",
+                row.baseline.count == 0
+            )?;
+        }
+        if !summary.columns.is_empty() {
+            let values =
+                split_columns(&row.key).map(|value| Value::from(String::from_utf8_lossy(&value)));
+            let fields: Map<String, Value> = summary.columns.iter().cloned().zip(values).collect();
+            write!(out, ",\"fields\":{}", Value::from(fields))?;
+        }
+        write!(out, "}}")?;
+    }
+    write!(out, "\n],\"total\":{}", summary.total.count)?;
+    if summary.measure.has_sum {
+        write!(out, ",\"totalSum\":{}", Decimal(summary.total.sum))?;
+    }
+    if let Some(total) = summary.baseline_total {
+        write!(out, ",\"totalBefore\":{}", summary.show_amount(total))?;
+    }
+    let rest = json!({
+        "view": summary.view,
+        "columns": summary.columns,
+        "span": summary.coverage.window.map(span),
+        "spanBefore": summary.coverage.baseline.map(span),
+        "widened": summary.coverage.widened,
+        "tallies": summary.tallies,
+        "warnings": summary.warnings,
+    });
+    Ok(writeln!(out, ",{}", &rest.to_string()[1..])?)
+}
+
+fn span(window: Window) -> Value {
+    let edge = |time: i64, open: i64| (time != open).then(|| instant(time));
+    json!({"since": edge(window.since, Window::ALL.since), "until": edge(window.until, Window::ALL.until)})
+}

@@ -1,0 +1,47 @@
+//! A progress bar on a terminal, which appears only once the work has turned out to be long.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+const SHOWN_AFTER: Duration = Duration::from_millis(700);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Keeps a message from being written across the bar.
+pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
+    BARS.suspend(write)
+}
+
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new() -> Progress {
+        Progress(ProgressBar::hidden())
+    }
+
+    /// `total` is unknown for a pipe.
+    pub fn set(&self, bytes: u64, total: Option<u64>) {
+        if let Some(total) = total {
+            self.0.set_length(total.max(bytes));
+        }
+        self.0.set_position(bytes);
+        if self.0.is_hidden() && !BARS.is_hidden() && self.0.elapsed() >= SHOWN_AFTER {
+            let template = match total {
+                Some(_) => "{wide_bar} {percent:>3}%  {decimal_bytes_per_sec}  {eta} left",
+                None => "{spinner} {decimal_bytes}  {decimal_bytes_per_sec}",
+            };
+            self.0.set_style(
+                ProgressStyle::with_template(template).expect("the templates are valid"),
+            );
+            BARS.add(self.0.clone());
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

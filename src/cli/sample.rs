@@ -1,0 +1,84 @@
+//! `--sample`: how the first lines become keys, or why they do not.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::ZonedDateTime;
+
+use super::context::Context;
+use super::output::{Stdout, printable};
+use super::time::instant;
+use crate::count::{format_of, name_of, stream_of};
+use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome};
+use crate::source::lines;
+
+/// Prints the first `limit` lines of each file.
+pub fn print(
+    paths: &[PathBuf],
+    spec: &Arc<KeySpec>,
+    limit: usize,
+    context: &Context,
+) -> Result<()> {
+    Stdout::write(|out| {
+        for path in paths {
+            let (name, budget) = (name_of(path), &context.space.budget);
+            let mut stream = stream_of(path, crate::count::limits(budget))?;
+            let (mut format, mut number) = (None, 0);
+            while number < limit
+                && let Some(chunk) = stream.next_chunk()?
+            {
+                if format.is_none() && !chunk.overlong {
+                    format = format_of(spec, &name, &chunk.bytes)?;
+                    if let Some(format) = &format {
+                        writeln!(out, "{}: read as {format}", printable(name.as_bytes()))?;
+                    }
+                }
+                let format = format.clone().unwrap_or_else(Format::plain);
+                let now = ZonedDateTime::now();
+                let mut keyer = Keyer::new(
+                    &[(Arc::clone(spec), format.clone())],
+                    now.time_zone().clone(),
+                );
+                for (_, line) in lines(&chunk.bytes).take(limit - number) {
+                    number += 1;
+                    let mut fate = String::new();
+                    if chunk.overlong || line.len() > budget.max_line {
+                        fate += "rejected: the line is longer than --max-line";
+                    } else if number as u64 <= format.preamble_lines() {
+                        fate += "filtered: a title or header";
+                    } else {
+                        keyer.line(line, now.timestamp().as_second(), true, |_, outcome| {
+                            fate = describe(outcome, spec)
+                        });
+                    }
+                    writeln!(out, "{number:>4}  {}\n      {fate}", printable(line))?;
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn describe(outcome: Outcome, spec: &KeySpec) -> String {
+    match outcome {
+        Outcome::Key { key, sum, time } => {
+            let columns: Vec<_> = key.split(|&byte| byte == b'\t').map(printable).collect();
+            let sum = if spec.has_sum() {
+                format!("  sum: {}", Decimal(sum))
+            } else {
+                String::new()
+            };
+            let time = time.map_or(String::new(), |time| format!("  time: {}", instant(time)));
+            format!("key: {}{sum}{time}", columns.join("\t"))
+        }
+        Outcome::Blank => "blank".to_owned(),
+        Outcome::Filtered(filter) => {
+            format!("filtered: {}", printable(filter.to_string().as_bytes()))
+        }
+        Outcome::Rejected(reason) => {
+            format!("rejected: {}", printable(reason.to_string().as_bytes()))
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Lengths of time and moments, as people write them.
+
+use std::str::FromStr;
+
+use jiff::civil::{DateTime, Time};
+use jiff::{SpanRelativeTo, Timestamp, ToSpan, ZonedDateTime};
+use serde::Deserialize;
+
+use super::usage;
+use crate::query::Question;
+
+const LONGEST: i64 = 1000 * 365 * 86_400;
+
+/// A positive length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Seconds(pub i64);
+
+impl FromStr for Seconds {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Seconds, String> {
+        let length = text
+            .parse::<jiff::Span>()
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let seconds = length
+            .ok()
+            .map(|length| length.as_secs())
+            .filter(|seconds| (1..=LONGEST).contains(seconds));
+        seconds.map(Seconds).ok_or(format!(
+            "`{text}` is no length of time such as 90s, 15m, 48h, 35d or 2w"
+        ))
+    }
+}
+
+impl TryFrom<String> for Seconds {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Seconds, String> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Moment {
+    Ago(Seconds),
+    Instant(Timestamp),
+    Local(DateTime),
+    TimeOfDay(Time),
+}
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Moment, String> {
+        let time_of_day =
+            || Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text));
+        (time_of_day().ok().map(Moment::TimeOfDay))
+            .or_else(|| text.parse().ok().map(Moment::Ago))
+            .or_else(|| text.parse().ok().map(Moment::Instant))
+            .or_else(|| text.parse().ok().map(Moment::Local))
+            .ok_or("expected a length such as 15m, a time such as 03:10, a date, or 2026-03-01T03:10:00Z".to_owned())
+    }
+}
+
+impl Moment {
+    /// A time of day is its first occurrence after `after`, or without that its latest so far.
+    fn resolve(self, now: &ZonedDateTime, after: Option<i64>) -> Result<i64, jiff::Error> {
+        let zone = now.time_zone();
+        Ok(match self {
+            Moment::Ago(Seconds(seconds)) => now.timestamp().as_second() - seconds,
+            Moment::Instant(instant) => instant.as_second(),
+            Moment::Local(local) => zone.to_timestamp(local)?.as_second(),
+            Moment::TimeOfDay(time) => {
+                let anchor = after.map_or(Ok(now.timestamp()), Timestamp::from_second)?;
+                let date = zone.to_datetime(anchor).date();
+                let on =
+                    |days: i64| zone.to_timestamp(date.checked_add(days.days())?.to_datetime(time));
+                let days = match after {
+                    Some(_) => i64::from(on(0)? <= anchor),
+                    None => -i64::from(on(0)? > anchor),
+                };
+                on(days)?.as_second()
+            }
+        })
+    }
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Window")]
+pub struct WindowArgs {
+    /// Only lines from this time on: 15m (ago), 03:10, 2026-03-01 or an RFC 3339 instant
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<Moment>,
+
+    /// Only lines before this time
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<Moment>,
+}
+
+impl WindowArgs {
+    pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
+        let since = self
+            .since
+            .map(|since| since.resolve(now, None))
+            .transpose()
+            .map_err(usage)?;
+        let is_clock_range = matches!(
+            self.since,
+            Some(Moment::TimeOfDay(_) | Moment::Local(_) | Moment::Instant(_))
+        );
+        let after = since.filter(|_| is_clock_range);
+        let until = self
+            .until
+            .map(|until| until.resolve(now, after))
+            .transpose()
+            .map_err(usage)?;
+        let question = Question {
+            since,
+            until,
+            versus: None,
+        };
+        let window = question.window(now.timestamp().as_second());
+        if window.since >= window.until {
+            return Err(usage(if until.is_some() {
+                "--since must be before --until"
+            } else {
+                "--since is in the future"
+            }));
+        }
+        Ok(question)
+    }
+}
+
+/// RFC 3339 in UTC.
+pub fn instant(seconds: i64) -> String {
+    let seconds = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+    Timestamp::from_second(seconds)
+        .unwrap_or_default()
+        .to_string()
+}
+
+/// For people: in the local zone, without seconds where they are 0.
+pub fn local(seconds: i64) -> String {
+    let Ok(time) = Timestamp::from_second(seconds) else {
+        return instant(seconds);
+    };
+    let format = if seconds % 60 == 0 {
+        "%Y-%m-%d %H:%M %Z"
+    } else {
+        "%Y-%m-%d %H:%M:%S %Z"
+    };
+    ZonedDateTime::new(time, jiff::tz::TimeZone::system())
+        .strftime(format)
+        .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn window(since: &str, until: &str, now: &str) -> (String, String) {
+        let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let now = ZonedDateTime::new(now.parse().unwrap(), zone);
+        let args = WindowArgs {
+            since: since.parse().ok(),
+            until: until.parse().ok(),
+        };
+        let window = args
+            .question(&now)
+            .unwrap()
+            .window(now.timestamp().as_second());
+        (instant(window.since), instant(window.until))
+    }
+
+    #[test]
+    fn times_of_day_mean_the_latest_such_stretch() {
+        let cases = [
+            (
+                "03:10",
+                "03:25",
+                "2026-01-10T02:15:00Z",
+                "2026-01-10T02:10:00Z",
+                "2026-01-10T02:25:00Z",
+            ),
+            (
+                "3:10",
+                "03:25",
+                "2026-01-10T01:00:00Z",
+                "2026-01-09T02:10:00Z",
+                "2026-01-09T02:25:00Z",
+            ),
+            (
+                "23:00",
+                "04:00",
+                "2026-03-29T12:00:00Z",
+                "2026-03-28T22:00:00Z",
+                "2026-03-29T02:00:00Z",
+            ),
+            (
+                "2d",
+                "1d",
+                "2026-01-10T00:00:00Z",
+                "2026-01-08T00:00:00Z",
+                "2026-01-09T00:00:00Z",
+            ),
+            (
+                "2026-01-02",
+                "2026-01-02T05:00:00+05:00",
+                "2026-01-10T00:00:00Z",
+                "2026-01-01T23:00:00Z",
+                "2026-01-02T00:00:00Z",
+            ),
+        ];
+        for (since, until, now, from, to) in cases {
+            assert_eq!(
+                window(since, until, now),
+                (from.to_owned(), to.to_owned()),
+                "{since} to {until}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_length_needs_a_unit_and_must_be_positive() {
+        assert_eq!("1h30m".parse(), Ok(Seconds(5400)));
+        for bad in ["15", "0s", "-5m", "1 month", ""] {
+            assert!(bad.parse::<Seconds>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What `--version` prints.
+
+pub fn text() -> &'static str {
+    env!("CARGO_PKG_VERSION")
+}

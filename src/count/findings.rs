@@ -1,0 +1,126 @@
+//! What became of the lines that were read, for tallies, reports and messages.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::store::{Result, Tallies, Transaction, ViewId};
+
+/// The earliest line that a view rejected.
+#[derive(Clone, Debug)]
+pub struct FirstReject {
+    pub source: u64,
+    pub name: Arc<str>,
+    pub offset: u64,
+    /// From 1; unknown where threads read a file at several places at once.
+    pub line: Option<u64>,
+    pub reason: String,
+    /// The field names that the line does have.
+    pub names: Vec<String>,
+    /// The lines after it cannot be trusted either.
+    pub spoils_later_lines: bool,
+}
+
+impl FirstReject {
+    pub(super) fn rank(&self) -> (bool, u64, u64) {
+        (!self.spoils_later_lines, self.source, self.offset)
+    }
+}
+
+impl fmt::Display for FirstReject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.name, self.reason),
+            None => write!(f, "{}, byte {}: {}", self.name, self.offset, self.reason),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SourceFindings {
+    pub name: Arc<str>,
+    /// After decompression.
+    pub bytes: u64,
+    /// What the reduce threads spent on it, added up.
+    pub time: Duration,
+    pub tallies: BTreeMap<ViewId, Tallies>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// By file generation, or by place on the command line.
+    pub sources: BTreeMap<u64, SourceFindings>,
+    pub first_rejects: BTreeMap<ViewId, FirstReject>,
+}
+
+impl Findings {
+    pub fn absorb(&mut self, other: Findings) {
+        for (id, source) in other.sources {
+            let own = self.sources.entry(id).or_default();
+            own.name = source.name;
+            own.bytes += source.bytes;
+            own.time += source.time;
+            for (view, tallies) in source.tallies {
+                *own.tallies.entry(view).or_default() += tallies;
+            }
+        }
+        for (view, reject) in other.first_rejects {
+            if self
+                .first_rejects
+                .get(&view)
+                .is_none_or(|own| reject.rank() < own.rank())
+            {
+                self.first_rejects.insert(view, reject);
+            }
+        }
+    }
+
+    pub fn tallies(&self, view: ViewId) -> Tallies {
+        let mut total = Tallies::default();
+        self.sources
+            .values()
+            .filter_map(|source| source.tallies.get(&view))
+            .for_each(|&tallies| total += tallies);
+        total
+    }
+
+    /// How many lines a view rejected, and where and why the first.
+    pub fn reject_summary(&self, view: ViewId) -> Option<String> {
+        let first = self.first_rejects.get(&view)?;
+        Some(match self.tallies(view).rejected {
+            1 => format!("1 line rejected, at {first}"),
+            lines => format!("{lines} lines rejected, the first at {first}"),
+        })
+    }
+
+    /// Applies the tallies, with `add`, to each view and to its reading of each generation.
+    pub(super) fn add_to(
+        &self,
+        transaction: &mut Transaction,
+        add: impl Fn(&mut Tallies, Tallies),
+    ) -> Result<()> {
+        for (&generation, source) in &self.sources {
+            for (&id, &tallies) in &source.tallies {
+                transaction
+                    .edit_reading(generation, id, |reading| add(&mut reading.tallies, tallies))?;
+                if let Some(view) = transaction.catalog.view_mut(id) {
+                    add(&mut view.tallies, tallies);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.sources.values().map(|source| source.bytes).sum()
+    }
+}
+
+impl FromIterator<Findings> for Findings {
+    fn from_iter<I: IntoIterator<Item = Findings>>(parts: I) -> Findings {
+        let mut all = Findings::default();
+        parts.into_iter().for_each(|part| all.absorb(part));
+        all
+    }
+}

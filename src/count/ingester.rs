@@ -1,0 +1,379 @@
+//! Adds what is new in the sources to a lasting store, one commit at a time.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::formats::{Active, Formats};
+use super::reducer::{Body, Job, Origin, Reducer};
+use super::round::round;
+use super::{DiskLimits, Findings, Pause, Result, ViewSettings, limits, views};
+use crate::budget::Budget;
+use crate::source::{FollowOptions, Follower, Piece, Severity, Step, Subscription};
+use crate::store::{Catalog, RejectLimits, Scope, Store, Transaction, ViewId};
+
+/// The merging done in one commit: some tens of milliseconds.
+const TIDY_QUOTA: u64 = 16 << 20;
+/// What a line may cost in the store beyond its text, in each view, with room for page rounding.
+const STORED_BYTES_PER_LINE: u64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Keep going as the files grow.
+    Follow,
+    /// Add what is there now.
+    Merge,
+    /// Count what is there now afresh, unseen until [`Ingester::finish`].
+    Replace,
+}
+
+#[derive(Clone, Debug)]
+pub struct IngestSettings {
+    pub store_dir: PathBuf,
+    pub views: Vec<ViewSettings>,
+    /// The view that is to answer a query that names none.
+    pub default_view: Option<String>,
+    pub mode: Mode,
+    pub from_end: bool,
+    /// Count a last line that has no newline.
+    pub finish: bool,
+    pub rotated: Vec<String>,
+    pub disk: DiskLimits,
+    pub rejects: RejectLimits,
+    pub budget: Budget,
+    pub zone: TimeZone,
+}
+
+impl IngestSettings {
+    /// Fails on a glob or a spool name that is not valid. Reads nothing.
+    pub fn check_sources(&self) -> Result<()> {
+        self.follower(0.., Vec::new()).map(drop)
+    }
+
+    fn follower(
+        &self,
+        ids: impl Iterator<Item = ViewId>,
+        saved: Vec<(Vec<u8>, Vec<u8>)>,
+    ) -> Result<Follower> {
+        let options = FollowOptions {
+            limits: limits(&self.budget),
+            from_end: self.from_end,
+            finish: self.finish,
+            once: self.mode != Mode::Follow,
+            spool_dir: spool_dir(&self.store_dir),
+            rotated: self.rotated.clone(),
+        };
+        let subscribe = |(reader, view): (ViewId, &ViewSettings)| Subscription {
+            reader,
+            patterns: view.sources.clone(),
+        };
+        Ok(Follower::resume(
+            options,
+            ids.zip(&self.views).map(subscribe).collect(),
+            saved,
+        )?)
+    }
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub findings: Findings,
+    /// Nothing was left to read.
+    pub caught_up: bool,
+    /// Nothing was read, for want of disk space.
+    pub pause: Option<Pause>,
+}
+
+/// After any error, drop it, reopen the store and start another.
+pub struct Ingester<'a> {
+    pub store: &'a mut Store,
+    pub follower: Follower,
+    settings: &'a IngestSettings,
+    /// Beside `settings.views`.
+    pub view_ids: Vec<ViewId>,
+    reported_formats: BTreeSet<(u64, ViewId)>,
+    expired_minute: Option<i64>,
+    /// How many sources could not be read; each was logged.
+    pub source_errors: u64,
+}
+
+impl<'a> Ingester<'a> {
+    pub fn start(store: &'a mut Store, settings: &'a IngestSettings) -> Result<Ingester<'a>> {
+        let before = store.catalog().views.clone();
+        let saved = store.snapshot()?.sources()?;
+        let mut transaction = store.begin()?;
+        let view_ids = views::reconcile(&mut transaction, &settings.views, settings.mode)?;
+        transaction
+            .catalog
+            .views
+            .sort_by_key(|view| Some(&view.name) != settings.default_view.as_ref());
+        let mut follower = settings.follower(view_ids.iter().copied(), saved)?;
+        follower.retain_readers(
+            &transaction
+                .catalog
+                .views
+                .iter()
+                .map(|view| view.id)
+                .collect::<Vec<_>>(),
+        );
+        if transaction.catalog.views == before {
+            drop(transaction)
+        } else {
+            transaction.commit()?
+        }
+        Ok(Ingester {
+            store,
+            follower,
+            settings,
+            view_ids,
+            reported_formats: BTreeSet::new(),
+            expired_minute: None,
+            source_errors: 0,
+        })
+    }
+
+    /// Reads until there is nothing more or `enough` says so, and commits it. With nothing new
+    /// and nothing to expire, it writes nothing.
+    pub fn step(
+        &mut self,
+        now: i64,
+        mut enough: impl FnMut(&Follower) -> bool,
+    ) -> Result<Progress> {
+        self.expire(now)?;
+        let room = match self.room()? {
+            Ok(room) => room,
+            Err(pause) => {
+                return Ok(Progress {
+                    pause: Some(pause),
+                    ..Progress::default()
+                });
+            }
+        };
+        let mut first = self.follower.next();
+        while matches!(first, Step::Busy) && !enough(&self.follower) {
+            first = self.follower.next();
+        }
+        let progress = match first {
+            Step::Piece(piece) => self.count(piece, now, room, enough)?,
+            idle => {
+                let checkpoint = self.follower.checkpoint();
+                if !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty() {
+                    commit(self.store.begin()?, checkpoint, now)?;
+                }
+                Progress {
+                    caught_up: matches!(idle, Step::CaughtUp),
+                    ..Progress::default()
+                }
+            }
+        };
+        self.follower.committed();
+        self.log_notices();
+        Ok(progress)
+    }
+
+    /// Commits a slice of merging, and returns its size; 0 when none is due or there is no room.
+    pub fn tidy(&mut self, scope: Scope, now: i64) -> Result<u64> {
+        let (scope, quota) = match self.room()? {
+            Ok(room) => (scope, room.clamp(1 << 18, TIDY_QUOTA)),
+            // Merging and freeing are the only way back under the limit.
+            Err(Pause::StoreFull(max_disk)) => (scope, (max_disk / 8).clamp(1 << 18, TIDY_QUOTA)),
+            Err(Pause::DiskLow(_)) => return Ok(0),
+        };
+        Ok(self.store.tidy(scope, quota, &self.settings.budget, now)?)
+    }
+
+    /// In [`Mode::Replace`], swaps the new counts for the old in one commit.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.settings.mode == Mode::Replace {
+            let mut transaction = self.store.begin()?;
+            self.view_ids
+                .iter()
+                .try_for_each(|&id| views::publish(&mut transaction, id))?;
+            transaction.commit()?;
+        }
+        Ok(())
+    }
+
+    fn room(&self) -> Result<std::result::Result<u64, Pause>> {
+        Ok(self
+            .settings
+            .disk
+            .room(self.store, &self.settings.store_dir)?)
+    }
+
+    fn count(
+        &mut self,
+        first: Piece,
+        now: i64,
+        room: u64,
+        mut enough: impl FnMut(&Follower) -> bool,
+    ) -> Result<Progress> {
+        let Ingester {
+            store,
+            follower,
+            settings,
+            view_ids,
+            reported_formats,
+            ..
+        } = self;
+        let snapshot = store.snapshot()?;
+        let mut transaction = store.begin()?;
+        age(&mut transaction.catalog, settings, view_ids, now);
+        let active = view_ids
+            .iter()
+            .zip(&settings.views)
+            .map(|(&id, settings)| Active {
+                id,
+                spec: &settings.spec,
+                horizons: transaction.catalog.view(id).and_then(|view| view.horizons),
+            });
+        let active: Vec<Active> = active.collect();
+        let mut formats = Formats::new(&snapshot);
+        let reducer = Reducer {
+            zone: settings.zone.clone(),
+            max_line: settings.budget.max_line,
+            keeps_rejects: true,
+        };
+        let (mut step, mut stored_bytes, mut caught_up) = (Some(Step::Piece(first)), 0, false);
+        let reduce = |counter: &mut super::Counter, jobs| reducer.reduce(counter, jobs);
+        let parts = round(
+            &mut transaction,
+            &settings.budget,
+            &settings.rejects,
+            reduce,
+            |feed| {
+                // A piece that was taken is always fed, since the checkpoint will cover it.
+                while let Some(taken) = step.take() {
+                    caught_up = matches!(taken, Step::CaughtUp);
+                    if let Step::Piece(Piece {
+                        generation,
+                        name,
+                        readers,
+                        chunk,
+                    }) = taken
+                    {
+                        let views = active.iter().filter(|view| readers.contains(&view.id));
+                        let opening = || Ok(follower.opening(generation)?);
+                        let source =
+                            formats.source((generation, &name), views, opening, &chunk.bytes)?;
+                        if settings.mode != Mode::Follow
+                            && let Some((_, failure)) = formats.failures.pop_first()
+                        {
+                            return Err(failure);
+                        }
+                        let lines = memchr::memchr_iter(b'\n', &chunk.bytes).count() as u64;
+                        stored_bytes += (chunk.bytes.len() as u64 + lines * STORED_BYTES_PER_LINE)
+                            * readers.len() as u64;
+                        if !feed.send(Job {
+                            source,
+                            body: Body::Chunk(chunk),
+                            origin: Origin::Byte(0),
+                            now,
+                        }) {
+                            break;
+                        }
+                    }
+                    step = (!caught_up && stored_bytes < room && !enough(follower))
+                        .then(|| follower.next());
+                }
+                Ok(())
+            },
+        )?;
+        let findings: Findings = parts.into_iter().collect();
+        findings.add_to(&mut transaction, |held, new| *held += new)?;
+        formats.save(&mut transaction)?;
+        for (_, failure) in formats
+            .failures
+            .iter()
+            .filter(|(key, _)| reported_formats.insert(**key))
+        {
+            log::error!("{failure}; its lines are kept as rejected");
+        }
+        drop(snapshot);
+        commit(transaction, follower.checkpoint(), now)?;
+        Ok(Progress {
+            findings,
+            caught_up,
+            pause: None,
+        })
+    }
+
+    /// Drops what is past its time or over `maxDisk`.
+    fn expire(&mut self, now: i64) -> Result<()> {
+        let settings = self.settings;
+        let is_over = settings
+            .disk
+            .most_held()
+            .is_some_and(|most| self.store.catalog().held_bytes() > most);
+        // Spans end on the minute, so between minutes only the size can have changed.
+        if self.expired_minute.replace(now / 60) == Some(now / 60) && !is_over {
+            return Ok(());
+        }
+        let mut catalog = self.store.catalog().clone();
+        let aged = age(&mut catalog, settings, &self.view_ids, now);
+        // Going well below the limit saves dropping a span at every commit.
+        let shed = settings
+            .disk
+            .most_held()
+            .filter(|_| is_over)
+            .and_then(|most| catalog.shed(most / 10 * 9, now));
+        let has_old_rejects = self
+            .store
+            .snapshot()?
+            .oldest_reject()?
+            .is_some_and(|time| time < now - settings.rejects.seconds);
+        if aged || shed.is_some() || has_old_rejects {
+            let mut transaction = self.store.begin()?;
+            transaction.catalog = catalog;
+            transaction.trim_rejects(&settings.rejects, now)?;
+            transaction.commit()?;
+        }
+        if let Some(before) = shed.and_then(|time| Timestamp::from_second(time).ok()) {
+            log::warn!("dropped the counts from before {before} to stay within maxDisk");
+        }
+        Ok(())
+    }
+
+    fn log_notices(&mut self) {
+        for notice in self.follower.notices() {
+            let level = match notice.severity {
+                Severity::Info => log::Level::Info,
+                Severity::Warning => log::Level::Warn,
+                Severity::Error => log::Level::Error,
+            };
+            self.source_errors += u64::from(level == log::Level::Error);
+            log::log!(level, "{notice}");
+        }
+    }
+}
+
+/// Where the spool of the store in `store_dir` is.
+pub fn spool_dir(store_dir: &std::path::Path) -> PathBuf {
+    store_dir.join("spool")
+}
+
+fn age(catalog: &mut Catalog, settings: &IngestSettings, ids: &[ViewId], now: i64) -> bool {
+    let retentions = ids
+        .iter()
+        .zip(&settings.views)
+        .filter_map(|(&id, view)| Some((id, view.retention?)));
+    retentions.fold(false, |changed, (id, retention)| {
+        catalog.age(id, &retention, now) | changed
+    })
+}
+
+fn commit(
+    mut transaction: Transaction,
+    checkpoint: crate::source::Checkpoint,
+    now: i64,
+) -> Result<()> {
+    transaction.put_sources(checkpoint.changes)?;
+    checkpoint
+        .forgotten
+        .into_iter()
+        .try_for_each(|generation| transaction.forget_generation(generation))?;
+    transaction.catalog.last_commit = Some(now);
+    Ok(transaction.commit()?)
+}

@@ -1,0 +1,71 @@
+//! The reducers and the writer: chunks of lines in, runs in a store out.
+//!
+//! [`OneOff`] and [`Ingester`] drive the same [`round`](round::round), into a scratch store and
+//! a lasting one.
+
+mod batch;
+mod combiner;
+mod counter;
+mod disk;
+mod findings;
+mod formats;
+mod ingester;
+mod one_off;
+mod reducer;
+mod replay;
+mod reread;
+mod retry;
+mod round;
+mod scratch;
+mod sink;
+mod views;
+
+pub use counter::Counter;
+pub use disk::{DiskLimits, Pause};
+pub use findings::{Findings, FirstReject};
+pub use ingester::{IngestSettings, Ingester, Mode, Progress, spool_dir};
+pub use one_off::{Counted, OneOff, Places, format_of, name_of, stream_of};
+pub use replay::Replay;
+pub use reread::Reread;
+pub use retry::retry_rejects;
+pub use scratch::Scratch;
+pub use views::ViewSettings;
+
+use crate::budget::Budget;
+use crate::key::FormatError;
+use crate::source::{Limits, SourceError};
+use crate::store::StoreError;
+
+/// Small enough to stay in the processor's cache between the read and the last look at it.
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub fn limits(budget: &Budget) -> Limits {
+    Limits {
+        chunk_bytes: CHUNK_BYTES,
+        max_line: budget.max_line,
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CountError {
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{name}: {error}")]
+    Format { name: String, error: FormatError },
+    #[error("{0}: the file changed while it was being counted")]
+    Changed(String),
+    #[error(
+        "the view `{name}` holds counts of {held}, which cannot mix with counts of {wanted}. \
+         Use another view name or --store, recount with `topnd ingest --mode replace`, \
+         or discard the old counts with `topnd drop {name}`"
+    )]
+    Redefined {
+        name: String,
+        held: String,
+        wanted: String,
+    },
+}
+
+pub type Result<T> = std::result::Result<T, CountError>;

@@ -1,0 +1,270 @@
+//! A reduce thread's reading of lines: each becomes a key for the counter, or a tally.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam_channel::Receiver;
+use jiff::tz::TimeZone;
+
+use super::sink::{Sink, Spot};
+use super::{CHUNK_BYTES, Counter, Findings, Result};
+use crate::key::{Format, KeySpec, Keyer, Outcome};
+use crate::source::{Chunk, PlainFile, lines};
+use crate::store::{Horizons, RejectSet, ViewId, Window};
+
+/// What a view does with a line's time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    Ignored,
+    Within(Window),
+    Spans(Horizons),
+}
+
+/// One view's way of reading one source.
+pub struct Target {
+    pub view: ViewId,
+    pub spec: Arc<KeySpec>,
+    /// Where the format is unknown, every line is rejected for this reason.
+    pub format: std::result::Result<Format, String>,
+    pub timing: Timing,
+}
+
+pub struct Source {
+    pub id: u64,
+    pub name: Arc<str>,
+    pub targets: Vec<Target>,
+}
+
+pub enum Body {
+    Chunk(Chunk),
+    /// Read by the reducer itself, so that no one thread has to touch every byte.
+    Range(Arc<PlainFile>, Range<u64>),
+    /// Lines that were rejected before.
+    Rejects(RejectSet),
+}
+
+/// How a key's position in the input is reckoned.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// The position of the source's first byte; positions count bytes.
+    Byte(u64),
+    /// The position of the job's first line; positions count lines.
+    Line(u64),
+}
+
+pub struct Job {
+    pub source: Arc<Source>,
+    pub body: Body,
+    pub origin: Origin,
+    /// When the lines were read, in Unix seconds.
+    pub now: i64,
+}
+
+pub struct Reducer {
+    pub zone: TimeZone,
+    pub max_line: usize,
+    pub keeps_rejects: bool,
+}
+
+impl Reducer {
+    pub fn reduce(&self, counter: &mut Counter, jobs: Receiver<Job>) -> Result<Findings> {
+        let (mut findings, mut buffer) = (Findings::default(), Vec::new());
+        let mut parser: Option<Parser> = None;
+        for job in jobs {
+            let started = Instant::now();
+            parser.take_if(|parser| !parser.serves(&job.source));
+            let parser = parser.get_or_insert_with(|| Parser::new(&job.source, self));
+            let mut sink = Sink::new(counter, &job, &mut findings, self.keeps_rejects);
+            let mut bytes = 0;
+            match &job.body {
+                Body::Chunk(chunk) if chunk.overlong => {
+                    let spot = Spot {
+                        offset: chunk.offset,
+                        line: Some(chunk.first_line + 1),
+                        position: 0,
+                    };
+                    parser.reject_overlong(&mut sink, spot, &chunk.bytes);
+                }
+                Body::Chunk(chunk) => {
+                    bytes += chunk.bytes.len() as u64;
+                    parser.read(
+                        &mut sink,
+                        &chunk.bytes,
+                        chunk.offset,
+                        Some(chunk.first_line),
+                        job.origin,
+                    );
+                }
+                Body::Range(file, range) => {
+                    bytes += range.end - range.start;
+                    for start in range.clone().step_by(CHUNK_BYTES) {
+                        let read = file.read_lines(
+                            start..range.end.min(start + CHUNK_BYTES as u64),
+                            &mut buffer,
+                        )?;
+                        parser.read(
+                            &mut sink,
+                            &buffer[read.skip..],
+                            read.offset,
+                            (start == 0).then_some(0),
+                            job.origin,
+                        );
+                        if let Some(offset) = read.overlong {
+                            parser.reject_overlong(
+                                &mut sink,
+                                Spot {
+                                    offset,
+                                    line: None,
+                                    position: 0,
+                                },
+                                b"",
+                            );
+                        }
+                    }
+                }
+                Body::Rejects(set) => {
+                    for reject in &set.rejects {
+                        let spot = Spot {
+                            offset: reject.offset,
+                            line: Some(reject.line),
+                            position: 0,
+                        };
+                        match reject.truncated {
+                            true => sink.reject_in_all(spot, &reject.text, &reject.reason),
+                            false => parser.read_line(&mut sink, spot, &reject.text),
+                        }
+                    }
+                }
+            }
+            sink.finish(bytes, started.elapsed())?;
+        }
+        Ok(findings)
+    }
+}
+
+/// Turns lines into outcomes, for any source that the same views read in the same formats.
+struct Parser {
+    source: Arc<Source>,
+    keyer: Keyer,
+    /// The target of each of the keyer's views.
+    keyed: Vec<usize>,
+    wants_time: bool,
+    /// No view treats a line after this one as a title or header.
+    preamble: u64,
+    max_line: usize,
+}
+
+impl Parser {
+    fn new(source: &Arc<Source>, reducer: &Reducer) -> Parser {
+        let readable = source
+            .targets
+            .iter()
+            .enumerate()
+            .filter_map(|(index, target)| {
+                Some((
+                    index,
+                    (Arc::clone(&target.spec), target.format.clone().ok()?),
+                ))
+            });
+        let (keyed, views): (Vec<usize>, Vec<_>) = readable.unzip();
+        Parser {
+            source: Arc::clone(source),
+            keyer: Keyer::new(&views, reducer.zone.clone()),
+            keyed,
+            wants_time: source
+                .targets
+                .iter()
+                .any(|target| target.timing != Timing::Ignored),
+            preamble: views
+                .iter()
+                .map(|(_, format)| format.preamble_lines())
+                .max()
+                .unwrap_or(0),
+            max_line: reducer.max_line,
+        }
+    }
+
+    fn serves(&self, source: &Source) -> bool {
+        let alike = |(a, b): (&Target, &Target)| a.view == b.view && a.format == b.format;
+        self.source.targets.len() == source.targets.len()
+            && self.source.targets.iter().zip(&source.targets).all(alike)
+    }
+
+    fn read(
+        &mut self,
+        sink: &mut Sink,
+        bytes: &[u8],
+        offset: u64,
+        lines_before: Option<u64>,
+        origin: Origin,
+    ) {
+        let spot = |index: usize, start: usize| Spot {
+            offset: offset + start as u64,
+            line: lines_before.map(|before| before + index as u64 + 1),
+            position: match origin {
+                Origin::Byte(base) => base + offset + start as u64,
+                Origin::Line(base) => base + index as u64,
+            },
+        };
+        let is_whole_line = matches!(&self.source.targets[..], [only] if only.spec.is_whole_line());
+        let ordinary = 1..=if is_whole_line { self.max_line } else { 0 };
+        for (index, (start, line)) in lines(bytes).enumerate() {
+            if ordinary.contains(&line.len()) {
+                sink.count(0, line, 0, None, spot(index, start).position);
+            } else {
+                self.read_line(sink, spot(index, start), line);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_line(&mut self, sink: &mut Sink, spot: Spot, line: &[u8]) {
+        if line.len() > self.max_line {
+            return self.reject_overlong(sink, spot, line);
+        }
+        let targets = &self.source.targets;
+        let early = spot.line.filter(|&number| number <= self.preamble);
+        let is_preamble = |target: usize| {
+            early.is_some_and(|number| {
+                targets[target]
+                    .format
+                    .as_ref()
+                    .is_ok_and(|format| number <= format.preamble_lines())
+            })
+        };
+        self.keyer
+            .line(line, sink.now(), self.wants_time, |view, outcome| {
+                let target = self.keyed[view];
+                match outcome {
+                    _ if is_preamble(target) => sink.tallies(target).filtered += 1,
+                    Outcome::Key { key, sum, time } => {
+                        sink.count(target, key, sum, time, spot.position)
+                    }
+                    Outcome::Blank => sink.tallies(target).blank += 1,
+                    Outcome::Filtered(_) => sink.tallies(target).filtered += 1,
+                    Outcome::Rejected(reason) => {
+                        sink.reject(target, spot, line, &reason, reason.spoils_later_lines())
+                    }
+                }
+            });
+        if self.keyed.len() < targets.len() {
+            for (index, target) in targets.iter().enumerate() {
+                match &target.format {
+                    Err(_) if line.trim_ascii().is_empty() => sink.tallies(index).blank += 1,
+                    Err(reason) => sink.reject(index, spot, line, reason, false),
+                    Ok(_) => {}
+                }
+            }
+        }
+    }
+
+    fn reject_overlong(&self, sink: &mut Sink, spot: Spot, start: &[u8]) {
+        let reason: &dyn Display = &format_args!(
+            "the line is longer than --max-line ({} bytes)",
+            self.max_line
+        );
+        sink.reject_in_all(spot, start, reason);
+    }
+}

@@ -1,0 +1,68 @@
+//! Counting into a store that lasts only as long as the process.
+
+use std::path::Path;
+
+use crossbeam_channel::Receiver;
+
+use super::Counter;
+use super::round::round;
+use crate::budget::Budget;
+use crate::store::{Layout, RejectLimits, Scope, Store, StoreError, View, ViewId};
+
+/// Large, since nobody waits for a scratch store's commits.
+const MERGE_QUOTA: u64 = 256 << 20;
+
+pub struct Scratch {
+    pub store: Store,
+}
+
+impl Scratch {
+    /// The view that is ranked.
+    pub const MAIN: ViewId = 0;
+    /// The view that it is compared with, if any.
+    pub const BASELINE: ViewId = 1;
+
+    pub fn new(tmp_dir: &Path, has_sum: bool, keeps_text: bool) -> Result<Scratch, StoreError> {
+        let layout = Layout {
+            sums: has_sum,
+            text: keeps_text,
+            indexed: false,
+        };
+        let mut store = Store::scratch(tmp_dir)?;
+        let mut transaction = store.begin()?;
+        for _ in [Scratch::MAIN, Scratch::BASELINE] {
+            transaction.catalog.add_view(View::new(layout));
+        }
+        transaction.commit()?;
+        Ok(Scratch { store })
+    }
+
+    /// Hands all of `work` to threads that run `reduce`, and collects what they return.
+    pub fn fill<W: Send, S: Send, E: Send + From<StoreError>>(
+        &mut self,
+        budget: &Budget,
+        mut work: impl Iterator<Item = Result<W, E>>,
+        reduce: impl Fn(&mut Counter, Receiver<W>) -> Result<S, E> + Sync,
+    ) -> Result<Vec<S>, E> {
+        let fan_in = self.store.fan_in(budget);
+        let (mut states, mut finished) = (Vec::new(), false);
+        while !finished {
+            let mut transaction = self.store.begin()?;
+            states.extend(round(
+                &mut transaction,
+                budget,
+                &RejectLimits::default(),
+                &reduce,
+                |feed| {
+                    while !finished && feed.runs_written() < fan_in {
+                        finished = !work.next().transpose()?.is_some_and(|work| feed.send(work));
+                    }
+                    Ok(())
+                },
+            )?);
+            transaction.commit()?;
+            while self.store.tidy(Scope::Urgent, MERGE_QUOTA, budget, 0)? > 0 {}
+        }
+        Ok(states)
+    }
+}

@@ -1,0 +1,252 @@
+//! Takes the outcome of each line of one job: keys go to their span, and all go into tallies.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::combiner::Group;
+use super::reducer::{Job, Timing};
+use super::{Counter, Findings, FirstReject};
+use crate::store::{Amount, Reject, RejectSet, Result, StoreError, Tallies};
+
+/// Timestamps before 1990, or further ahead than any mistake of time zone, are wild. Each would
+/// make a run of its own, so such lines are placed at the time they were read.
+const EARLIEST_TIME: i64 = 631_152_000;
+const FURTHEST_AHEAD: i64 = 26 * 3600;
+/// How much is kept of a line that was too long to count.
+const TRUNCATED_BYTES: usize = 256;
+/// Rejected lines go to the writer in sets of about this size.
+const REJECT_SET_BYTES: usize = 24 << 10;
+
+/// Where a line is.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub offset: u64,
+    /// From 1, where it is known.
+    pub line: Option<u64>,
+    pub position: u64,
+}
+
+/// One view's share of a job.
+#[derive(Default)]
+struct Lane {
+    tallies: Tallies,
+    /// The group of the last line, and the line times that belong in it.
+    group: Group,
+    times: Range<i64>,
+    rejects: Vec<Reject>,
+    reject_bytes: usize,
+}
+
+pub struct Sink<'a, 'c> {
+    counter: &'a mut Counter<'c>,
+    job: &'a Job,
+    findings: &'a mut Findings,
+    keeps_rejects: bool,
+    lanes: Vec<Lane>,
+    /// Held until the job ends, which keeps error handling out of the loop over lines.
+    failure: Option<StoreError>,
+}
+
+impl<'a, 'c> Sink<'a, 'c> {
+    pub fn new(
+        counter: &'a mut Counter<'c>,
+        job: &'a Job,
+        findings: &'a mut Findings,
+        keeps_rejects: bool,
+    ) -> Self {
+        let lanes = job.source.targets.iter().map(|_| Lane::default()).collect();
+        Sink {
+            counter,
+            job,
+            findings,
+            keeps_rejects,
+            lanes,
+            failure: None,
+        }
+    }
+
+    pub fn now(&self) -> i64 {
+        self.job.now
+    }
+
+    pub fn tallies(&mut self, target: usize) -> &mut Tallies {
+        &mut self.lanes[target].tallies
+    }
+
+    #[inline(always)]
+    pub fn count(
+        &mut self,
+        target: usize,
+        key: &[u8],
+        sum: i128,
+        time: Option<i64>,
+        position: u64,
+    ) {
+        let time = time.unwrap_or(self.job.now);
+        if !self.lanes[target].times.contains(&time) && !self.choose_group(target, time) {
+            return;
+        }
+        let lane = &mut self.lanes[target];
+        lane.tallies.counted += 1;
+        if let Err(error) = self
+            .counter
+            .add(lane.group, key, Amount { count: 1, sum }, position)
+        {
+            self.fail(error);
+        }
+    }
+
+    /// Points the lane at the group for `time`. False where the line is not to be counted.
+    #[inline(never)]
+    fn choose_group(&mut self, target: usize, time: i64) -> bool {
+        let (lane, target) = (&mut self.lanes[target], &self.job.source.targets[target]);
+        let (span, times) = match target.timing {
+            Timing::Ignored => (None, i64::MIN..i64::MAX),
+            Timing::Within(window) if (window.since..window.until).contains(&time) => {
+                (None, window.since..window.until)
+            }
+            Timing::Within(_) => {
+                lane.tallies.filtered += 1;
+                return false;
+            }
+            Timing::Spans(horizons) => {
+                let sane = EARLIEST_TIME..self.job.now + FURTHEST_AHEAD;
+                let is_wild = !sane.contains(&time);
+                // After the clock was set back, even the present can be before what is kept.
+                let time = if is_wild || time == self.job.now {
+                    self.job.now.max(horizons.kept_from)
+                } else {
+                    time
+                };
+                if time < horizons.kept_from {
+                    lane.tallies.filtered += 1;
+                    lane.tallies.expired += 1;
+                    return false;
+                }
+                lane.tallies.misdated += u64::from(is_wild);
+                let span = horizons.span_at(time);
+                (Some(span), span.start..span.end().min(sane.end))
+            }
+        };
+        (lane.group, lane.times) = (self.counter.group(target.view, span), times);
+        true
+    }
+
+    pub fn reject(
+        &mut self,
+        target: usize,
+        spot: Spot,
+        line: &[u8],
+        reason: &dyn Display,
+        spoils_later_lines: bool,
+    ) {
+        self.note_reject(target, spot, line, reason, spoils_later_lines);
+        self.keep_reject(target, spot, line, reason, false);
+    }
+
+    /// For a line of which only the start may be known.
+    pub fn reject_in_all(&mut self, spot: Spot, start: &[u8], reason: &dyn Display) {
+        let start = &start[..start.len().min(TRUNCATED_BYTES)];
+        for target in 0..self.lanes.len() {
+            self.note_reject(target, spot, b"", reason, false);
+            self.keep_reject(target, spot, start, reason, true);
+        }
+    }
+
+    pub fn finish(mut self, bytes: u64, time: Duration) -> Result<()> {
+        (0..self.lanes.len()).for_each(|target| self.send_rejects(target));
+        let source = self.findings.sources.entry(self.job.source.id).or_default();
+        source.name = Arc::clone(&self.job.source.name);
+        source.bytes += bytes;
+        source.time += time;
+        for (Lane { mut tallies, .. }, target) in
+            self.lanes.into_iter().zip(&self.job.source.targets)
+        {
+            tallies.read = tallies.counted + tallies.filtered + tallies.blank + tallies.rejected;
+            *source.tallies.entry(target.view).or_default() += tallies;
+        }
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    fn note_reject(
+        &mut self,
+        target: usize,
+        spot: Spot,
+        line: &[u8],
+        reason: &dyn Display,
+        spoils_later_lines: bool,
+    ) {
+        self.lanes[target].tallies.rejected += 1;
+        let (source, target) = (&self.job.source, &self.job.source.targets[target]);
+        let rank = (!spoils_later_lines, source.id, spot.offset);
+        if self
+            .findings
+            .first_rejects
+            .get(&target.view)
+            .is_none_or(|first| rank < first.rank())
+        {
+            let first = FirstReject {
+                source: source.id,
+                name: Arc::clone(&source.name),
+                offset: spot.offset,
+                line: spot.line,
+                reason: reason.to_string(),
+                names: target
+                    .format
+                    .as_ref()
+                    .map_or(Vec::new(), |format| target.spec.names_in(format, line)),
+                spoils_later_lines,
+            };
+            self.findings.first_rejects.insert(target.view, first);
+        }
+    }
+
+    fn keep_reject(
+        &mut self,
+        target: usize,
+        spot: Spot,
+        line: &[u8],
+        reason: &dyn Display,
+        truncated: bool,
+    ) {
+        if !self.keeps_rejects {
+            return;
+        }
+        let (lane, reason) = (&mut self.lanes[target], reason.to_string());
+        lane.reject_bytes += line.len() + reason.len() + 72;
+        lane.rejects.push(Reject {
+            offset: spot.offset,
+            line: spot.line.unwrap_or(0),
+            reason,
+            truncated,
+            text: line.to_vec(),
+        });
+        if lane.reject_bytes >= REJECT_SET_BYTES {
+            self.send_rejects(target);
+        }
+    }
+
+    fn send_rejects(&mut self, target: usize) {
+        let (lane, source) = (&mut self.lanes[target], &self.job.source);
+        if std::mem::take(&mut lane.reject_bytes) == 0 {
+            return;
+        }
+        let set = RejectSet {
+            view: source.targets[target].view,
+            generation: source.id,
+            source: source.name.to_string(),
+            time: self.job.now,
+            rejects: std::mem::take(&mut lane.rejects),
+        };
+        if let Err(error) = self.counter.keep_rejects(set) {
+            self.fail(error);
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: StoreError) {
+        self.failure.get_or_insert(error);
+    }
+}

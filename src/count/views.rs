@@ -1,0 +1,145 @@
+//! Matches the views that were asked for with those that a store holds.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{CountError, Mode, Result};
+use crate::key::KeySpec;
+use crate::store::{Catalog, Horizons, Layout, Retention, Transaction, View, ViewId};
+
+#[derive(Clone, Debug)]
+pub struct ViewSettings {
+    pub name: String,
+    pub spec: Arc<KeySpec>,
+    /// Absolute paths, globs, or `spool:NAME`.
+    pub sources: Vec<PathBuf>,
+    /// `None` keeps only totals.
+    pub retention: Option<Retention>,
+}
+
+impl ViewSettings {
+    fn to_view(&self) -> View {
+        View {
+            name: self.name.clone(),
+            definition: self.spec.identity().to_owned(),
+            options: serde_json::json!(self.spec.options()),
+            columns: self.spec.columns().to_vec(),
+            horizons: self.retention.map(|_| Horizons::default()),
+            ..View::new(Layout {
+                sums: self.spec.has_sum(),
+                text: true,
+                indexed: true,
+            })
+        }
+    }
+
+    /// The view in `catalog` that these settings go on counting in. `None` where there is none,
+    /// or one that is defined otherwise and has nothing to lose.
+    fn held_in<'c>(&self, catalog: &'c Catalog) -> Result<Option<&'c View>> {
+        let Some(held) = catalog.view_named(&self.name) else {
+            return Ok(None);
+        };
+        let wanted = self.to_view();
+        if describe(held) == describe(&wanted) {
+            Ok(Some(held))
+        } else if self.can_start_over(held) {
+            Ok(None)
+        } else {
+            Err(CountError::Redefined {
+                name: self.name.clone(),
+                held: describe(held),
+                wanted: describe(&wanted),
+            })
+        }
+    }
+
+    /// A view that understood no line may read its files again. The spool it cannot.
+    fn can_start_over(&self, held: &View) -> bool {
+        let reads_spool = self.sources.iter().any(|source| !source.is_absolute());
+        held.tallies.read == 0 || held.tallies.counted + held.tallies.filtered == 0 && !reads_spool
+    }
+}
+
+fn describe(view: &View) -> String {
+    format!(
+        "`{}`{}",
+        view.definition,
+        if view.horizons.is_some() {
+            ""
+        } else {
+            " without windows"
+        }
+    )
+}
+
+/// Creates what is missing, and returns the id for each of `wanted`.
+pub(super) fn reconcile(
+    transaction: &mut Transaction,
+    wanted: &[ViewSettings],
+    mode: Mode,
+) -> Result<Vec<ViewId>> {
+    let abandoned: Vec<ViewId> = transaction
+        .catalog
+        .views
+        .iter()
+        .filter(|view| view.staged)
+        .map(|view| view.id)
+        .collect();
+    abandoned
+        .into_iter()
+        .try_for_each(|view| transaction.drop_view(view))?;
+    let mut ids = Vec::new();
+    for settings in wanted {
+        let view = settings.to_view();
+        if mode == Mode::Replace {
+            ids.push(transaction.catalog.add_view(View {
+                staged: true,
+                ..view
+            }));
+            continue;
+        }
+        // An `ingest` that failed on every line is simply run again with the format corrected.
+        let is_corrected = |held: &&View| {
+            mode == Mode::Merge && held.options != view.options && settings.can_start_over(held)
+        };
+        match settings
+            .held_in(&transaction.catalog)?
+            .filter(|held| !is_corrected(held))
+            .map(|held| held.id)
+        {
+            Some(id) => {
+                if let Some(held) = transaction.catalog.view_mut(id) {
+                    held.options = view.options;
+                }
+                ids.push(id);
+            }
+            None => {
+                let id = transaction.catalog.add_view(View {
+                    staged: true,
+                    ..view
+                });
+                publish(transaction, id)?;
+                ids.push(id);
+            }
+        }
+    }
+    Ok(ids)
+}
+
+/// Puts a staged view in the place of the one with its name.
+pub(super) fn publish(transaction: &mut Transaction, id: ViewId) -> Result<()> {
+    let views = &mut transaction.catalog.views;
+    let Some(new) = views.iter().position(|view| view.id == id) else {
+        return Ok(());
+    };
+    let old = views
+        .iter()
+        .position(|view| !view.staged && view.name == views[new].name);
+    views[new].staged = false;
+    if let Some(old) = old {
+        views.swap(old, new);
+        let replaced = views[new].id;
+        transaction.drop_view(replaced)?;
+    }
+    Ok(())
+}

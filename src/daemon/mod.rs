@@ -1,0 +1,243 @@
+//! The service: follow, commit once a second, merge in between, and outlast failures.
+
+mod pace;
+mod supervisor;
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use crate::count::{CountError, Findings, IngestSettings, Ingester, Progress, Result};
+use crate::store::{Health, Heartbeat, Role, Store, StoreError};
+use pace::Pace;
+use supervisor::Supervisor;
+
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest sleep, which bounds how long a signal waits.
+const NAP: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const REJECT_REPORT_INTERVAL: Duration = Duration::from_secs(60);
+
+struct Daemon {
+    supervisor: Supervisor,
+    heartbeat: Heartbeat,
+    /// What has not been reported of rejected lines yet, and when the last report was.
+    unreported: Findings,
+    reported_at: Option<Instant>,
+}
+
+/// Runs until SIGTERM or SIGINT. On SIGHUP, `reload` gives new settings or says why it cannot.
+pub fn run(
+    mut settings: IngestSettings,
+    reload: impl Fn() -> std::result::Result<IngestSettings, String>,
+) -> Result<()> {
+    let supervisor = Supervisor::install().map_err(StoreError::from)?;
+    let mut store = Store::open(&settings.store_dir, Role::Daemon)?;
+    let heartbeat = Heartbeat {
+        caught_up_at: None,
+        health: Health::Running,
+    };
+    let mut daemon = Daemon {
+        supervisor,
+        heartbeat,
+        unreported: Findings::default(),
+        reported_at: None,
+    };
+    // The settings to go back to should reloaded ones turn out not to start.
+    let mut fallback = None;
+    while !daemon.supervisor.stop_requested() {
+        let served = Ingester::start(&mut store, &settings).and_then(|mut ingester| {
+            fallback = None;
+            daemon.serve(&mut ingester, &settings, &reload)
+        });
+        match (served, fallback.take()) {
+            (Ok(None), _) => {}
+            (Ok(Some(new)), _) => fallback = Some(std::mem::replace(&mut settings, new)),
+            (Err(CountError::Store(StoreError::Io(error))), old) => {
+                fallback = old;
+                daemon.outlast(&mut store, &error)?;
+            }
+            (Err(error), Some(old)) => {
+                log::error!("keeping the old configuration: {error}");
+                settings = old;
+            }
+            (Err(error), None) => return Err(error),
+        }
+    }
+    daemon.supervisor.stopping();
+    // Everything is committed already, and a store that fails to close recovers when next opened.
+    if let Err(error) = store.close() {
+        log::warn!("closing the store failed: {error}");
+    }
+    Ok(())
+}
+
+impl Daemon {
+    /// Returns `None` to stop, or the settings to go on with.
+    fn serve(
+        &mut self,
+        ingester: &mut Ingester,
+        settings: &IngestSettings,
+        reload: &impl Fn() -> std::result::Result<IngestSettings, String>,
+    ) -> Result<Option<IngestSettings>> {
+        ingester.store.beat(self.heartbeat)?;
+        self.supervisor.ready();
+        log::info!("counting into {}", settings.store_dir.display());
+        let mut pace = Pace::new(ingester.store.catalog());
+        loop {
+            // One more step follows the signal, so what was written before it is committed.
+            let stopping = self.supervisor.stop_requested();
+            let (started, now) = (Instant::now(), Timestamp::now().as_second());
+            let enough = || {
+                started.elapsed()
+                    >= if self.supervisor.stop_requested() {
+                        NAP
+                    } else {
+                        COMMIT_INTERVAL
+                    }
+            };
+            let progress = ingester.step(now, |_| enough())?;
+            let was_idle = progress.caught_up && progress.findings.sources.is_empty();
+            let is_behind = !progress.caught_up && progress.pause.is_none();
+            self.note(progress, ingester, settings, now)?;
+            if stopping || is_behind && self.supervisor.stop_requested() {
+                return Ok(None);
+            }
+            if self.supervisor.take_reload() {
+                self.supervisor.reloading();
+                match reload().and_then(|new| same_store(new, settings)) {
+                    Ok(new) => return Ok(Some(new)),
+                    Err(reason) => log::error!("keeping the old configuration: {reason}"),
+                }
+                self.supervisor.ready();
+            }
+            pace.note(ingester.store.catalog(), was_idle, now);
+            let merge_until = started
+                + if is_behind {
+                    3 * COMMIT_INTERVAL
+                } else {
+                    COMMIT_INTERVAL
+                };
+            while !self.supervisor.stop_requested()
+                && pace.tidy(ingester, is_behind, now)?
+                && Instant::now() < merge_until
+            {}
+            if was_idle && !pace.has_work() {
+                ingester.follower.wait(2 * NAP);
+            } else if !is_behind {
+                self.sleep_until(started + COMMIT_INTERVAL);
+            }
+        }
+    }
+
+    fn note(
+        &mut self,
+        progress: Progress,
+        ingester: &Ingester,
+        settings: &IngestSettings,
+        now: i64,
+    ) -> Result<()> {
+        let is_blocked = ingester.follower.is_blocked();
+        let health = match progress.pause {
+            Some(pause) => pause.health(),
+            None if is_blocked => Health::SourceUnreadable,
+            None => Health::Running,
+        };
+        let was_paused = !matches!(
+            self.heartbeat.health,
+            Health::Running | Health::SourceUnreadable
+        );
+        match progress.pause {
+            Some(pause) if health != self.heartbeat.health => {
+                log::error!("paused, with nothing lost: {pause}")
+            }
+            None if was_paused => log::info!("resumed"),
+            _ => {}
+        }
+        let caught_up_at = if progress.caught_up && !is_blocked {
+            Some(now)
+        } else {
+            self.heartbeat.caught_up_at
+        };
+        self.beat(
+            ingester.store,
+            Heartbeat {
+                caught_up_at,
+                health,
+            },
+        )?;
+
+        if !progress.findings.first_rejects.is_empty() {
+            self.unreported.absorb(progress.findings);
+        }
+        if !self.unreported.first_rejects.is_empty()
+            && self
+                .reported_at
+                .is_none_or(|at| at.elapsed() >= REJECT_REPORT_INTERVAL)
+        {
+            let findings = std::mem::take(&mut self.unreported);
+            for (&id, view) in ingester.view_ids.iter().zip(&settings.views) {
+                if let Some(summary) = findings.reject_summary(id) {
+                    log::warn!("view {}: {summary}", view.name);
+                }
+            }
+            self.reported_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Waits out a failed write, then reopens the store: the commit may have landed after all,
+    /// so only the stored offsets say where to go on.
+    fn outlast(&mut self, store: &mut Store, error: &std::io::Error) -> Result<()> {
+        if self.heartbeat.health != Health::WriteFailed {
+            log::error!("paused, with nothing lost: writing to the store failed: {error}");
+        }
+        self.beat(
+            store,
+            Heartbeat {
+                health: Health::WriteFailed,
+                ..self.heartbeat
+            },
+        )?;
+        self.supervisor.ready();
+        while !self.supervisor.stop_requested() {
+            self.sleep_until(Instant::now() + RETRY_INTERVAL);
+            match store.reopen() {
+                Err(StoreError::Io(_) | StoreError::Held) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        Ok(())
+    }
+
+    fn beat(&mut self, store: &Store, heartbeat: Heartbeat) -> Result<()> {
+        self.supervisor.alive();
+        if heartbeat.health != self.heartbeat.health {
+            self.supervisor.status(&heartbeat.health.to_string());
+        }
+        if std::mem::replace(&mut self.heartbeat, heartbeat) != heartbeat {
+            store.beat(heartbeat)?;
+        }
+        Ok(())
+    }
+
+    fn sleep_until(&mut self, deadline: Instant) {
+        while !self.supervisor.stop_requested()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            std::thread::sleep(left.min(NAP));
+            self.supervisor.alive();
+        }
+    }
+}
+
+fn same_store(
+    new: IngestSettings,
+    old: &IngestSettings,
+) -> std::result::Result<IngestSettings, String> {
+    if new.store_dir == old.store_dir {
+        Ok(new)
+    } else {
+        Err("moving the store takes a restart".to_owned())
+    }
+}

@@ -1,0 +1,77 @@
+//! Signals from, and notifications to, whatever started the daemon.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+pub struct Supervisor {
+    stop: Arc<AtomicBool>,
+    reload: Arc<AtomicBool>,
+    watchdog: Option<Duration>,
+    fed_at: Instant,
+}
+
+impl Supervisor {
+    pub fn install() -> io::Result<Supervisor> {
+        let (stop, reload) = (Arc::default(), Arc::default());
+        for (signal, flag) in [(SIGTERM, &stop), (SIGINT, &stop), (SIGHUP, &reload)] {
+            signal_hook::flag::register(signal, Arc::clone(flag))?;
+        }
+        Ok(Supervisor {
+            stop,
+            reload,
+            watchdog: sd_notify::watchdog_enabled(),
+            fed_at: Instant::now(),
+        })
+    }
+
+    pub fn stop_requested(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+
+    pub fn take_reload(&self) -> bool {
+        self.reload.swap(false, Ordering::Relaxed)
+    }
+
+    /// Called from the main loop, whose every step is short, so that a hang there is noticed.
+    pub fn alive(&mut self) {
+        if self
+            .watchdog
+            .is_some_and(|limit| self.fed_at.elapsed() >= (limit / 8).min(Duration::from_secs(5)))
+        {
+            self.fed_at = Instant::now();
+            notify(&[NotifyState::Watchdog]);
+        }
+    }
+
+    pub fn ready(&self) {
+        notify(&[NotifyState::Ready]);
+    }
+
+    pub fn reloading(&self) {
+        let states: Vec<_> = [NotifyState::Reloading]
+            .into_iter()
+            .chain(NotifyState::monotonic_usec_now())
+            .collect();
+        notify(&states);
+    }
+
+    pub fn stopping(&self) {
+        notify(&[NotifyState::Stopping]);
+    }
+
+    pub fn status(&self, text: &str) {
+        notify(&[NotifyState::Status(text)]);
+    }
+}
+
+/// Does nothing outside systemd.
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        log::warn!("cannot notify systemd: {error}");
+    }
+}

@@ -1,0 +1,1 @@
+//! Counts as Parquet files, for adding up across hosts.

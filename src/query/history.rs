@@ -1,0 +1,94 @@
+//! The amounts of given keys, step by step through time.
+
+use super::{Counts, QueryError, Result};
+use crate::hash::KeyBatch;
+use crate::store::{Amount, Catalog, Snapshot, View, Window};
+
+/// Round lengths of a step, in minutes. Beyond a day, any number of days will do.
+const STEP_MINUTES: [i64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720];
+
+pub struct History {
+    pub steps: Vec<Window>,
+    pub step_seconds: i64,
+    /// For each key, its amount in each step.
+    pub amounts: Vec<Vec<Amount>>,
+}
+
+impl History {
+    /// Divides `asked` into at most `most_steps` equal steps, none finer than its oldest span.
+    /// An open end of `asked` stops at what the view holds.
+    pub fn of(
+        snapshot: &Snapshot,
+        catalog: &Catalog,
+        view: &View,
+        asked: Window,
+        most_steps: usize,
+        keys: &KeyBatch,
+    ) -> Result<History> {
+        let horizons = view
+            .horizons
+            .ok_or_else(|| QueryError::NoWindows(view.name.clone()))?;
+        let held = catalog.held(view).unwrap_or(Window {
+            since: Window::ALL.until,
+            until: Window::ALL.since,
+        });
+        let since = if asked.since == Window::ALL.since {
+            held.since
+        } else {
+            asked.since
+        };
+        let until = if asked.until == Window::ALL.until {
+            held.until
+        } else {
+            asked.until
+        };
+        let window = view.widen(Window { since, until });
+
+        let finest = horizons.span_at(window.since).grain.seconds();
+        let shortest = finest.max((window.until - window.since) / (most_steps.max(2) as i64 - 1));
+        let round = STEP_MINUTES
+            .iter()
+            .map(|minutes| minutes * 60)
+            .find(|&seconds| seconds >= shortest);
+        let step_seconds = round.unwrap_or((shortest + 86_399) / 86_400 * 86_400);
+        let starts = (window.since - window.since.rem_euclid(step_seconds)..window.until)
+            .step_by(step_seconds as usize);
+        let step = |start: i64| Window {
+            since: start.max(window.since),
+            until: (start + step_seconds).min(window.until),
+        };
+        // Only the first span kept can be finer than later ones; steps inside those fall together.
+        let mut steps: Vec<Window> = starts
+            .map(|start| view.widen(step(start)))
+            .filter(|step| step.since < step.until)
+            .collect();
+        steps.dedup_by(|next, kept| {
+            let overlaps = next.since < kept.until;
+            kept.until = if overlaps { next.until } else { kept.until };
+            overlaps
+        });
+
+        let mut amounts = vec![Vec::with_capacity(steps.len()); keys.len()];
+        let mut hashes = Vec::new();
+        catalog.hasher().hash_all(keys, &mut hashes);
+        for &step in &steps {
+            let found = Counts::new(snapshot, catalog, view, step).amounts_of_hashes(&hashes, 1)?;
+            amounts
+                .iter_mut()
+                .zip(found)
+                .for_each(|(history, amount)| history.push(amount));
+        }
+        Ok(History {
+            steps,
+            step_seconds,
+            amounts,
+        })
+    }
+
+    pub fn window(&self) -> Option<Window> {
+        Some(Window {
+            since: self.steps.first()?.since,
+            until: self.steps.last()?.until,
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Answers from a store: rankings, look-ups and positions.
+
+mod heads;
+mod history;
+mod located;
+mod lookup;
+mod marks;
+mod ranking;
+mod row;
+mod sorter;
+mod top;
+mod window;
+
+use std::io;
+use std::panic::resume_unwind;
+use std::path::PathBuf;
+use std::thread;
+
+pub use history::History;
+pub use located::{Input, MOST_LOCATED_ROWS};
+pub use marks::Marks;
+pub use ranking::Ranking;
+pub use row::{Measure, Row};
+pub use top::Workspace;
+pub use window::{Coverage, Question};
+
+use crate::budget::Budget;
+use crate::hash::Hasher;
+use crate::store::{
+    Amount, Catalog, Layout, Run, Scanner, Slice, Snapshot, StoreError, View, Window, hash_ranges,
+};
+
+/// Fewer records than this are not worth another thread.
+const RECORDS_PER_THREAD: u64 = 50_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot sort the result in {}: {error}", .dir.display())]
+    Spill { dir: PathBuf, error: io::Error },
+    #[error("{0}: the file changed while it was being counted")]
+    Changed(String),
+    #[error(transparent)]
+    Input(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the view `{0}` keeps only totals (its `windows` is false), so it has no time windows")]
+    NoWindows(String),
+}
+
+pub type Result<T> = std::result::Result<T, QueryError>;
+
+/// The runs that answer one question.
+pub struct Counts<'a> {
+    snapshot: &'a Snapshot,
+    hasher: Hasher,
+    layout: Layout,
+    runs: Vec<&'a Run>,
+    /// What `runs` are compared with, where the ranking is by increase.
+    baseline: Option<Vec<&'a Run>>,
+}
+
+impl<'a> Counts<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        catalog: &'a Catalog,
+        view: &View,
+        window: Window,
+    ) -> Counts<'a> {
+        let runs = catalog.runs_in(view, window);
+        Counts {
+            snapshot,
+            hasher: catalog.hasher(),
+            layout: view.layout,
+            runs,
+            baseline: None,
+        }
+    }
+
+    /// Ranks by the increase over `baseline`, which must come from the same store.
+    pub fn against(self, baseline: Counts<'a>) -> Counts<'a> {
+        Counts {
+            baseline: Some(baseline.runs),
+            ..self
+        }
+    }
+
+    pub fn total(&self) -> Result<Amount> {
+        Ok(Run::total_of(&self.runs)?)
+    }
+
+    pub fn baseline_total(&self) -> Result<Option<Amount>> {
+        Ok(self.baseline.as_deref().map(Run::total_of).transpose()?)
+    }
+
+    pub fn measure(&self) -> Measure {
+        Measure {
+            has_sum: self.layout.sums,
+        }
+    }
+
+    /// The exact number of keys whose amount `selects` accepts.
+    pub fn distinct(
+        &self,
+        budget: &Budget,
+        selects: impl Fn(Amount) -> bool + Sync,
+    ) -> Result<u64> {
+        let counts = self.scan(budget, |scanner| {
+            let (mut slice, mut keys) = (Slice::default(), 0);
+            while scanner.next(&mut slice)? {
+                keys += slice
+                    .totals
+                    .iter()
+                    .filter(|total| selects(total.amount))
+                    .count() as u64;
+            }
+            Ok(keys)
+        })?;
+        Ok(counts.into_iter().sum())
+    }
+
+    /// Visits each key of part `part` of `parts` with its amount and baseline, in no order.
+    pub fn each_key<E: From<StoreError>>(
+        &self,
+        (part, parts): (usize, usize),
+        memory: usize,
+        mut visit: impl FnMut(&[u8], Amount, Amount) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let Some(range) = hash_ranges(parts).nth(part) else {
+            return Ok(());
+        };
+        let mut scanner = Scanner::new(self.snapshot, self.layout, self.sides(), range, memory);
+        let mut slice = Slice::default();
+        while scanner.next(&mut slice)? {
+            for (index, total) in slice.totals.iter().enumerate() {
+                visit(scanner.text(total)?, total.amount, slice.baseline(index))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn records(&self) -> u64 {
+        self.sides()
+            .iter()
+            .flat_map(|runs| runs.iter())
+            .map(|run| run.records)
+            .sum()
+    }
+
+    fn sides(&self) -> [&[&Run]; 2] {
+        [&self.runs, self.baseline.as_deref().unwrap_or_default()]
+    }
+
+    /// Runs `work` on an equal range of hashes in each thread. A scanner takes half of its
+    /// thread's memory.
+    fn scan<S: Send>(
+        &self,
+        budget: &Budget,
+        work: impl Fn(&mut Scanner) -> Result<S> + Sync,
+    ) -> Result<Vec<S>> {
+        let threads = budget
+            .threads
+            .min((self.records() / RECORDS_PER_THREAD) as usize + 1);
+        in_parallel(hash_ranges(threads), |range| {
+            work(&mut Scanner::new(
+                self.snapshot,
+                self.layout,
+                self.sides(),
+                range,
+                budget.per_thread() / 2,
+            ))
+        })
+    }
+}
+
+fn in_parallel<P: Send, S: Send>(
+    parts: impl Iterator<Item = P>,
+    work: impl Fn(P) -> Result<S> + Sync,
+) -> Result<Vec<S>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = parts.map(|part| scope.spawn(|| work(part))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
+}

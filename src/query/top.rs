@@ -1,0 +1,97 @@
+//! The top N of runs that keep their text.
+
+use std::path::PathBuf;
+
+use super::sorter::Sorter;
+use super::{Counts, Ranking, Result};
+use crate::budget::Budget;
+use crate::key::Narrowing;
+use crate::store::{Amount, Slice, TextReader};
+
+/// The memory, threads and directory that a query may use.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub budget: Budget,
+    pub tmp_dir: PathBuf,
+}
+
+impl Counts<'_> {
+    /// The best `limit` rows among the keys that `filter`, which must not regroup, lets through.
+    pub fn top(
+        &self,
+        limit: usize,
+        filter: Option<&Narrowing>,
+        space: &Workspace,
+    ) -> Result<Ranking> {
+        let filter = filter.filter(|filter| !filter.is_empty());
+        if filter.is_none()
+            && let Some(ranking) = self.top_from_heads(limit, space)?
+        {
+            return Ok(ranking);
+        }
+        self.top_from_scan(limit, filter, space)
+    }
+
+    pub(crate) fn top_from_heads(
+        &self,
+        limit: usize,
+        space: &Workspace,
+    ) -> Result<Option<Ranking>> {
+        let Some(mut winners) = self.proven_winners(limit, space.budget.working / 2)? else {
+            return Ok(None);
+        };
+        winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
+        let mut sorter = self.sorter(limit, space);
+        let (mut texts, mut buffer) = (TextReader::new(self.snapshot), Vec::new());
+        for winner in winners {
+            let key = texts.read(
+                winner.run,
+                winner.record.offset,
+                winner.record.len,
+                &mut buffer,
+            )?;
+            sorter.push(key, winner.record.amount, Amount::default())?;
+        }
+        Ranking::of(vec![sorter], self.measure(), limit, space).map(Some)
+    }
+
+    pub(crate) fn top_from_scan(
+        &self,
+        limit: usize,
+        filter: Option<&Narrowing>,
+        space: &Workspace,
+    ) -> Result<Ranking> {
+        let measure = self.measure();
+        let sorters = self.scan(&space.budget, |scanner| {
+            let mut sorter = self.sorter(limit, space);
+            let (mut slice, mut filter, mut buffer) =
+                (Slice::default(), filter.cloned(), Vec::new());
+            while scanner.next(&mut slice)? {
+                for (index, total) in slice.totals.iter().enumerate() {
+                    let baseline = slice.baseline(index);
+                    if sorter.wants(measure.score(total.amount, baseline)) {
+                        let key = scanner.text(total)?;
+                        if filter
+                            .as_mut()
+                            .is_none_or(|filter| filter.apply(key, &mut buffer).is_some())
+                        {
+                            sorter.push(key, total.amount, baseline)?;
+                        }
+                    }
+                }
+            }
+            Ok(sorter)
+        })?;
+        Ranking::of(sorters, measure, limit, space)
+    }
+
+    /// Takes the half of a thread's memory that its scanner leaves.
+    pub(super) fn sorter<'s>(&self, limit: usize, space: &'s Workspace) -> Sorter<'s> {
+        Sorter::new(
+            self.measure(),
+            limit,
+            space.budget.per_thread() / 2,
+            &space.tmp_dir,
+        )
+    }
+}

@@ -1,0 +1,106 @@
+//! From the stretch of time that was asked about to the spans that can answer.
+
+use super::{Counts, QueryError, Result};
+use crate::store::{Catalog, Grain, Snapshot, View, Window};
+
+/// Times are Unix seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Question {
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    /// Compare with the same window this many seconds before.
+    pub versus: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Coverage {
+    /// The span that the answer covers; `None` for a view without windows, or an empty one.
+    pub window: Option<Window>,
+    pub baseline: Option<Window>,
+    /// An edge had to move by more than rounding to the minute.
+    pub widened: bool,
+    /// The start of what is kept, where the question reaches back beyond it.
+    pub dropped_before: Option<i64>,
+}
+
+impl Question {
+    /// Without `until`, a window ends with the current second.
+    pub fn window(&self, now: i64) -> Window {
+        let open_end = if self.since.is_some() {
+            now + 1
+        } else {
+            Window::ALL.until
+        };
+        Window {
+            since: self.since.unwrap_or(Window::ALL.since),
+            until: self.until.unwrap_or(open_end),
+        }
+    }
+
+    pub fn counts<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        catalog: &'a Catalog,
+        view: &View,
+        now: i64,
+    ) -> Result<(Counts<'a>, Coverage)> {
+        let counts = |window| Counts::new(snapshot, catalog, view, window);
+        let held = catalog.held(view);
+        if *self == Question::default() {
+            return Ok((
+                counts(Window::ALL),
+                Coverage {
+                    window: held,
+                    ..Coverage::default()
+                },
+            ));
+        }
+        let kept_from = view
+            .horizons
+            .ok_or_else(|| QueryError::NoWindows(view.name.clone()))?
+            .kept_from;
+        let asked = self.window(now);
+        let mut window = view.widen(asked);
+        if let Some(back) = self.versus {
+            // The older window is the coarser, and both must be as long for a fair comparison.
+            let needed = view.widen(window.shifted(-back)).shifted(back);
+            if needed.since <= window.since {
+                window = view.widen(Window {
+                    since: needed.since,
+                    until: window.until.max(needed.until),
+                });
+            }
+        }
+        let baseline = self.versus.map(|back| view.widen(window.shifted(-back)));
+
+        let is_later =
+            self.until.is_some() && window.until > Grain::Minute.at(asked.until - 1).end();
+        let is_earlier = self.since.is_some() && window.since < Grain::Minute.at(asked.since).start;
+        let earliest = self.since.map(|since| since - self.versus.unwrap_or(0));
+        let first_held = held.map_or(window.until, |held| {
+            held.since.clamp(window.since, window.until)
+        });
+        let coverage = Coverage {
+            window: Some(Window {
+                since: if self.since.is_some() {
+                    window.since
+                } else {
+                    first_held
+                },
+                ..window
+            }),
+            baseline,
+            widened: window.since < window.until && (is_earlier || is_later),
+            dropped_before: earliest
+                .is_some_and(|earliest| earliest < kept_from)
+                .then_some(kept_from),
+        };
+        Ok((
+            baseline.map_or_else(
+                || counts(window),
+                |baseline| counts(window).against(counts(baseline)),
+            ),
+            coverage,
+        ))
+    }
+}
