@@ -34,6 +34,28 @@ pub(super) enum Cause {
     CarriageReturns,
     #[error("the file shrank while it was being read")]
     Shrank,
+    #[error("is UTF-16, which only `top` reads; convert it with `iconv -f UTF-16 -t UTF-8`")]
+    Utf16,
+    #[error("is not a regular file, so it cannot be resumed; pipe it to `topnd append`")]
+    NotRegular,
+    #[error("the file was moved or rewritten while it was being read")]
+    Replaced,
+    #[error(
+        "is neither a rotated name, such as `{{name}}.old` or `{{stem}}.#.{{ext}}` (# stands for digits), nor a directory, such as `archive/`"
+    )]
+    RotatedPattern,
+    #[error("is damaged, or was written by a newer topnd ({0})")]
+    SavedState(String),
+    #[error(
+        "a spool's name is up to 100 letters, digits, `-`, `_` and `.`, and starts with a letter or digit"
+    )]
+    SpoolName,
+    #[error(
+        "the spool is at its cap of {cap} and nothing after line {lines} was appended; run topnd to empty it, or raise the cap"
+    )]
+    SpoolFull { cap: bytesize::ByteSize, lines: u64 },
+    #[error("the input is compressed; unpack it into the pipe")]
+    CompressedInput,
 }
 
 /// Attaches the file's name to a failure.

@@ -2,13 +2,22 @@
 
 mod content;
 mod error;
+mod follow;
 mod lines;
 mod plain;
 mod splitter;
+mod spool;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use error::SourceError;
+pub use follow::{
+    Checkpoint, FollowOptions, Follower, Gap, GenerationId, Notice, Piece, ReaderId, Severity,
+    SourceState, SourceStatus, SourcesStatus, Step, Subscription, describe,
+};
 pub use lines::lines;
 pub use plain::{Lines, PlainFile};
 pub use splitter::{Chunk, Limits};
+pub use spool::{AppendOptions, WhenFull, append};
 pub use stream::{LineStream, Opened, open};

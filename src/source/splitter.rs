@@ -1,10 +1,12 @@
 //! Cuts a sequence of bytes into chunks of whole lines, in bounded memory.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::mem;
 
 use super::content::UTF8_BOM;
 use super::lines::count_newlines;
+use super::plain::append_at;
 
 /// How much of an overlong line is kept to show what it was.
 const OVERLONG_SAMPLE: usize = 256;
@@ -29,8 +31,17 @@ pub struct Chunk {
     pub overlong: bool,
 }
 
+/// A place between two lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Position {
+    pub offset: u64,
+    pub lines: u64,
+}
+
 pub(super) struct Splitter {
     limits: Limits,
+    /// Copytruncate without `O_APPEND`, and power loss, leave NULs at the start of a line.
+    drops_nuls: bool,
     /// Where `pending[0]` is in the content.
     offset: u64,
     lines: u64,
@@ -45,6 +56,7 @@ impl Splitter {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
             limits,
+            drops_nuls: false,
             offset: 0,
             lines: 0,
             pending: Vec::new(),
@@ -53,12 +65,59 @@ impl Splitter {
         }
     }
 
-    /// Reads one chunk's worth. Returns whether the input ended.
-    pub(super) fn fill(&mut self, input: &mut impl Read) -> io::Result<bool> {
-        let wanted = self.limits.chunk_bytes.max(1);
+    /// Continues a followed file.
+    pub(super) fn resume(limits: Limits, from: Position) -> Self {
+        Self {
+            drops_nuls: true,
+            offset: from.offset,
+            lines: from.lines,
+            ..Self::new(limits)
+        }
+    }
+
+    /// The start of the first line that no chunk has covered.
+    pub(super) fn position(&self) -> Position {
+        Position {
+            offset: self
+                .overlong
+                .as_ref()
+                .map_or(self.offset, |line| line.offset),
+            lines: self.lines,
+        }
+    }
+
+    /// Where the next bytes must come from.
+    pub(super) fn read_offset(&self) -> u64 {
+        self.offset + self.pending.len() as u64
+    }
+
+    pub(super) fn is_skipping(&self) -> bool {
+        self.overlong.is_some()
+    }
+
+    /// How much to read next, so as not to pass the offset `stop`.
+    pub(super) fn wanted(&self, stop: u64) -> usize {
+        let available = stop.saturating_sub(self.read_offset());
+        available.min(self.limits.chunk_bytes.max(1) as u64) as usize
+    }
+
+    /// Reads `wanted` bytes, or fewer if the input ends, and returns them.
+    pub(super) fn fill(&mut self, input: &mut impl Read, wanted: usize) -> io::Result<&[u8]> {
+        let start = self.pending.len();
         self.pending.reserve_exact(wanted);
-        let read = input.take(wanted as u64).read_to_end(&mut self.pending)?;
-        Ok(read < wanted)
+        input.take(wanted as u64).read_to_end(&mut self.pending)?;
+        Ok(&self.pending[start..])
+    }
+
+    /// Like `fill`, from a place in a file.
+    pub(super) fn fill_at(&mut self, file: &File, offset: u64, wanted: usize) -> io::Result<&[u8]> {
+        let start = self.pending.len();
+        append_at(file, offset, wanted, &mut self.pending)?;
+        Ok(&self.pending[start..])
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.pending.extend_from_slice(bytes);
     }
 
     /// The next chunk of what has been read. `is_final` releases a last line without a newline.
@@ -68,6 +127,9 @@ impl Splitter {
         }
         if self.offset == 0 && self.pending.starts_with(UTF8_BOM) {
             self.discard(UTF8_BOM.len());
+        }
+        if self.drops_nuls && self.pending.first() == Some(&0) {
+            self.discard(leading_nuls(&self.pending));
         }
         let newline = memchr::memrchr(b'\n', &self.pending[self.searched..]);
         match newline {
@@ -98,14 +160,14 @@ impl Splitter {
     }
 
     fn discard(&mut self, length: usize) {
-        self.pending.drain(..length);
+        self.pending = self.pending.split_off(length);
         self.offset += length as u64;
         self.searched = 0;
     }
 
     fn take(&mut self, length: usize) -> Chunk {
         let rest = self.pending.split_off(length);
-        let chunk = Chunk {
+        let mut chunk = Chunk {
             offset: self.offset,
             first_line: self.lines,
             bytes: mem::replace(&mut self.pending, rest),
@@ -114,6 +176,17 @@ impl Splitter {
         self.offset += length as u64;
         self.lines += count_newlines(&chunk.bytes);
         self.searched = 0;
+        if self.drops_nuls && memchr::memchr(0, &chunk.bytes).is_some() {
+            let lines = chunk.bytes.split_inclusive(|&byte| byte == b'\n');
+            chunk.bytes = lines
+                .flat_map(|line| &line[leading_nuls(line)..])
+                .copied()
+                .collect();
+        }
         chunk
     }
+}
+
+fn leading_nuls(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|&&byte| byte == 0).count()
 }

@@ -121,7 +121,9 @@ impl LineStream {
             if chunk.is_some() || self.ended {
                 return Ok(chunk);
             }
-            self.ended = self.splitter.fill(&mut self.input).in_file(&self.path)?;
+            let wanted = self.splitter.wanted(u64::MAX);
+            let read = self.splitter.fill(&mut self.input, wanted);
+            self.ended = read.in_file(&self.path)?.len() < wanted;
         }
     }
 

@@ -1,0 +1,285 @@
+//! Decides when a family's unknown files and orphans can be matched up.
+//!
+//! Rotators write copies and archives under their final names, so the family must settle first.
+//! Examining takes many calls, and its findings are used only if a later scan finds the same files
+//! and the same orphans: a truncation in between would make a copy look like a missed generation.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Duration, Instant};
+
+use super::Follower;
+use super::examine::{Candidate, Examination, Examined};
+use super::handle::{Nanos, age};
+use super::names::Age;
+use super::notice::Severity;
+use super::path::SharedPath;
+use super::record::Presence;
+use super::scan::Sighting;
+
+/// How soon an archive that could not be read is tried again although nothing has changed.
+const RETRY: Duration = Duration::from_secs(60);
+
+pub(super) enum Linking {
+    Settling {
+        state: State,
+        since: Instant,
+        began: Instant,
+    },
+    Examining {
+        state: State,
+    },
+    Examined {
+        state: State,
+        after_round: u64,
+        files: Vec<Examined>,
+    },
+    /// Some files were left unknown, and are looked at again when anything changes.
+    Postponed {
+        state: State,
+        retry: Option<Instant>,
+    },
+}
+
+/// A digest of everything that linking depends on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct State {
+    /// Which files and orphans there are.
+    shape: u64,
+    /// The sizes and times of the unknown files.
+    stamps: u64,
+}
+
+impl Follower {
+    /// Gives records to the unknown files in `sightings`. Returns false while that has to wait.
+    pub(super) fn link(
+        &mut self,
+        round: u64,
+        key: &SharedPath,
+        sightings: &mut [Sighting],
+        renamed: Nanos,
+    ) -> bool {
+        let previous = self
+            .ledger
+            .family_mut(key)
+            .run
+            .linking
+            .take()
+            .map(|linking| *linking);
+        let has_orphans = self.has_member(key, Presence::Orphan);
+        let is_examining = matches!(previous, Some(Linking::Examining { .. }));
+        if !is_examining && !has_orphans && sightings.iter().all(|file| file.generation.is_some()) {
+            self.unsettled.remove(key);
+            return true;
+        }
+        let now = Instant::now();
+        let current = self.state(key, sightings);
+        let next = match previous {
+            Some(linking @ Linking::Examining { .. }) => linking,
+            Some(linking @ Linking::Examined { after_round, .. }) if round <= after_round => {
+                linking
+            }
+            Some(Linking::Examined { state, files, .. }) if state.shape == current.shape => {
+                self.apply(key, files, sightings, state == current)
+            }
+            Some(linking @ Linking::Postponed { state, retry })
+                if state == current && retry.is_none_or(|retry| now < retry) =>
+            {
+                linking
+            }
+            previous => {
+                let (since, began) = match previous {
+                    Some(Linking::Settling {
+                        state,
+                        since,
+                        began,
+                    }) => (if state == current { since } else { now }, began),
+                    _ => (now, now),
+                };
+                if self.has_settled(key, sightings, has_orphans.then_some(renamed), since, began) {
+                    self.examine(key, sightings);
+                    Linking::Examining { state: current }
+                } else {
+                    Linking::Settling {
+                        state: current,
+                        since,
+                        began,
+                    }
+                }
+            }
+        };
+        let is_done = matches!(next, Linking::Postponed { .. });
+        if is_done {
+            self.unsettled.remove(key);
+        } else {
+            self.unsettled.insert(key.clone());
+        }
+        self.ledger.family_mut(key).run.linking = Some(Box::new(next));
+        is_done
+    }
+
+    fn apply(
+        &mut self,
+        key: &SharedPath,
+        files: Vec<Examined>,
+        sightings: &mut [Sighting],
+        is_unchanged: bool,
+    ) -> Linking {
+        let has_failures = self.claim(key, files, sightings);
+        let now = Instant::now();
+        let state = self.state(key, sightings);
+        // What was found about a file that has grown since may no longer be the reason to leave it.
+        let retry = if is_unchanged {
+            has_failures.then_some(now + RETRY)
+        } else {
+            Some(now)
+        };
+        Linking::Postponed { state, retry }
+    }
+
+    fn has_member(&self, key: &SharedPath, presence: Presence) -> bool {
+        self.ledger
+            .members(key)
+            .any(|(_, generation)| generation.presence == presence)
+    }
+
+    fn state(&self, key: &SharedPath, sightings: &[Sighting]) -> State {
+        let (mut shape, mut stamps) = (DefaultHasher::new(), DefaultHasher::new());
+        let mut files: Vec<_> = sightings.iter().collect();
+        files.sort_by_key(|file| file.path.as_os_str());
+        for file in files {
+            (&file.path, file.stat.handle, file.generation).hash(&mut shape);
+            file.generation
+                .is_none()
+                .then_some(file.stat)
+                .hash(&mut stamps);
+        }
+        for (id, generation) in self.ledger.members(key) {
+            (id, generation.presence).hash(&mut shape);
+        }
+        State {
+            shape: shape.finish(),
+            stamps: stamps.finish(),
+        }
+    }
+
+    fn has_settled(
+        &self,
+        key: &SharedPath,
+        sightings: &[Sighting],
+        renamed: Option<Nanos>,
+        since: Instant,
+        began: Instant,
+    ) -> bool {
+        // A writer that never lets go of a rotated file must not hold up the others for ever.
+        if self.is_introducing(key) || began.elapsed() >= self.timing.patience {
+            return true;
+        }
+        let unknown = sightings.iter().filter(|file| file.generation.is_none());
+        let last_change = unknown
+            .map(|file| file.stat.stamp.modified)
+            .chain(renamed)
+            .max();
+        !self.has_member(key, Presence::Draining)
+            && (since.elapsed() >= self.timing.settle
+                || last_change.is_none_or(|time| age(time) >= self.timing.settle))
+    }
+
+    fn examine(&mut self, key: &SharedPath, sightings: &[Sighting]) {
+        let mut candidates = Vec::new();
+        for file in sightings.iter().filter(|file| file.generation.is_none()) {
+            if !self.is_being_made(key, file, sightings) {
+                let originals = self.originals(key, file, sightings);
+                let file = file.clone();
+                candidates.push(Candidate { file, originals });
+            }
+        }
+        let order = |file: &Sighting| (file.lineage.age.clone(), file.stat.stamp.modified);
+        candidates.sort_by_cached_key(|candidate| order(&candidate.file));
+        let orphans = self.claimants(key).into_iter();
+        let orphans = orphans
+            .map(|id| (id, self.ledger.generation(id).mark.clone()))
+            .collect();
+        self.examinations
+            .push_back(Examination::new(key.clone(), orphans, candidates));
+    }
+
+    /// Whether this is `X.gz` while `X` exists. One that is asked for instead of `X` is not.
+    fn is_being_made(&mut self, key: &SharedPath, file: &Sighting, sightings: &[Sighting]) -> bool {
+        let Some(name) = &file.lineage.made_from else {
+            return false;
+        };
+        let path = file.path.with_file_name(name);
+        let Some(original) = sightings.iter().find(|other| *other.path == *path) else {
+            return false;
+        };
+        let is_named = self.is_named(key, file);
+        if is_named && !self.is_counted(key, original) {
+            return false;
+        }
+        if is_named && self.options.once {
+            let text = format!("left out as a copy while {} exists", original.path);
+            self.ledger.notify(Severity::Warning, &file.path, text);
+        }
+        true
+    }
+
+    /// The files that a rotator may be copying to `file` just now.
+    fn originals(
+        &self,
+        key: &SharedPath,
+        file: &Sighting,
+        sightings: &[Sighting],
+    ) -> Vec<Sighting> {
+        let Some(age) = &file.lineage.age else {
+            return Vec::new();
+        };
+        let mut ages = sightings
+            .iter()
+            .filter_map(|other| other.lineage.age.as_ref());
+        if ages.any(|other| age.is_older_than(other)) {
+            return Vec::new();
+        }
+        // A copy cannot be older than what it was copied from.
+        let made = file
+            .stat
+            .handle
+            .born
+            .unwrap_or(Nanos::MAX)
+            .min(file.stat.stamp.modified);
+        let is_original = |other: &&Sighting| match other.lineage.age {
+            _ if other.at_live_name => other.stat.handle.born.is_none_or(|born| born <= made),
+            Some(Age::Temporary) => *age != Age::Temporary,
+            _ => false,
+        };
+        let others = sightings.iter().filter(|other| other.path != file.path);
+        others
+            .filter(is_original)
+            .filter(|other| self.is_counted(key, other))
+            .cloned()
+            .collect()
+    }
+
+    /// Examines a little more. Returns false if there is nothing to examine.
+    pub(super) fn continue_examining(&mut self) -> bool {
+        let Some(examination) = self.examinations.front_mut() else {
+            return false;
+        };
+        if examination.step()
+            && let Some(Examination {
+                family, examined, ..
+            }) = self.examinations.pop_front()
+        {
+            if let Some(linking) = &mut self.ledger.family_mut(&family).run.linking
+                && let Linking::Examining { state } = **linking
+            {
+                **linking = Linking::Examined {
+                    state,
+                    after_round: self.rounds,
+                    files: examined,
+                };
+            }
+            self.changed_families.insert(family);
+        }
+        true
+    }
+}

@@ -1,0 +1,150 @@
+//! Checksums of what has been seen of a generation, to recognise it later.
+
+use std::fs::File;
+use std::io;
+
+use crc32fast::hash;
+use serde::{Deserialize, Serialize};
+
+use crate::source::plain::append_at;
+
+pub(super) const WINDOW: usize = 4096;
+
+/// Describes the first `length` bytes of some content.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub length: u64,
+    /// Of all those bytes, unless the middle was never read.
+    all: Option<u32>,
+    /// Of the first and the last window.
+    head: u32,
+    tail: u32,
+    /// Of the first 1, 2, 4 … lines in the first window, to compare with content shorter than it.
+    leading_lines: Vec<u32>,
+}
+
+impl Mark {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut tracker = Tracker::default();
+        tracker.feed(bytes);
+        tracker.mark()
+    }
+
+    /// Marks a whole file by its windows alone.
+    pub fn of_windows(file: &File, length: u64) -> io::Result<Option<Self>> {
+        Ok(Tracker::at(file, length, None)?.map(|tracker| tracker.mark()))
+    }
+
+    /// Continues from this mark, if the file is long enough and both its windows match.
+    pub fn resume(&self, file: &File) -> io::Result<Option<Tracker>> {
+        let tracker = Tracker::at(file, self.length, self.all)?;
+        Ok(
+            tracker
+                .filter(|found| hash(&found.head) == self.head && hash(&found.tail) == self.tail),
+        )
+    }
+
+    /// Whether content that starts with `opening` may continue as marked.
+    pub fn starts_like(&self, opening: &[u8]) -> bool {
+        let head = opening.get(..window_of(self.length));
+        head.is_some_and(|head| hash(head) == self.head)
+    }
+
+    pub fn matches(&self, other: &Self) -> bool {
+        (self.length, self.head, self.tail) == (other.length, other.head, other.tail)
+            && self
+                .all
+                .zip(other.all)
+                .is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    /// Whether `shorter` has less content, and the same head as far as can be told.
+    pub fn goes_beyond(&self, shorter: &Self) -> bool {
+        shorter.length < self.length
+            && if shorter.length >= WINDOW as u64 {
+                shorter.head == self.head
+            } else {
+                !shorter.leading_lines.is_empty()
+                    && self.leading_lines.starts_with(&shorter.leading_lines)
+            }
+    }
+}
+
+/// Follows content as it is read, and can mark it at any point.
+pub(super) struct Tracker {
+    length: u64,
+    all: Option<u32>,
+    head: Vec<u8>,
+    tail: Vec<u8>,
+}
+
+impl Default for Tracker {
+    fn default() -> Self {
+        Self {
+            length: 0,
+            all: Some(hash(&[])),
+            head: Vec::new(),
+            tail: Vec::new(),
+        }
+    }
+}
+
+impl Tracker {
+    fn at(file: &File, length: u64, all: Option<u32>) -> io::Result<Option<Self>> {
+        let window = window_of(length);
+        let (mut head, mut tail) = (Vec::new(), Vec::new());
+        append_at(file, 0, window, &mut head)?;
+        append_at(file, length - window as u64, window, &mut tail)?;
+        let is_whole = head.len() == window && tail.len() == window;
+        Ok(is_whole.then_some(Self {
+            length,
+            all,
+            head,
+            tail,
+        }))
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.length += bytes.len() as u64;
+        self.all = self.all.map(|all| {
+            let mut hasher = crc32fast::Hasher::new_with_initial(all);
+            hasher.update(bytes);
+            hasher.finalize()
+        });
+        let missing = WINDOW - self.head.len();
+        self.head
+            .extend_from_slice(&bytes[..missing.min(bytes.len())]);
+        self.tail
+            .extend_from_slice(&bytes[bytes.len().saturating_sub(WINDOW)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(WINDOW));
+    }
+
+    /// Feeds the part of `bytes`, read at `offset`, that continues what has been seen.
+    pub fn feed_at(&mut self, offset: u64, bytes: &[u8]) {
+        if (offset..offset + bytes.len() as u64).contains(&self.length) {
+            self.feed(&bytes[(self.length - offset) as usize..]);
+        }
+    }
+
+    pub fn mark(&self) -> Mark {
+        let line_ends = memchr::memchr_iter(b'\n', &self.head).zip(1u32..=32);
+        Mark {
+            length: self.length,
+            all: self.all,
+            head: hash(&self.head),
+            tail: hash(&self.tail),
+            leading_lines: line_ends
+                .filter(|(_, number)| number.is_power_of_two())
+                .map(|(end, _)| hash(&self.head[..end]))
+                .collect(),
+        }
+    }
+}
+
+fn window_of(length: u64) -> usize {
+    length.min(WINDOW as u64) as usize
+}

@@ -1,0 +1,62 @@
+//! What the follower has to tell the operator.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::path::SharedPath;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub severity: Severity,
+    pub(super) text: String,
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+/// A place where lines may have gone uncounted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gap {
+    pub name: String,
+    pub time: jiff::Timestamp,
+    pub description: String,
+}
+
+/// What a problem is with. Each subject has at most one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Subject {
+    Pattern(SharedPath),
+    Directory(SharedPath),
+    File(SharedPath),
+    Spool(SharedPath),
+}
+
+impl Subject {
+    pub fn path(&self) -> &SharedPath {
+        let (Self::Pattern(path) | Self::Directory(path) | Self::File(path) | Self::Spool(path)) =
+            self;
+        path
+    }
+}
+
+/// A condition that is reported once, and shown by `status` while it lasts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Problem {
+    pub description: String,
+    /// Lines may be arriving that cannot be read.
+    pub blocks: bool,
+}

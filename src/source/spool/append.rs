@@ -1,0 +1,313 @@
+//! Writes whole lines to a spool, beside any number of other appenders.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::{LOCK_FILE, Spool, source_name, whole_length};
+use crate::source::content::{self, Content};
+use crate::source::error::{Cause, InFile, SourceError, display_name};
+use crate::source::lines::count_newlines;
+use crate::source::splitter::{Chunk, Limits, Splitter};
+
+const READ_BYTES: usize = 256 << 10;
+const LARGEST_SEGMENT: u64 = 16 << 20;
+/// Space is freed a segment at a time, so the cap must hold several.
+const SEGMENTS_IN_CAP: u64 = 8;
+/// The longest that a written line goes without being synced.
+const SYNC_DELAY: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct AppendOptions {
+    pub cap_bytes: u64,
+    pub when_full: WhenFull,
+    pub max_line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum WhenFull {
+    /// Stop reading until there is room, which blocks the program that writes the log
+    Wait,
+    /// Exit with an error that gives the last line appended
+    Fail,
+}
+
+/// Appends the lines of `input` to the spool `name`, until the input ends.
+pub fn append(
+    spool_dir: &Path,
+    name: &str,
+    mut input: impl Read + AsFd,
+    options: AppendOptions,
+) -> Result<(), SourceError> {
+    let spool = Spool::new(spool_dir, name)?;
+    let directory = spool.directory.clone();
+    let lock = prepare(spool_dir, &spool).in_file(&directory)?;
+    let mut appender = Appender {
+        name: source_name(name),
+        spool,
+        lock,
+        options,
+        unsynced: None,
+        has_waited: false,
+    };
+    let copied = appender.copy(&mut input);
+    let synced = appender.sync().map_err(Cause::from);
+    copied.and(synced).in_file(&appender.name)
+}
+
+struct Appender {
+    name: PathBuf,
+    spool: Spool,
+    lock: File,
+    options: AppendOptions,
+    /// The segment last written, and since when it has needed a sync.
+    unsynced: Option<(File, Instant)>,
+    has_waited: bool,
+}
+
+impl Appender {
+    fn copy(&mut self, input: &mut (impl Read + AsFd)) -> Result<(), Cause> {
+        let mut splitter = Splitter::new(Limits {
+            chunk_bytes: READ_BYTES,
+            max_line: self.options.max_line,
+        });
+        let mut buffer = vec![0; READ_BYTES];
+        loop {
+            self.sync_before_blocking(input)?;
+            let read = match input.read(&mut buffer) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                read => read?,
+            };
+            if splitter.read_offset() == 0 {
+                match content::recognise(&buffer[..read])? {
+                    Content::Text => {}
+                    Content::Utf16 => return Err(Cause::Utf16),
+                    Content::Compressed(_) => return Err(Cause::CompressedInput),
+                }
+            }
+            splitter.push(&buffer[..read]);
+            while let Some(chunk) = splitter.cut(read == 0) {
+                self.append_chunk(chunk)?;
+            }
+            if read == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn sync_before_blocking(&mut self, input: &impl AsFd) -> io::Result<()> {
+        let Some((_, since)) = &self.unsynced else {
+            return Ok(());
+        };
+        let left = SYNC_DELAY.saturating_sub(since.elapsed());
+        let timeout = Timespec::try_from(left).unwrap_or_default();
+        let mut readable = [PollFd::new(input, PollFlags::IN)];
+        if left.is_zero() || rustix::event::poll(&mut readable, Some(&timeout)) != Ok(1) {
+            self.sync()?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.unsynced
+            .take()
+            .map_or(Ok(()), |(segment, _)| segment.sync_data())
+    }
+
+    fn append_chunk(&mut self, mut chunk: Chunk) -> Result<(), Cause> {
+        if chunk.overlong {
+            self.warn_of_overlong(chunk.first_line + 1);
+            return Ok(());
+        }
+        if !chunk.bytes.ends_with(b"\n") {
+            chunk.bytes.push(b'\n');
+        }
+        let mut unwritten = 0;
+        let mut first_line = chunk.first_line;
+        for (number, (start, line)) in
+            (chunk.first_line + 1..).zip(crate::source::lines(&chunk.bytes))
+        {
+            if line.len() > self.options.max_line {
+                self.append_lines(&chunk.bytes[unwritten..start], first_line)?;
+                self.warn_of_overlong(number);
+                unwritten = start + first_line_length(&chunk.bytes[start..]);
+                first_line = number;
+            }
+        }
+        self.append_lines(&chunk.bytes[unwritten..], first_line)
+    }
+
+    fn warn_of_overlong(&self, number: u64) {
+        log::warn!(
+            "{}: line {number} is longer than {} and was left out",
+            display_name(&self.name),
+            ByteSize(self.options.max_line as u64)
+        );
+    }
+
+    fn append_lines(&mut self, lines: &[u8], first_line: u64) -> Result<(), Cause> {
+        let mut rest = lines;
+        while !rest.is_empty() {
+            self.lock.lock()?;
+            let outcome = self.write_some(&mut rest);
+            self.lock.unlock()?;
+            let full = match outcome {
+                Ok(true) => continue,
+                Ok(false) => Cause::SpoolFull {
+                    cap: ByteSize(self.options.cap_bytes),
+                    lines: first_line + count_newlines(&lines[..lines.len() - rest.len()]),
+                },
+                Err(error) if is_disk_full(&error) => error.into(),
+                Err(error) => return Err(error.into()),
+            };
+            if self.options.when_full == WhenFull::Fail {
+                return Err(full);
+            }
+            if !std::mem::replace(&mut self.has_waited, true) {
+                let what = if matches!(full, Cause::Io(_)) {
+                    "disk"
+                } else {
+                    "spool"
+                };
+                log::warn!(
+                    "{}: the {what} is full; waiting for room",
+                    display_name(&self.name)
+                );
+            }
+            self.sync()?;
+            thread::sleep(RETRY_DELAY);
+        }
+        Ok(())
+    }
+
+    /// Under the lock, moves lines from `rest` to the spool. Returns false if none fits.
+    fn write_some(&mut self, rest: &mut &[u8]) -> io::Result<bool> {
+        let starts = self.spool.segments()?;
+        let (first, last) = match (starts.first(), starts.last()) {
+            (Some(&first), Some(&last)) => (first, last),
+            _ => return self.start_afresh().map(|()| true),
+        };
+        let mut segment = no_follow()
+            .read(true)
+            .append(true)
+            .open(self.spool.segment_path(last))?;
+        let length = whole_length(&segment)?;
+        if length < segment.metadata()?.len() {
+            segment.set_len(length)?;
+        }
+
+        let used = last + length - first;
+        let room = self.options.cap_bytes.saturating_sub(used);
+        let segment_bytes = (self.options.cap_bytes / SEGMENTS_IN_CAP).clamp(1, LARGEST_SEGMENT);
+        let line = first_line_length(rest);
+        // An empty spool takes a line larger than its cap, which could otherwise never pass.
+        let fits = line as u64 <= room || used == 0;
+        // Starting a segment when full lets the reader delete the one before.
+        if length >= segment_bytes || (!fits && length > 0) {
+            segment.sync_data()?;
+            self.create_segment(last + length)?;
+            return Ok(fits);
+        }
+        if !fits {
+            return Ok(false);
+        }
+
+        let most = room.min(segment_bytes - length).min(rest.len() as u64) as usize;
+        let batch = whole_lines(&rest[..most]).max(line);
+        let outcome = segment.write_all(&rest[..batch]);
+        // Lines that landed before a failure may be read already, so they must not be repeated.
+        let landed = match outcome {
+            Ok(()) => batch,
+            Err(_) => whole_length(&segment)?.saturating_sub(length) as usize,
+        };
+        *rest = &rest[landed..];
+        let since = self
+            .unsynced
+            .take()
+            .map_or_else(Instant::now, |(_, since)| since);
+        self.unsynced = Some((segment, since));
+        outcome.map(|()| true)
+    }
+
+    /// Offsets begin at zero, so readers must see a new token first.
+    fn start_afresh(&mut self) -> io::Result<()> {
+        let token = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        self.lock.set_len(0)?;
+        writeln!(self.lock, "{token:016x}")?;
+        self.lock.sync_data()?;
+        self.create_segment(0)
+    }
+
+    fn create_segment(&self, start: u64) -> io::Result<()> {
+        create_shared_file(&self.spool.segment_path(start))?;
+        File::open(&self.spool.directory)?.sync_all()
+    }
+}
+
+/// Creates the spool if need be, and opens its lock file.
+fn prepare(spool_dir: &Path, spool: &Spool) -> io::Result<File> {
+    create_shared_directory(spool_dir)?;
+    create_shared_directory(&spool.directory)?;
+    let path = spool.directory.join(LOCK_FILE);
+    match create_shared_file(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            no_follow().append(true).open(path)
+        }
+        created => created,
+    }
+}
+
+/// Gives a new directory its parent's group, so that the daemon can empty it whoever made it.
+fn create_shared_directory(path: &Path) -> io::Result<()> {
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
+    let parent = parent.unwrap_or(Path::new("."));
+    fs::create_dir_all(parent)?;
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
+        created => created?,
+    }
+    let directory = no_follow().read(true).open(path)?;
+    let parent = File::open(parent)?;
+    // Refused to a user outside that group, whose own group then has to do.
+    let _ = fchown(&directory, None, Some(parent.metadata()?.gid()));
+    directory.set_permissions(Permissions::from_mode(0o2770))?;
+    parent.sync_all()
+}
+
+fn create_shared_file(path: &Path) -> io::Result<File> {
+    let file = no_follow().append(true).create_new(true).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o660))?;
+    Ok(file)
+}
+
+/// An appender may be root, in a directory that others can write.
+fn no_follow() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.custom_flags(libc::O_NOFOLLOW);
+    options
+}
+
+fn is_disk_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+    )
+}
+
+fn first_line_length(lines: &[u8]) -> usize {
+    memchr::memchr(b'\n', lines).map_or(lines.len(), |newline| newline + 1)
+}
+
+fn whole_lines(bytes: &[u8]) -> usize {
+    memchr::memrchr(b'\n', bytes).map_or(0, |newline| newline + 1)
+}

@@ -1,0 +1,92 @@
+//! A durable queue of lines: a directory of append-only segment files.
+//!
+//! Each segment is named by the offset of its first byte in the queue, and the last is never
+//! deleted, so the write position needs no record. Whatever precedes a newline is final. What
+//! follows the last one may be torn, and the next appender cuts it off.
+
+mod append;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+pub use append::{AppendOptions, WhenFull, append};
+
+use super::error::{Cause, SourceError};
+use super::plain::append_at;
+
+pub(super) const PREFIX: &str = "spool:";
+/// Appenders lock this file. It holds a random token that tells a spool from a later namesake.
+const LOCK_FILE: &str = ".lock";
+const NAME_DIGITS: usize = 20;
+
+pub(super) struct Spool {
+    directory: PathBuf,
+}
+
+impl Spool {
+    pub(super) fn new(spool_dir: &Path, name: &str) -> Result<Self, SourceError> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if !starts_well || name.len() > 100 || !name.chars().all(is_allowed) {
+            return Err(SourceError::new(&source_name(name), Cause::SpoolName));
+        }
+        let directory = spool_dir.join(name);
+        Ok(Self { directory })
+    }
+
+    /// Each segment's first offset, in order.
+    pub(super) fn segments(&self) -> io::Result<Vec<u64>> {
+        let entries = match fs::read_dir(&self.directory) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut starts = Vec::new();
+        for entry in entries {
+            let name = entry?.file_name();
+            let digits = name.to_str().filter(|name| name.len() == NAME_DIGITS);
+            starts.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
+        }
+        starts.sort_unstable();
+        Ok(starts)
+    }
+
+    pub(super) fn segment_path(&self, start: u64) -> PathBuf {
+        self.directory.join(format!("{start:0NAME_DIGITS$}"))
+    }
+
+    /// The offset after the last byte, torn or not.
+    pub(super) fn end(&self) -> io::Result<u64> {
+        match self.segments()?.last() {
+            Some(&start) => Ok(start + fs::metadata(self.segment_path(start))?.len()),
+            None => Ok(0),
+        }
+    }
+
+    pub(super) fn token(&self) -> io::Result<String> {
+        match fs::read_to_string(self.directory.join(LOCK_FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+            token => token,
+        }
+    }
+}
+
+pub(super) fn source_name(name: &str) -> PathBuf {
+    format!("{PREFIX}{name}").into()
+}
+
+/// A segment's length up to its last newline.
+pub(super) fn whole_length(segment: &File) -> io::Result<u64> {
+    let mut end = segment.metadata()?.len();
+    let mut block = Vec::new();
+    while end > 0 {
+        let start = end.saturating_sub(4096);
+        block.clear();
+        append_at(segment, start, (end - start) as usize, &mut block)?;
+        if let Some(newline) = memchr::memrchr(b'\n', &block) {
+            return Ok(start + newline as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}
