@@ -1,13 +1,77 @@
 //! `topnd merge`
 
-use crate::cli::context::Globals;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use jiff::ZonedDateTime;
+
+use super::export::unwrap_store_error;
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::narrow::{self, NarrowArgs};
+use crate::cli::one_off;
+use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
+use crate::cli::time::{Seconds, WindowArgs};
+use crate::count::Scratch;
+use crate::fleet::Selection;
+use crate::query::Question;
+
+/// Print the most frequent keys over the exports of many hosts
 #[derive(clap::Args)]
-#[command(hide = true, after_help = "topnd merge")]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  topnd merge -n 100 /mnt/counts
+  topnd merge --view errors --since 1d --vs 7d /mnt/counts
+  topnd merge --where status=502 --by path web-01/ web-02/")]
+pub struct Args {
+    /// Directories that `topnd export` wrote, or any files or directories in them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    rank: RankArgs,
+
+    /// [default: the only one]
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
+
+    #[command(flatten)]
+    window: WindowArgs,
+
+    /// Rank by the increase over the same window this long before
+    #[arg(long = "vs", value_name = "LENGTH", requires = "since")]
+    versus: Option<Seconds>,
+
+    #[command(flatten)]
+    narrow: NarrowArgs,
+}
 
 impl Args {
-    pub fn run(self, _: Globals) -> anyhow::Result<()> {
-        anyhow::bail!("not built yet")
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let context = Context::new(globals, SystemConfig::Never)?;
+        let now = ZonedDateTime::now();
+        let question = Question {
+            versus: self.versus.map(|back| back.0),
+            ..self.window.question(&now)?
+        };
+        let (now, space) = (now.timestamp().as_second(), &context.space);
+        let view = self.view.as_deref();
+        let mut selection = Selection::new(&self.paths, view, &question, now, space.budget)?;
+        let narrowing = self.narrow.narrowing(&selection.definition.columns)?;
+        let scratch = context.in_scratch(|| {
+            let mut scratch = Scratch::new(&space.tmp_dir, selection.definition.has_sum, true)?;
+            selection.count(&mut scratch).map_err(unwrap_store_error)?;
+            Ok(scratch)
+        })?;
+        let (compares, limit) = (self.versus.is_some(), self.rank.limit(&context));
+        let (summary, ranking) = one_off::read_scratch(&context, &scratch, compares, |counts| {
+            let summary = Summary {
+                view: Some(selection.view),
+                coverage: selection.coverage,
+                warnings: [coverage_warnings(&selection.coverage), selection.warnings].concat(),
+                ..Summary::of(counts, narrowing.columns())?
+            };
+            Ok((summary, narrow::rank(&context, counts, &narrowing, limit)?))
+        })?;
+        output::print(self.rank.format(), &summary, ranking)
     }
 }

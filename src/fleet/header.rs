@@ -1,0 +1,118 @@
+//! What a file says of itself, in the key-value metadata of its footer.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use parquet::file::metadata::KeyValue;
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+use super::layout::Day;
+use crate::store::{View, ViewId};
+
+/// Raised whenever an older reader could misread a newer file. Added members do not raise it.
+pub const FORMAT: u32 = 1;
+const HEADER_KEY: &str = "topnd";
+const CHECKSUM_KEY: &str = "topnd.crc32";
+
+/// Counts can be added up only where all of this is equal.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    pub flags: String,
+    /// Empty where the key is raw bytes.
+    pub columns: Vec<String>,
+    pub has_sum: bool,
+    pub has_windows: bool,
+}
+
+impl Definition {
+    pub(super) fn of(view: &View) -> Definition {
+        Definition {
+            flags: view.definition.clone(),
+            columns: view.columns.clone(),
+            has_sum: view.layout.sums,
+            has_windows: view.horizons.is_some(),
+        }
+    }
+}
+
+impl fmt::Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let windows = if self.has_windows {
+            ""
+        } else {
+            " --no-windows"
+        };
+        write!(f, "{}{windows}", self.flags)
+    }
+}
+
+/// Whose counts a file holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub view: String,
+    pub definition: Definition,
+    pub host: String,
+    /// Tells stores apart. A backup has that of its original.
+    pub store: String,
+    /// Rises when the store's view is replaced.
+    pub generation: ViewId,
+}
+
+/// What the writer learns from the rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contents {
+    /// The total of `count`. Within one generation of one store, it only grows.
+    pub lines: u64,
+    pub longest_key: usize,
+    /// The start of the first span and the end of the last.
+    pub extent: Option<(i64, i64)>,
+    /// The start and end of each span that is longer than a minute.
+    pub coarse_spans: BTreeSet<(i64, i64)>,
+    /// The bytes before the footer, and their checksum.
+    pub data_bytes: u64,
+    pub data_crc32: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub origin: Origin,
+    pub day: Day,
+    pub contents: Contents,
+}
+
+impl Header {
+    pub fn to_metadata(&self) -> [KeyValue; 2] {
+        let json = serde_json::json!(self).to_string();
+        [
+            KeyValue::new(CHECKSUM_KEY.to_owned(), checksum(&json)),
+            KeyValue::new(HEADER_KEY.to_owned(), json),
+        ]
+    }
+
+    pub fn from_metadata(metadata: &[KeyValue]) -> Result<Header, Fault> {
+        #[derive(Deserialize)]
+        struct AnyFormat {
+            format: u32,
+        }
+        let get = |key| metadata.iter().find(|pair| pair.key == key)?.value.as_ref();
+        let damaged = |error: serde_json::Error| Fault::Damaged(error.to_string());
+        let json = get(HEADER_KEY).ok_or(Fault::Foreign)?;
+        if get(CHECKSUM_KEY) != Some(&checksum(json)) {
+            return Err(Fault::Damaged("its metadata fails its checksum".into()));
+        }
+        let AnyFormat { format } = serde_json::from_str(json).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(Fault::Newer(format));
+        }
+        serde_json::from_str(json).map_err(damaged)
+    }
+}
+
+fn checksum(json: &str) -> String {
+    crc32fast::hash(json.as_bytes()).to_string()
+}

@@ -1,0 +1,198 @@
+//! Reads one export, a batch of rows at a time.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use parquet::column::reader::{ColumnReaderImpl, get_typed_column_reader};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int64Type};
+use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+
+use super::header::Header;
+use super::schema::{self, MILLIS_PER_SECOND, Row};
+use super::{Fault, FleetError, at};
+use crate::store::{Amount, Window};
+
+const BATCH_BYTES: usize = 128 << 10;
+const BATCH_ROWS: usize = 2048;
+
+pub struct Reader {
+    pub header: Header,
+    path: PathBuf,
+    file: File,
+    parquet: SerializedFileReader<File>,
+    next_group: usize,
+    columns: Option<Columns>,
+    lines_read: u64,
+}
+
+pub struct Batch {
+    keys: Vec<ByteArray>,
+    /// Empty in a view without windows.
+    spans: Vec<Window>,
+    amounts: Vec<Amount>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        (self.keys.iter().zip(&self.amounts).enumerate()).map(|(index, (key, &amount))| Row {
+            key: key.data(),
+            span: self.spans.get(index).copied(),
+            amount,
+        })
+    }
+}
+
+impl Reader {
+    /// Reads only the footer.
+    pub fn open(path: &Path) -> Result<Reader, Fault> {
+        // Opening a pipe would wait for ever.
+        if !path.metadata()?.is_file() {
+            return Err(std::io::Error::other("not a regular file").into());
+        }
+        let file = File::open(path)?;
+        let parquet = SerializedFileReader::new(file.try_clone()?).map_err(Fault::NotParquet)?;
+        let metadata = parquet.metadata().file_metadata().key_value_metadata();
+        Ok(Reader {
+            header: Header::from_metadata(metadata.map_or(&[], Vec::as_slice))?,
+            path: path.to_owned(),
+            file,
+            parquet,
+            next_group: 0,
+            columns: None,
+            lines_read: 0,
+        })
+    }
+
+    /// `None` after the last row.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, FleetError> {
+        let batch = self.read().map_err(|fault| match fault {
+            Fault::Parquet(error) => Fault::Damaged(error.to_string()),
+            other => other,
+        });
+        batch.map_err(at(&self.path))
+    }
+
+    fn read(&mut self) -> Result<Option<Batch>, Fault> {
+        if self.next_group == 0 {
+            self.verify()?;
+        }
+        loop {
+            if let Some(columns) = &mut self.columns
+                && let Some(batch) = columns.read(&self.header)?
+            {
+                let counts = batch.amounts.iter().map(|amount| amount.count);
+                self.lines_read = counts.fold(self.lines_read, u64::saturating_add);
+                return Ok(Some(batch));
+            }
+            if self.next_group == self.parquet.num_row_groups() {
+                let is_whole = self.lines_read == self.header.contents.lines;
+                return require(is_whole, "rows are missing").map(|()| None);
+            }
+            self.columns = Some(Columns::of(&*self.parquet.get_row_group(self.next_group)?)?);
+            self.next_group += 1;
+        }
+    }
+
+    /// Comes before any decoding: a damaged page can give wrong counts, or make the decoder panic.
+    fn verify(&self) -> Result<(), Fault> {
+        let (contents, metadata) = (&self.header.contents, self.parquet.metadata());
+        let expected = schema::schema(&[])?;
+        let fields = metadata.file_metadata().schema().get_fields();
+        require(
+            fields.starts_with(expected.get_fields()),
+            "its columns have changed",
+        )?;
+        let mut chunks = (metadata.row_groups().iter()).flat_map(|group| group.columns());
+        let are_inside = chunks.all(|chunk| {
+            let start = chunk.dictionary_page_offset();
+            let start = start.unwrap_or(chunk.data_page_offset());
+            let (size, room) = (chunk.compressed_size(), contents.data_bytes as i64);
+            (0..room).contains(&start) && (0..=room - start).contains(&size)
+        });
+        require(are_inside, "a column lies outside the file")?;
+
+        (&self.file).rewind()?;
+        let mut data =
+            BufReader::with_capacity(BATCH_BYTES, (&self.file).take(contents.data_bytes));
+        let mut crc = crc32fast::Hasher::new();
+        while let bytes @ [_, ..] = data.fill_buf()? {
+            crc.update(bytes);
+            let length = bytes.len();
+            data.consume(length);
+        }
+        require(
+            crc.finalize() == contents.data_crc32,
+            "its rows fail their checksum",
+        )
+    }
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), Fault> {
+    match holds {
+        true => Ok(()),
+        false => Err(Fault::Damaged(otherwise.to_owned())),
+    }
+}
+
+/// The columns of one row group that a merge needs.
+struct Columns {
+    keys: ColumnReaderImpl<ByteArrayType>,
+    starts: ColumnReaderImpl<Int64Type>,
+    ends: ColumnReaderImpl<Int64Type>,
+    counts: ColumnReaderImpl<Int64Type>,
+    sums: ColumnReaderImpl<FixedLenByteArrayType>,
+}
+
+impl Columns {
+    fn of(group: &dyn RowGroupReader) -> Result<Columns, Fault> {
+        Ok(Columns {
+            keys: get_typed_column_reader(group.get_column_reader(schema::KEY)?),
+            starts: get_typed_column_reader(group.get_column_reader(schema::SPAN_START)?),
+            ends: get_typed_column_reader(group.get_column_reader(schema::SPAN_END)?),
+            counts: get_typed_column_reader(group.get_column_reader(schema::COUNT)?),
+            sums: get_typed_column_reader(group.get_column_reader(schema::SUM)?),
+        })
+    }
+
+    fn read(&mut self, header: &Header) -> Result<Option<Batch>, Fault> {
+        let step = (BATCH_BYTES / header.contents.longest_key.max(1)).clamp(1, BATCH_ROWS);
+        let (mut keys, mut bytes) = (Vec::new(), 0);
+        while keys.len() < BATCH_ROWS && bytes < BATCH_BYTES {
+            let before = keys.len();
+            if self.keys.read_records(step, None, None, &mut keys)?.0 == 0 {
+                break;
+            }
+            bytes += keys[before..].iter().map(ByteArray::len).sum::<usize>();
+        }
+        let (rows, definition) = (keys.len(), &header.origin.definition);
+        let rows_if = |is_held| if is_held { rows } else { 0 };
+        let starts = values(&mut self.starts, rows_if(definition.has_windows))?;
+        let ends = values(&mut self.ends, starts.len())?;
+        let spans = starts.into_iter().zip(ends).map(|(start, end)| Window {
+            since: start / MILLIS_PER_SECOND,
+            until: end / MILLIS_PER_SECOND,
+        });
+        let mut sums = values(&mut self.sums, rows_if(definition.has_sum))?
+            .into_iter()
+            .filter_map(|sum| sum.data().try_into().ok().map(i128::from_be_bytes));
+        let amounts = values(&mut self.counts, rows)?
+            .into_iter()
+            .map(|count| Amount {
+                count: count as u64,
+                sum: sums.next().unwrap_or(0),
+            });
+        Ok((rows > 0).then(|| Batch {
+            keys,
+            spans: spans.collect(),
+            amounts: amounts.collect(),
+        }))
+    }
+}
+
+/// The next `rows` values, none of which may be null.
+fn values<T: DataType>(column: &mut ColumnReaderImpl<T>, rows: usize) -> Result<Vec<T::T>, Fault> {
+    let mut values = Vec::with_capacity(rows);
+    column.read_records(rows, Some(&mut Vec::new()), None, &mut values)?;
+    require(values.len() == rows, "a column is too short").map(|()| values)
+}

@@ -1,0 +1,277 @@
+//! Chooses the exports that answer a question, each count once, and adds them up.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+
+use super::header::{Definition, Header};
+use super::layout::{self, Day};
+use super::reader::{Batch, Reader};
+use super::window::{CoarseSpans, encloses, overlap, reach, window_of};
+use super::{Fault, FleetError, Result, at};
+use crate::budget::Budget;
+use crate::count::{Counter, Scratch};
+use crate::query::{Coverage, QueryError, Question};
+use crate::store::{Grain, ViewId, Window};
+
+/// What a listed file takes beside its path, with room for the list to grow.
+const BYTES_PER_FILE: usize = 2 * size_of::<Listed>() + 32;
+
+/// What files share is held once, since a fleet has very many.
+struct Listed {
+    path: PathBuf,
+    day: Day,
+    /// The host's name, and its store.
+    source: Arc<(String, String)>,
+    definition: Arc<Definition>,
+    /// Orders a store's exports of one day, whatever its clock did.
+    progress: (ViewId, u64),
+    extent: Window,
+}
+
+#[derive(Default)]
+struct Listing {
+    files: Vec<Listed>,
+    bytes: usize,
+    /// The name and a definition of the view, even if no file is within reach.
+    view: Option<(String, Arc<Definition>)>,
+    sources: BTreeSet<Arc<(String, String)>>,
+    definitions: BTreeSet<Arc<Definition>>,
+    coarse_spans: CoarseSpans,
+}
+
+impl Listing {
+    fn add(&mut self, path: &Path, header: Header, reach: Window) -> Result<()> {
+        let (origin, contents) = (header.origin, header.contents);
+        let definition = intern(&mut self.definitions, origin.definition);
+        let first = || (origin.view.clone(), Arc::clone(&definition));
+        let (view, _) = self.view.get_or_insert_with(first);
+        if *view != origin.view {
+            return Err(FleetError::SeveralViews(view.clone(), origin.view));
+        }
+        let extent =
+            (contents.extent).map_or(Window::ALL, |(since, until)| Window { since, until });
+        if overlap(extent, reach) {
+            self.coarse_spans.0.extend(contents.coarse_spans);
+            self.bytes += BYTES_PER_FILE + path.as_os_str().len();
+            self.files.push(Listed {
+                path: path.to_owned(),
+                day: header.day,
+                source: intern(&mut self.sources, (origin.host, origin.store)),
+                definition,
+                progress: (origin.generation, contents.lines),
+                extent,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn intern<T: Ord>(known: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
+    known.get(&value).cloned().unwrap_or_else(|| {
+        let value = Arc::new(value);
+        known.insert(Arc::clone(&value));
+        value
+    })
+}
+
+pub struct Selection {
+    pub view: String,
+    pub definition: Arc<Definition>,
+    pub coverage: Coverage,
+    pub warnings: Vec<String>,
+    files: Vec<Listed>,
+    /// The windows of the scratch store's views.
+    sides: Vec<(ViewId, Window)>,
+    /// What the list of files leaves.
+    budget: Budget,
+}
+
+impl Selection {
+    /// Without `view`, the exports must be of only one.
+    pub fn new(
+        paths: &[PathBuf],
+        view: Option<&str>,
+        question: &Question,
+        now: i64,
+        budget: Budget,
+    ) -> Result<Selection> {
+        let mut listing = Listing::default();
+        let mut list = |path: &Path| {
+            let header = Reader::open(path).map_err(at(path))?.header;
+            if view.is_none_or(|view| view == header.origin.view) {
+                listing.add(path, header, reach(question, now))?;
+            }
+            match listing.bytes > budget.working / 2 {
+                true => Err(FleetError::TooManyFiles(listing.files.len())),
+                false => Ok(()),
+            }
+        };
+        for path in paths {
+            if !layout::walk(path, view, &[], &mut list)? {
+                return Err(at(path)(Fault::NoExports));
+            }
+        }
+        let missing = || FleetError::NoSuchView(view.unwrap_or_default().to_owned());
+        let (view, any_definition) = listing.view.ok_or_else(missing)?;
+        let mut files = listing.files;
+
+        let dated = files.iter().filter(|file| file.day.is_some());
+        let extent = dated.map(|file| file.extent).reduce(|a, b| Window {
+            since: a.since.min(b.since),
+            until: a.until.max(b.until),
+        });
+        let coverage = listing.coarse_spans.coverage(question, now, extent);
+        let is_windowed = *question != Question::default();
+        let main = coverage.window.filter(|_| is_windowed);
+        let mut sides = vec![(Scratch::MAIN, main.unwrap_or(Window::ALL))];
+        sides.extend(coverage.baseline.map(|window| (Scratch::BASELINE, window)));
+        // An older export of a day can reach into a window that the newer one does not.
+        let is_needed = |file: &Listed| {
+            let day = (file.day).map_or(Window::ALL, |day| window_of(Grain::Day.at(day)));
+            sides.iter().any(|&(_, window)| overlap(window, day))
+        };
+        files.retain(is_needed);
+
+        let definition = common_definition(&view, &files)?.unwrap_or(any_definition);
+        if is_windowed && !definition.has_windows {
+            return Err(QueryError::NoWindows(view).into());
+        }
+        keep_newest(&mut files)?;
+        let warnings = [twice_named_store(&files), unequal_windows(&coverage)];
+        Ok(Selection {
+            view,
+            definition,
+            coverage,
+            warnings: warnings.into_iter().flatten().collect(),
+            files,
+            sides,
+            budget: Budget {
+                working: budget.working - listing.bytes,
+                ..budget
+            },
+        })
+    }
+
+    /// Adds up the rows of the window, and of its baseline, in the two views of `scratch`.
+    pub fn count(&mut self, scratch: &mut Scratch) -> Result<()> {
+        let mut files = std::mem::take(&mut self.files).into_iter();
+        let mut open: Option<(Reader, PathBuf)> = None;
+        let mut next_batch = || loop {
+            if let Some((reader, path)) = &mut open
+                && let Some(batch) = reader.next_batch()?
+            {
+                return self
+                    .check_edges(&batch)
+                    .map_err(at(path))
+                    .map(|()| Some(batch));
+            }
+            let Some(Listed { path, .. }) = files.next() else {
+                return Ok(None);
+            };
+            open = Some((self.reopen(&path).map_err(at(&path))?, path));
+        };
+        let reduce = |counter: &mut Counter, batches: Receiver<Batch>| {
+            for batch in batches {
+                for &(view, window) in &self.sides {
+                    let group = counter.group(view, None);
+                    let rows = batch.rows();
+                    for row in rows.filter(|row| row.span.is_none_or(|span| overlap(window, span)))
+                    {
+                        counter.add(group, row.key, row.amount, 0)?;
+                    }
+                }
+            }
+            Ok(())
+        };
+        let batches = std::iter::from_fn(|| next_batch().transpose());
+        // The rest is for the pages being decoded.
+        scratch
+            .fill(&self.budget.scaled(3, 4), batches, reduce)
+            .map(drop)
+    }
+
+    /// A host may have exported again since the file was listed, which seldom matters.
+    fn reopen(&self, path: &Path) -> std::result::Result<Reader, Fault> {
+        let reader = Reader::open(path)?;
+        let longest_key = reader.header.contents.longest_key;
+        if reader.header.origin.definition != *self.definition {
+            return Err(Fault::Changed);
+        }
+        // Escapes can double the length of a line.
+        if longest_key > 2 * self.budget.max_line {
+            return Err(Fault::KeyTooLong(longest_key));
+        }
+        Ok(reader)
+    }
+
+    /// It does matter if the new export has a span that the window cuts.
+    fn check_edges(&self, batch: &Batch) -> std::result::Result<(), Fault> {
+        let is_cut = |span| {
+            let mut windows = self.sides.iter().map(|&(_, window)| window);
+            windows.any(|window| overlap(window, span) && !encloses(window, span))
+        };
+        match batch.rows().filter_map(|row| row.span).any(is_cut) {
+            true => Err(Fault::Changed),
+            false => Ok(()),
+        }
+    }
+}
+
+fn common_definition(view: &str, files: &[Listed]) -> Result<Option<Arc<Definition>>> {
+    let Some(first) = files.first() else {
+        return Ok(None);
+    };
+    let describe = |file: &Listed| format!("`{}` in {}", file.definition, file.path.display());
+    match files
+        .iter()
+        .find(|file| file.definition != first.definition)
+    {
+        None => Ok(Some(Arc::clone(&first.definition))),
+        Some(other) => Err(FleetError::Definitions {
+            view: view.to_owned(),
+            first: describe(first),
+            second: describe(other),
+        }),
+    }
+}
+
+/// Leaves one file for each day and host.
+fn keep_newest(files: &mut Vec<Listed>) -> Result<()> {
+    fn order(file: &Listed) -> impl Ord {
+        (file.day, &file.source, Reverse(file.progress), &file.path)
+    }
+    files.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+    files.dedup_by(|a, b| (a.day, &a.source) == (b.day, &b.source));
+    let shares_host = |[a, b]: &&[Listed; 2]| (a.day, &a.source.0) == (b.day, &b.source.0);
+    match files.array_windows().find(shares_host) {
+        Some([a, b]) => Err(FleetError::SharedHost(a.path.clone(), b.path.clone())),
+        None => Ok(()),
+    }
+}
+
+/// A renamed host exports its past again. A cloned one looks the same, so this is no error.
+fn twice_named_store(files: &[Listed]) -> Option<String> {
+    files.chunk_by(|a, b| a.day == b.day).find_map(|day| {
+        let mut hosts = BTreeMap::new();
+        day.iter().find_map(|file| {
+            let (host, store) = &*file.source;
+            hosts.insert(store, host).map(|other| {
+                format!(
+                    "the hosts `{other}` and `{host}` exported one store, or copies of it: \
+                     the lines that they share are counted twice"
+                )
+            })
+        })
+    })
+}
+
+fn unequal_windows(coverage: &Coverage) -> Option<String> {
+    let [now, before] = [coverage.window?, coverage.baseline?].map(|w| w.until - w.since);
+    (now != before).then(|| {
+        format!("the spans that are kept make the window {now} s long and its baseline {before} s")
+    })
+}

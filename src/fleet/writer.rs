@@ -1,0 +1,246 @@
+//! Writes one export.
+//!
+//! Parquet takes a row group a column at a time, and keeps the metadata of every group in memory.
+//! So rows gather in a scratch file that is read once for each column: groups can be large while
+//! memory holds only a page.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::column::writer::ColumnWriterImpl;
+use parquet::data_type::{
+    ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type,
+};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+
+use super::header::{Contents, FORMAT, Header, Origin};
+use super::layout::Day;
+use super::schema::{self, MILLIS_PER_SECOND, Row, SUM_LIMIT};
+use super::{Fault, Result, at};
+use crate::key::split_columns;
+use crate::store::{Amount, Grain, Window};
+
+const GROUP_BYTES: usize = 64 << 20;
+const PAGE_BYTES: usize = 256 << 10;
+const BATCH_ROWS: usize = 1024;
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Writer {
+    parquet: SerializedFileWriter<Checksummed>,
+    path: PathBuf,
+    header: Header,
+    group: Group,
+    tmp_dir: PathBuf,
+}
+
+impl Writer {
+    pub fn create(path: &Path, origin: Origin, day: Day, tmp_dir: &Path) -> Result<Writer> {
+        let schema = schema::schema(&origin.definition.columns).map_err(at(path))?;
+        let column = |index: usize| schema.get_fields()[index].name().into();
+        // Statistics of text would hold copies of long keys, and keys come in no order anyway.
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_data_page_size_limit(PAGE_BYTES)
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true);
+        for index in [schema::DEFINITION, schema::FORMAT_VERSION] {
+            properties = properties.set_column_dictionary_enabled(column(index), true);
+        }
+        for index in [schema::SPAN_START, schema::SPAN_END] {
+            properties = properties
+                .set_column_dictionary_enabled(column(index), true)
+                .set_column_statistics_enabled(column(index), EnabledStatistics::Chunk);
+        }
+        let file = Checksummed {
+            file: File::create(path).map_err(at(path))?,
+            crc: crc32fast::Hasher::new(),
+        };
+        Ok(Writer {
+            parquet: SerializedFileWriter::new(file, schema, Arc::new(properties.build()))
+                .map_err(at(path))?,
+            path: path.to_owned(),
+            header: Header {
+                format: FORMAT,
+                origin,
+                day,
+                contents: Contents::default(),
+            },
+            group: Group::new(tmp_dir).map_err(at(tmp_dir))?,
+            tmp_dir: tmp_dir.to_owned(),
+        })
+    }
+
+    pub fn push(&mut self, row: Row) -> Result<()> {
+        let contents = &mut self.header.contents;
+        contents.lines = contents.lines.saturating_add(row.amount.count);
+        if contents.lines > i64::MAX as u64 || row.amount.sum.unsigned_abs() >= SUM_LIMIT {
+            return Err(at(&self.path)(Fault::OutOfRange));
+        }
+        contents.longest_key = contents.longest_key.max(row.key.len());
+        if let Some(Window { since, until }) = row.span {
+            let (first, last) = contents.extent.unwrap_or((since, until));
+            contents.extent = Some((first.min(since), last.max(until)));
+            if until - since > Grain::Minute.seconds() {
+                contents.coarse_spans.insert((since, until));
+            }
+        }
+        self.group.push(row).map_err(at(&self.tmp_dir))?;
+        if self.group.bytes >= GROUP_BYTES {
+            self.end_group()?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the file is whole and on disk.
+    pub fn finish(mut self) -> Result<()> {
+        self.end_group()?;
+        self.parquet.flush().map_err(at(&self.path))?;
+        self.header.contents.data_bytes = self.parquet.bytes_written() as u64;
+        self.header.contents.data_crc32 = self.parquet.inner().crc.clone().finalize();
+        for pair in self.header.to_metadata() {
+            self.parquet.append_key_value_metadata(pair);
+        }
+        let written = self.parquet.into_inner().map_err(at(&self.path))?;
+        written.file.sync_all().map_err(at(&self.path))
+    }
+
+    fn end_group(&mut self) -> Result<()> {
+        if self.group.bytes > 0 {
+            self.group.rows.flush().map_err(at(&self.tmp_dir))?;
+            self.write_columns().map_err(at(&self.path))?;
+            self.group = Group::new(&self.tmp_dir).map_err(at(&self.tmp_dir))?;
+        }
+        Ok(())
+    }
+
+    fn write_columns(&mut self) -> parquet::errors::Result<()> {
+        let (group, definition) = (&self.group, &self.header.origin.definition);
+        let described = ByteArray::from(definition.to_string().into_bytes());
+        let mut columns = self.parquet.next_row_group()?;
+        let mut index = 0;
+        while let Some(mut column) = columns.next_column()? {
+            let to = &mut column;
+            match index {
+                schema::KEY => group.copy::<ByteArrayType>(to, |row| Some(row.key.into())),
+                schema::SPAN_START => {
+                    group.copy::<Int64Type>(to, |row| Some(row.span?.since * MILLIS_PER_SECOND))
+                }
+                schema::SPAN_END => {
+                    group.copy::<Int64Type>(to, |row| Some(row.span?.until * MILLIS_PER_SECOND))
+                }
+                schema::COUNT => group.copy::<Int64Type>(to, |row| Some(row.amount.count as i64)),
+                schema::SUM => group.copy::<FixedLenByteArrayType>(to, |row| {
+                    let sum = || row.amount.sum.to_be_bytes().to_vec().into();
+                    definition.has_sum.then(sum)
+                }),
+                schema::DEFINITION => group.copy::<ByteArrayType>(to, |_| Some(described.clone())),
+                schema::FORMAT_VERSION => group.copy::<Int32Type>(to, |_| Some(FORMAT as i32)),
+                field => group.copy::<ByteArrayType>(to, |row| {
+                    let value = split_columns(row.key).nth(field - schema::FIRST_FIELD);
+                    Some((*String::from_utf8_lossy(&value.unwrap_or_default())).into())
+                }),
+            }?;
+            column.close()?;
+            index += 1;
+        }
+        columns.close().map(drop)
+    }
+}
+
+/// The rows of one row group, in a scratch file.
+struct Group {
+    rows: BufWriter<File>,
+    bytes: usize,
+}
+
+impl Group {
+    fn new(tmp_dir: &Path) -> io::Result<Group> {
+        let rows = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(tmp_dir)?);
+        Ok(Group { rows, bytes: 0 })
+    }
+
+    /// An empty span stands for none.
+    fn push(&mut self, row: Row) -> io::Result<()> {
+        let span = row.span.unwrap_or(Window { since: 0, until: 0 });
+        let parts: [&[u8]; _] = [
+            &span.since.to_ne_bytes(),
+            &span.until.to_ne_bytes(),
+            &row.amount.count.to_ne_bytes(),
+            &row.amount.sum.to_ne_bytes(),
+            &row.key.len().to_ne_bytes(),
+            row.key,
+        ];
+        parts.into_iter().try_for_each(|part| {
+            self.bytes += part.len();
+            self.rows.write_all(part)
+        })
+    }
+
+    fn read<'k>(rows: &mut impl Read, key: &'k mut Vec<u8>) -> io::Result<Row<'k>> {
+        fn take<const N: usize>(rows: &mut impl Read) -> io::Result<[u8; N]> {
+            let mut bytes = [0; N];
+            rows.read_exact(&mut bytes).map(|()| bytes)
+        }
+        let since = i64::from_ne_bytes(take(rows)?);
+        let until = i64::from_ne_bytes(take(rows)?);
+        let count = u64::from_ne_bytes(take(rows)?);
+        let sum = i128::from_ne_bytes(take(rows)?);
+        key.resize(usize::from_ne_bytes(take(rows)?), 0);
+        rows.read_exact(key)?;
+        Ok(Row {
+            key,
+            span: (since < until).then_some(Window { since, until }),
+            amount: Amount { count, sum },
+        })
+    }
+
+    /// Writes `value` of every row to `column`, where `None` is null.
+    fn copy<T: DataType>(
+        &self,
+        column: &mut SerializedColumnWriter,
+        value: impl Fn(Row) -> Option<T::T>,
+    ) -> parquet::errors::Result<()> {
+        let column: &mut ColumnWriterImpl<T> = column.typed();
+        let is_optional = column.get_descriptor().max_def_level() > 0;
+        let mut rows = BufReader::with_capacity(BUFFER_BYTES, self.rows.get_ref());
+        rows.rewind()?;
+        let (mut key, mut values, mut levels) = (Vec::new(), Vec::new(), Vec::new());
+        while !rows.fill_buf()?.is_empty() {
+            let mut bytes = 0;
+            while levels.len() < BATCH_ROWS && bytes < BUFFER_BYTES && !rows.fill_buf()?.is_empty()
+            {
+                let value = value(Group::read(&mut rows, &mut key)?);
+                levels.push(i16::from(value.is_some()));
+                values.extend(value);
+                bytes += key.len();
+            }
+            column.write_batch(&values, is_optional.then_some(&levels), None)?;
+            values.clear();
+            levels.clear();
+        }
+        Ok(())
+    }
+}
+
+/// The parquet crate writes no page checksums, so the header carries one over all pages.
+struct Checksummed {
+    file: File,
+    crc: crc32fast::Hasher,
+}
+
+impl Write for Checksummed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.crc.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
