@@ -13,6 +13,17 @@ const THREAD_FIXED: usize = 5 * MB;
 const LINE_COPIES: usize = 4;
 const SMALLEST_BATCH: usize = 4 * MB;
 
+/// Makes freed batches leave the process. Left alone, glibc raises its threshold for mapping to
+/// the size of the largest block freed, and then keeps such blocks resident in each thread's arena.
+pub fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: mallopt only sets two numbers of the allocator, under its lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum BudgetError {
     #[error("a memory limit of {0} is too small: the least is 32MB")]

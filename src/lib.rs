@@ -16,4 +16,8 @@ mod query;
 mod source;
 mod store;
 
-pub use cli::main;
+/// Runs the `topnd` command with the process's arguments, and returns its exit code.
+pub fn main() -> std::process::ExitCode {
+    budget::return_freed_memory();
+    cli::main()
+}

@@ -50,7 +50,7 @@ impl RunBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, hash: Hash, amount: Amount, place: Place) -> Result<()> {
         let (offset, len) = match place {
             Place::Input(offset) => (offset, 0),

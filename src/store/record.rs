@@ -59,12 +59,10 @@ pub struct Record {
 }
 
 impl Layout {
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(self, record: &Record, out: &mut Vec<u8>) {
-        let mut fixed = [0; HASH_LEN + 8];
-        fixed[..HASH_LEN].copy_from_slice(&record.hash.to_le_bytes());
-        fixed[HASH_LEN..].copy_from_slice(&record.offset.to_le_bytes());
-        out.extend_from_slice(&fixed[..FIXED_LEN]);
+        out.extend_from_slice(&record.hash.to_le_bytes());
+        out.extend_from_slice(&record.offset.to_le_bytes()[..OFFSET_LEN]);
         push_varint(record.amount.count.into(), out);
         if self.text {
             push_varint(record.len.into(), out);
@@ -103,7 +101,7 @@ impl Layout {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn push_varint(mut value: u128, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
