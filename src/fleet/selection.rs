@@ -10,12 +10,14 @@ use crossbeam_channel::Receiver;
 use super::header::{Definition, Header};
 use super::layout::{self, Day};
 use super::reader::{Batch, Reader};
+use super::schema::Row;
 use super::window::{CoarseSpans, encloses, overlap, reach, window_of};
 use super::{Fault, FleetError, Result, at};
 use crate::budget::Budget;
 use crate::count::{Counter, Scratch};
+use crate::key::Narrowing;
 use crate::query::{Coverage, QueryError, Question};
-use crate::store::{Grain, ViewId, Window};
+use crate::store::{Amount, Grain, ViewId, Window};
 
 /// What a listed file takes beside its path, with room for the list to grow.
 const BYTES_PER_FILE: usize = 2 * size_of::<Listed>() + 32;
@@ -156,8 +158,9 @@ impl Selection {
         })
     }
 
-    /// Adds up the rows of the window, and of its baseline, in the two views of `scratch`.
-    pub fn count(&mut self, scratch: &mut Scratch) -> Result<()> {
+    /// Adds up the narrowed rows of the window, and of its baseline, in the two views of `scratch`.
+    /// Returns the total of each before narrowing.
+    pub fn count(&mut self, scratch: &mut Scratch, narrowing: &Narrowing) -> Result<[Amount; 2]> {
         let mut files = std::mem::take(&mut self.files).into_iter();
         let mut open: Option<(Reader, PathBuf)> = None;
         let mut next_batch = || loop {
@@ -175,23 +178,31 @@ impl Selection {
             open = Some((self.reopen(&path).map_err(at(&path))?, path));
         };
         let reduce = |counter: &mut Counter, batches: Receiver<Batch>| {
+            let (mut narrowing, mut buffer) = (narrowing.clone(), Vec::new());
+            let mut totals = [Amount::default(); 2];
             for batch in batches {
-                for &(view, window) in &self.sides {
+                for (&(view, window), total) in self.sides.iter().zip(&mut totals) {
                     let group = counter.group(view, None);
-                    let rows = batch.rows();
-                    for row in rows.filter(|row| row.span.is_none_or(|span| overlap(window, span)))
-                    {
-                        counter.add(group, row.key, row.amount, 0)?;
+                    let is_inside = |row: &Row| row.span.is_none_or(|span| overlap(window, span));
+                    for row in batch.rows().filter(is_inside) {
+                        total.add(row.amount)?;
+                        if let Some(key) = narrowing.apply(row.key, &mut buffer) {
+                            counter.add(group, key, row.amount, 0)?;
+                        }
                     }
                 }
             }
-            Ok(())
+            Ok(totals)
         };
         let batches = std::iter::from_fn(|| next_batch().transpose());
         // The rest is for the pages being decoded.
-        scratch
-            .fill(&self.budget.scaled(3, 4), batches, reduce)
-            .map(drop)
+        let budget = self.budget.scaled(3, 4);
+        let mut totals = [Amount::default(); 2];
+        for [main, baseline] in scratch.fill(&budget, batches, reduce)? {
+            totals[0].add(main)?;
+            totals[1].add(baseline)?;
+        }
+        Ok(totals)
     }
 
     /// A host may have exported again since the file was listed, which seldom matters.

@@ -62,6 +62,8 @@ fn spark(sandbox: &Sandbox, mode: &str, words: &str) -> Ran {
         .env("SPARK_LOCAL_IP", "127.0.0.1")
         .env("SPARK_LOCAL_DIRS", sandbox.path(""));
     submit.env("PYSPARK_PYTHON", python);
+    // Jobs this small end before the optimising compiler pays for itself.
+    submit.env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
     submit.args(
         SPARK_SETTINGS
             .iter()
@@ -93,7 +95,7 @@ with open("rows", "wb") as rows:
         rows.write(f"{total:f}".rstrip("0").encode() + b"\t%d\t%b\n" % (count, key))
 print(*duckdb.sql(f"""
     select view, day, host, epoch(span_end) - epoch(span_start), key_host, count, definition
-    from {files} where key_count = '/a\\b' order by all limit 1""").fetchone())
+    from {files} where key_count = '/a\\b' order by all limit 1""").fetchall()[0])
 "#;
 
 #[test]

@@ -24,6 +24,8 @@ fn a_key_in_no_hosts_top_leads_the_fleet() {
     }
     let narrowed = sandbox.call("merge out --where count~every --by Host");
     assert_eq!(narrowed.ok(), "1200000000000000012.00000012\t120\th\n");
+    let json = sandbox.json(&["merge", "out", "-g", "every", "-o", "json"]);
+    assert_eq!(json["total"], 525, "shares are of all keys, as in query");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use jiff::ZonedDateTime;
 
 use super::export::unwrap_store_error;
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::narrow::{self, NarrowArgs};
+use crate::cli::narrow::NarrowArgs;
 use crate::cli::one_off;
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
 use crate::cli::time::{Seconds, WindowArgs};
@@ -57,20 +57,22 @@ impl Args {
         let view = self.view.as_deref();
         let mut selection = Selection::new(&self.paths, view, &question, now, space.budget)?;
         let narrowing = self.narrow.narrowing(&selection.definition.columns)?;
-        let scratch = context.in_scratch(|| {
+        let (scratch, [total, baseline_total]) = context.in_scratch(|| {
             let mut scratch = Scratch::new(&space.tmp_dir, selection.definition.has_sum, true)?;
-            selection.count(&mut scratch).map_err(unwrap_store_error)?;
-            Ok(scratch)
+            let totals = selection.count(&mut scratch, &narrowing);
+            Ok((scratch, totals.map_err(unwrap_store_error)?))
         })?;
         let (compares, limit) = (self.versus.is_some(), self.rank.limit(&context));
         let (summary, ranking) = one_off::read_scratch(&context, &scratch, compares, |counts| {
             let summary = Summary {
                 view: Some(selection.view),
+                total,
+                baseline_total: compares.then_some(baseline_total),
                 coverage: selection.coverage,
                 warnings: [coverage_warnings(&selection.coverage), selection.warnings].concat(),
                 ..Summary::of(counts, narrowing.columns())?
             };
-            Ok((summary, narrow::rank(&context, counts, &narrowing, limit)?))
+            Ok((summary, counts.top(limit, None, space)?))
         })?;
         output::print(self.rank.format(), &summary, ranking)
     }
