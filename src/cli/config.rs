@@ -3,8 +3,10 @@
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
@@ -63,6 +65,30 @@ pub struct Config {
     pub max_spool: Option<ByteSize>,
     #[serde(deserialize_with = "choice")]
     pub when_full: Option<WhenFull>,
+    pub listen: Option<Address>,
+}
+
+/// Where to listen. It names the interface, since keys are not for every network to see.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub SocketAddr);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Address, String> {
+        text.parse().map(Address).map_err(|_| {
+            format!("`{text}` is no IP address with a port, such as 127.0.0.1:9817 or [::1]:9817")
+        })
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Address, String> {
+        text.parse()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::store::{self, Health, Heartbeat};
 
@@ -28,22 +28,32 @@ impl Freshness {
         Some((self.now - self.heartbeat?.caught_up_at?).max(0))
     }
 
+    /// The lag, or why the counts cannot be taken for current.
+    pub fn lag_within(&self, most: i64) -> Result<i64> {
+        anyhow::ensure!(
+            self.heartbeat.is_some(),
+            "stale data: no daemon is running on the store"
+        );
+        self.lag()
+            .filter(|&lag| lag <= most)
+            .with_context(|| format!("stale data: {}", self.delay()))
+    }
+
     /// Says so if a daemon is running and is behind.
     pub fn warning(&self) -> Option<String> {
-        let health = self.heartbeat?.health;
-        let state = if health == Health::Running {
-            String::new()
-        } else {
-            format!(" ({health})")
-        };
+        let is_well = self.heartbeat?.health == Health::Running;
+        (!is_well || self.lag().is_none_or(|lag| lag > USUAL_LAG)).then(|| self.delay())
+    }
+
+    fn delay(&self) -> String {
+        let unwell = self
+            .heartbeat
+            .map(|heartbeat| heartbeat.health)
+            .filter(|&health| health != Health::Running);
+        let state = unwell.map_or(String::new(), |health| format!(" ({health})"));
         match self.lag() {
-            None => Some(format!(
-                "the daemon is behind: it has not caught up since it started{state}"
-            )),
-            Some(lag) if lag > USUAL_LAG || health != Health::Running => {
-                Some(format!("the daemon is {lag} s behind{state}"))
-            }
-            Some(_) => None,
+            None => format!("the daemon is behind: it has not caught up since it started{state}"),
+            Some(lag) => format!("the daemon is {lag} s behind{state}"),
         }
     }
 }

@@ -5,6 +5,7 @@ mod config;
 mod context;
 mod counting;
 mod freshness;
+mod live;
 mod logging;
 mod narrow;
 mod one_off;
@@ -12,6 +13,7 @@ mod output;
 mod progress;
 mod report;
 mod sample;
+mod threshold;
 mod time;
 mod version;
 
@@ -23,6 +25,7 @@ use clap::{CommandFactory, Parser};
 
 use commands::Command;
 use context::Globals;
+use output::Verdict;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,15 +50,52 @@ struct Cli {
 #[error("{0}")]
 struct Usage(String);
 
+/// The command has said all that there is to say, and ends with a code of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {0}")]
+struct Exit(u8);
+
+/// Whether a call that could not be parsed was meant for `check`.
+fn is_check() -> bool {
+    let (cli, mut args) = (Cli::command(), std::env::args_os().skip(1));
+    while let Some(arg) = args.next() {
+        let is_named = |option: &clap::Arg| {
+            option
+                .get_long()
+                .is_some_and(|long| arg == *format!("--{long}"))
+                || option
+                    .get_short()
+                    .is_some_and(|short| arg == *format!("-{short}"))
+        };
+        if cli.get_arguments().any(is_named) {
+            args.next();
+        } else if let Some(command) = cli.find_subcommand(&arg) {
+            return command.get_name() == "check";
+        }
+    }
+    false
+}
+
 fn usage(message: impl Display) -> anyhow::Error {
     Usage(message.to_string()).into()
 }
 
 /// Runs the `topnd` command with the process's arguments. Exits with 0, with 1 after a failure,
-/// or with 2 after a mistake in the call.
+/// or with 2 after a mistake in the call. `check` has the codes of a monitoring plugin instead.
 pub fn main() -> ExitCode {
     crate::store::hush_caught_panics();
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // To a monitoring system, clap's usual 2 would mean CRITICAL.
+        Err(error) if error.use_stderr() && is_check() => {
+            let message = error.to_string();
+            let reason = message.split("\n\n").next().unwrap_or_default();
+            return Verdict::unknown(reason.trim_start_matches("error: "))
+                .print()
+                .into();
+        }
+        Err(error) => error.exit(),
+    };
     logging::init(matches!(cli.command, Some(Command::Run(_))));
     let outcome = match cli.command {
         Some(command) => command.run(cli.globals),
@@ -67,6 +107,7 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if let Some(&Exit(code)) = error.downcast_ref() => code.into(),
         Err(error)
             if error
                 .downcast_ref::<io::Error>()

@@ -1,5 +1,6 @@
 //! Lengths of time and moments, as people write them.
 
+use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::{DateTime, Time};
@@ -30,6 +31,18 @@ impl FromStr for Seconds {
         seconds.map(Seconds).ok_or(format!(
             "`{text}` is no length of time such as 90s, 15m, 48h, 35d or 2w"
         ))
+    }
+}
+
+/// In the largest unit that divides it.
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+        let (seconds, unit) = units
+            .into_iter()
+            .find(|(seconds, _)| self.0 % seconds == 0)
+            .unwrap_or((1, 's'));
+        write!(f, "{}{unit}", self.0 / seconds)
     }
 }
 
@@ -99,6 +112,14 @@ pub struct WindowArgs {
 }
 
 impl WindowArgs {
+    /// The length of a window that ends now.
+    pub fn length(&self) -> Option<Seconds> {
+        match (self.since, self.until) {
+            (Some(Moment::Ago(length)), None) => Some(length),
+            _ => None,
+        }
+    }
+
     pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
         let since = self
             .since

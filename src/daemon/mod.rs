@@ -1,14 +1,17 @@
 //! The service: follow, commit once a second, merge in between, and outlast failures.
 
+pub mod metrics;
 mod pace;
 mod supervisor;
 
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use crate::count::{CountError, Findings, IngestSettings, Ingester, Progress, Result};
 use crate::store::{Health, Heartbeat, Role, Store, StoreError};
+use metrics::{Exporter, ScrapeSettings};
 use pace::Pace;
 use supervisor::Supervisor;
 
@@ -18,7 +21,15 @@ const NAP: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const REJECT_REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
+pub struct Settings {
+    pub ingest: IngestSettings,
+    pub scrape: ScrapeSettings,
+}
+
 struct Daemon {
+    exporter: Exporter,
+    /// Served once the sources are known, so that no scrape sees a counter fall to zero.
+    listener: Option<TcpListener>,
     supervisor: Supervisor,
     heartbeat: Heartbeat,
     /// What has not been reported of rejected lines yet, and when the last report was.
@@ -28,16 +39,19 @@ struct Daemon {
 
 /// Runs until SIGTERM or SIGINT. On SIGHUP, `reload` gives new settings or says why it cannot.
 pub fn run(
-    mut settings: IngestSettings,
-    reload: impl Fn() -> std::result::Result<IngestSettings, String>,
+    mut settings: Settings,
+    listener: Option<TcpListener>,
+    reload: impl Fn() -> std::result::Result<Settings, String>,
 ) -> Result<()> {
     let supervisor = Supervisor::install().map_err(StoreError::from)?;
-    let mut store = Store::open(&settings.store_dir, Role::Daemon)?;
+    let mut store = Store::open(&settings.ingest.store_dir, Role::Daemon)?;
     let heartbeat = Heartbeat {
         caught_up_at: None,
         health: Health::Running,
     };
     let mut daemon = Daemon {
+        exporter: Exporter::new(settings.scrape.clone()),
+        listener,
         supervisor,
         heartbeat,
         unreported: Findings::default(),
@@ -46,7 +60,7 @@ pub fn run(
     // The settings to go back to should reloaded ones turn out not to start.
     let mut fallback = None;
     while !daemon.supervisor.stop_requested() {
-        let served = Ingester::start(&mut store, &settings).and_then(|mut ingester| {
+        let served = Ingester::start(&mut store, &settings.ingest).and_then(|mut ingester| {
             fallback = None;
             daemon.serve(&mut ingester, &settings, &reload)
         });
@@ -77,9 +91,17 @@ impl Daemon {
     fn serve(
         &mut self,
         ingester: &mut Ingester,
-        settings: &IngestSettings,
-        reload: &impl Fn() -> std::result::Result<IngestSettings, String>,
-    ) -> Result<Option<IngestSettings>> {
+        Settings {
+            ingest: settings,
+            scrape,
+        }: &Settings,
+        reload: &impl Fn() -> std::result::Result<Settings, String>,
+    ) -> Result<Option<Settings>> {
+        self.exporter.configure(scrape.clone());
+        self.exporter.note_sources(&ingester.follower);
+        if let Some(listener) = self.listener.take() {
+            self.exporter.serve(listener).map_err(StoreError::from)?;
+        }
         ingester.store.beat(self.heartbeat)?;
         self.supervisor.ready();
         log::info!("counting into {}", settings.store_dir.display());
@@ -97,6 +119,10 @@ impl Daemon {
                     }
             };
             let progress = ingester.step(now, |_| enough())?;
+            if !progress.findings.sources.is_empty() {
+                self.exporter.note_commit(started.elapsed());
+            }
+            self.exporter.note_sources(&ingester.follower);
             let was_idle = progress.caught_up && progress.findings.sources.is_empty();
             let is_behind = !progress.caught_up && progress.pause.is_none();
             self.note(progress, ingester, settings, now)?;
@@ -212,6 +238,7 @@ impl Daemon {
 
     fn beat(&mut self, store: &Store, heartbeat: Heartbeat) -> Result<()> {
         self.supervisor.alive();
+        self.exporter.note_heartbeat(heartbeat);
         if heartbeat.health != self.heartbeat.health {
             self.supervisor.status(&heartbeat.health.to_string());
         }
@@ -231,11 +258,8 @@ impl Daemon {
     }
 }
 
-fn same_store(
-    new: IngestSettings,
-    old: &IngestSettings,
-) -> std::result::Result<IngestSettings, String> {
-    if new.store_dir == old.store_dir {
+fn same_store(new: Settings, old: &IngestSettings) -> std::result::Result<Settings, String> {
+    if new.ingest.store_dir == old.store_dir {
         Ok(new)
     } else {
         Err("moving the store takes a restart".to_owned())

@@ -1,7 +1,7 @@
 //! The amounts of given keys, step by step through time.
 
 use super::{Counts, QueryError, Result};
-use crate::hash::KeyBatch;
+use crate::hash::Hash;
 use crate::store::{Amount, Catalog, Snapshot, View, Window};
 
 /// Round lengths of a step, in minutes. Beyond a day, any number of days will do.
@@ -10,7 +10,7 @@ const STEP_MINUTES: [i64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720];
 pub struct History {
     pub steps: Vec<Window>,
     pub step_seconds: i64,
-    /// For each key, its amount in each step.
+    /// For the key of each hash, its amount in each step.
     pub amounts: Vec<Vec<Amount>>,
 }
 
@@ -23,7 +23,7 @@ impl History {
         view: &View,
         asked: Window,
         most_steps: usize,
-        keys: &KeyBatch,
+        hashes: &[Hash],
     ) -> Result<History> {
         let horizons = view
             .horizons
@@ -68,11 +68,9 @@ impl History {
             overlaps
         });
 
-        let mut amounts = vec![Vec::with_capacity(steps.len()); keys.len()];
-        let mut hashes = Vec::new();
-        catalog.hasher().hash_all(keys, &mut hashes);
+        let mut amounts = vec![Vec::with_capacity(steps.len()); hashes.len()];
         for &step in &steps {
-            let found = Counts::new(snapshot, catalog, view, step).amounts_of_hashes(&hashes, 1)?;
+            let found = Counts::new(snapshot, catalog, view, step).amounts_of_hashes(hashes, 1)?;
             amounts
                 .iter_mut()
                 .zip(found)

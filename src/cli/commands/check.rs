@@ -1,13 +1,134 @@
 //! `topnd check`
 
-use crate::cli::context::Globals;
+use anyhow::Result;
+use jiff::ZonedDateTime;
 
+use crate::cli::Exit;
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::freshness::Freshness;
+use crate::cli::narrow::{self, NarrowArgs};
+use crate::cli::output::{State, Summary, Verdict, coverage_warnings, describe_window};
+use crate::cli::threshold::Threshold;
+use crate::cli::time::{Seconds, WindowArgs};
+use crate::key::Decimal;
+use crate::query::Row;
+
+/// With these, a line stays near the 1 KB that NRPE 2 carries.
+const NAMED_KEYS: usize = 5;
+const KEY_BYTES: usize = 100;
+
+/// Test the highest count against thresholds, as a monitoring plugin
 #[derive(clap::Args)]
-#[command(hide = true, after_help = "topnd check")]
-pub struct Args {}
+#[command(group = clap::ArgGroup::new("thresholds").required(true).multiple(true), after_help = "\
+A RANGE of 500 alerts above 500 (or below 0), 10: below 10, 10:20 outside those, @10:20 within.
+Exits with 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN: stale data, no store or a wrong call).
+
+Examples:
+  topnd check --view clients --since 1m --warn 500 --crit 2000
+  topnd check --view errors --since 5m --where 'status>=500' --by path --crit 100
+  topnd check --view paths --since 10m --grep '^/checkout$' --crit 1:")]
+pub struct Args {
+    /// Warn when the highest count, or sum, is outside this range
+    #[arg(
+        long,
+        value_name = "RANGE",
+        group = "thresholds",
+        allow_hyphen_values = true
+    )]
+    warn: Option<Threshold>,
+
+    /// Be critical when it is outside this range
+    #[arg(
+        long,
+        value_name = "RANGE",
+        group = "thresholds",
+        allow_hyphen_values = true
+    )]
+    crit: Option<Threshold>,
+
+    /// The data is stale when the daemon is further behind than this
+    #[arg(long, value_name = "LENGTH", default_value = "60s")]
+    max_lag: Seconds,
+
+    /// [default: defaultView, else the first]
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
+
+    #[command(flatten)]
+    window: WindowArgs,
+
+    #[command(flatten)]
+    narrow: NarrowArgs,
+}
 
 impl Args {
-    pub fn run(self, _: Globals) -> anyhow::Result<()> {
-        anyhow::bail!("not built yet")
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let verdict = self
+            .examine(globals)
+            .unwrap_or_else(|error| Verdict::unknown(&format!("{error:#}")));
+        Err(Exit(verdict.print()).into())
+    }
+
+    fn examine(&self, globals: Globals) -> Result<Verdict> {
+        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let now = ZonedDateTime::now();
+        let (question, now) = (self.window.question(&now)?, now.timestamp().as_second());
+        let freshness = context.in_store(|dir| Freshness::of(dir, now))?;
+        context.read_store(|snapshot, catalog| {
+            let view = context.view(catalog, self.view.as_deref())?;
+            let narrowing = self.narrow.narrowing(&view.columns)?;
+            let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
+            let lag = freshness.lag_within(self.max_lag.0)?;
+            let summary = Summary {
+                warnings: coverage_warnings(&coverage)
+                    .into_iter()
+                    .chain(freshness.warning())
+                    .collect(),
+                coverage,
+                ..Summary::of(&counts, narrowing.columns())?
+            };
+            // One more of each tells whether there is more.
+            let rows = narrow::rank(&context, &counts, &narrowing, NAMED_KEYS + 1)?
+                .into_rows(KEY_BYTES + 1)?;
+            Ok(self.judge(&view.name, &summary, &rows, lag))
+        })
+    }
+
+    fn judge(&self, view: &str, summary: &Summary, rows: &[Row], lag: i64) -> Verdict {
+        let value = |row: &Row| match summary.measure.has_sum {
+            true => Decimal(row.score),
+            false => Decimal(row.score * 1_000_000_000),
+        };
+        let highest = rows.first().map(value).unwrap_or_default();
+        let alert = [(State::Critical, self.crit), (State::Warning, self.warn)]
+            .into_iter()
+            .find_map(|(state, range)| Some((state, range.filter(|range| range.alerts(highest))?)));
+        let (lead, named) = match alert {
+            Some((_, range)) => {
+                let offenders = rows
+                    .iter()
+                    .take_while(|row| range.alerts_like(value(row), highest));
+                (range.complaint(highest), offenders.count())
+            }
+            None => ("highest".to_owned(), 1),
+        };
+        let name = |row: &Row| format!("{} ({})", Verdict::quote(&row.key, KEY_BYTES), value(row));
+        let mut keys: Vec<String> = rows.iter().take(named.min(NAMED_KEYS)).map(name).collect();
+        keys.extend((named > NAMED_KEYS).then(|| "and more".to_owned()));
+        keys.extend(rows.is_empty().then(|| "no keys".to_owned()));
+
+        let mut parts = vec![format!("{view}, {lead}: {}", keys.join(", "))];
+        parts.extend(summary.coverage.window.map(describe_window));
+        parts.extend_from_slice(&summary.warnings);
+        let [warn, crit] = [self.warn, self.crit]
+            .map(|range| range.map_or(String::new(), |range| range.to_string()));
+        Verdict {
+            state: alert.map_or(State::Ok, |(state, _)| state),
+            text: parts.join(" - "),
+            performance: Some(format!(
+                "highest={highest};{warn};{crit} lines={};;;0 lag={lag}s;;;0",
+                summary.total.count
+            )),
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::cli::output::{
     Stdout, coverage_warnings, describe_window, grouped, printable, show_measure, sparkline,
     terminal_width,
 };
-use crate::cli::time::{WindowArgs, instant};
+use crate::cli::time::{Seconds, WindowArgs, instant};
 use crate::count::{limits, stream_of};
 use crate::hash::KeyBatch;
 use crate::key::Decimal;
@@ -153,6 +153,8 @@ impl Args {
             .then(|| terminal_width().unwrap_or(80));
         let (history, has_sum) = context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
+            let mut hashes = Vec::new();
+            catalog.hasher().hash_all(keys, &mut hashes);
             Ok((
                 History::of(
                     snapshot,
@@ -160,7 +162,7 @@ impl Args {
                     view,
                     question.window(now),
                     width.unwrap_or(MOST_STEPS),
-                    keys,
+                    &hashes,
                 )?,
                 view.layout.sums,
             ))
@@ -190,8 +192,8 @@ impl Args {
             )?;
         }
         if let Some(window) = history.window().filter(|_| width.is_some()) {
-            let step = jiff::SignedDuration::from_secs(history.step_seconds);
-            writeln!(out, "{}, in steps of {step:#}", describe_window(window))?;
+            let step = Seconds(history.step_seconds);
+            writeln!(out, "{}, in steps of {step}", describe_window(window))?;
         }
         Ok(())
     }

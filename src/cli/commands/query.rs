@@ -31,11 +31,18 @@ pub struct Args {
     window: WindowArgs,
 
     /// Rank by the increase over the same window this long before
-    #[arg(long = "vs", value_name = "LENGTH", requires = "since")]
+    #[arg(long = "vs", value_name = "LENGTH", requires = "since", value_parser = whole_minutes)]
     versus: Option<Seconds>,
 
     #[command(flatten)]
     narrow: NarrowArgs,
+}
+
+/// Counts are kept by the minute, so no other shift gives two windows of one length.
+fn whole_minutes(text: &str) -> Result<Seconds, String> {
+    Some(text.parse::<Seconds>()?)
+        .filter(|length| length.0 % 60 == 0)
+        .ok_or("it must be a whole number of minutes".to_owned())
 }
 
 impl Args {
@@ -55,6 +62,7 @@ impl Args {
             let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
             let summary = Summary {
                 view: Some(view.name.clone()),
+                window_name: self.window.length().map(|length| length.to_string()),
                 tallies: Some(view.tallies),
                 warnings: coverage_warnings(&coverage)
                     .into_iter()

@@ -1,11 +1,16 @@
 //! `topnd run`
 
-use anyhow::Result;
+use std::net::{SocketAddr, TcpListener};
 
-use crate::cli::context::Globals;
+use anyhow::{Context as _, Result};
+
+use crate::cli::config::Address;
+use crate::cli::context::{Context, Globals};
 use crate::cli::counting::FollowArgs;
 use crate::count::Mode;
-use crate::daemon;
+use crate::daemon::metrics::ScrapeSettings;
+use crate::daemon::{self, Settings};
+use crate::query::Workspace;
 
 /// Follow files as they grow and rotate, counting each line once
 #[derive(clap::Args)]
@@ -15,24 +20,62 @@ SIGTERM and SIGINT commit and stop. SIGHUP reloads the configuration.
 Examples:
   topnd run app.log
   topnd run -k ip '/var/log/nginx/*access.log'
+  topnd run --listen 127.0.0.1:9817 app.log
   topnd run -c /etc/topnd/conf.json")]
 pub struct Args {
+    /// Serve Prometheus metrics at http://ADDRESS/metrics [default: off]
+    #[arg(long, env = "TOPND_LISTEN", value_name = "ADDRESS")]
+    listen: Option<Address>,
+
     #[command(flatten)]
     follow: FollowArgs,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let load = || {
-            self.follow
-                .settings(&self.follow.context(globals.clone())?, Mode::Follow)
-        };
         let context = self.follow.context(globals.clone())?;
-        let settings = self.follow.settings(&context, Mode::Follow)?;
+        let (settings, address) = (self.settings(&context)?, self.address(&context));
+        let bind = |address| {
+            TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
+        };
+        let listener = address.map(bind).transpose()?;
+        let reload = || {
+            let context = self.follow.context(globals.clone())?;
+            anyhow::ensure!(
+                self.address(&context) == address,
+                "changing `listen` takes a restart"
+            );
+            self.settings(&context)
+        };
         context.in_store(|_| {
-            Ok(daemon::run(settings, || {
-                load().map_err(|error| format!("{error:#}"))
+            Ok(daemon::run(settings, listener, || {
+                reload().map_err(|error| format!("{error:#}"))
             })?)
         })
+    }
+
+    fn address(&self, context: &Context) -> Option<SocketAddr> {
+        self.listen
+            .or(context.config.listen)
+            .map(|address| address.0)
+    }
+
+    fn settings(&self, context: &Context) -> Result<Settings> {
+        let mut ingest = self.follow.settings(context, Mode::Follow)?;
+        // A scrape runs beside the counting, on one thread and a quarter of the memory.
+        let mut budget = ingest.budget.scaled(1, 4);
+        budget.threads = 1;
+        if self.address(context).is_some() {
+            ingest.budget = ingest.budget.scaled(3, 4);
+        }
+        let scrape = ScrapeSettings {
+            store_dir: ingest.store_dir.clone(),
+            space: Workspace {
+                budget,
+                tmp_dir: context.space.tmp_dir.clone(),
+            },
+            keys_per_view: context.number(None),
+        };
+        Ok(Settings { ingest, scrape })
     }
 }

@@ -2,6 +2,8 @@
 
 mod delimited;
 mod json;
+mod plugin;
+mod prom;
 mod screen;
 mod table;
 
@@ -11,8 +13,11 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 
 pub use json::key_fields;
+pub use plugin::{State, Verdict};
 pub use screen::{Stdout, printable};
-pub use table::{grouped, sparkline, terminal_width};
+pub use table::{
+    fit, grouped, key_cells, key_names, share, sparkline, terminal_width, widest_that_fits,
+};
 
 use super::time::local;
 use crate::key::Decimal;
@@ -29,6 +34,8 @@ pub enum Format {
     Json,
     /// With a header; safe to open in a spreadsheet
     Csv,
+    /// Prometheus metrics, for the textfile collector
+    Prom,
 }
 
 /// For commands whose answer is not a ranking.
@@ -77,6 +84,8 @@ impl RankArgs {
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub view: Option<String>,
+    /// The length of a window that ends now, such as `5m`.
+    pub window_name: Option<String>,
     /// Empty where keys are raw bytes.
     pub columns: Vec<String>,
     pub measure: Measure,
@@ -102,6 +111,7 @@ impl Summary {
     pub fn of(counts: &Counts, columns: &[String]) -> Result<Summary> {
         Ok(Summary {
             view: None,
+            window_name: None,
             columns: columns.to_vec(),
             measure: counts.measure(),
             total: counts.total()?,
@@ -156,7 +166,18 @@ pub fn coverage_warnings(coverage: &Coverage) -> Vec<String> {
     let dropped = coverage
         .dropped_before
         .map(|time| format!("counts from before {} are no longer kept", local(time)));
-    widened.into_iter().chain(dropped).collect()
+    let length = |window: Window| window.until - window.since;
+    let uneven = coverage
+        .window
+        .zip(coverage.baseline)
+        .filter(|&(window, baseline)| length(window) != length(baseline));
+    let uneven = uneven.map(|(_, baseline)| {
+        format!(
+            "the earlier window is of another length: {}",
+            describe_window(baseline)
+        )
+    });
+    widened.into_iter().chain(uneven).chain(dropped).collect()
 }
 
 pub fn print(format: Format, summary: &Summary, mut ranking: Ranking) -> Result<()> {
@@ -169,6 +190,7 @@ pub fn print(format: Format, summary: &Summary, mut ranking: Ranking) -> Result<
         Format::Tsv => delimited::write_tsv,
         Format::Csv => delimited::write_csv,
         Format::Json => json::write,
+        Format::Prom => prom::write,
     };
     Stdout::write(|out| write(summary, &mut ranking, out))
 }

@@ -80,14 +80,42 @@ fn header(summary: &Summary) -> (Vec<String>, Vec<String>) {
         (false, false) => &["#", "count", "share"],
         (false, true) => &["#", "sum", "count", "share"],
     };
-    let names = summary
-        .columns
+    (
+        numbers.iter().map(|&name| name.to_owned()).collect(),
+        key_names(&summary.columns),
+    )
+}
+
+/// The headers of a key's columns.
+pub fn key_names(columns: &[String]) -> Vec<String> {
+    let names = columns
         .iter()
         .map(|name| printable(name.as_bytes()).into_owned());
-    let keys = names
-        .chain(summary.columns.is_empty().then(|| "key".to_owned()))
-        .collect();
-    (numbers.iter().map(|&name| name.to_owned()).collect(), keys)
+    names
+        .chain(columns.is_empty().then(|| "key".to_owned()))
+        .collect()
+}
+
+/// The start of each column of `key`, as harmless text.
+pub fn key_cells(columns: &[String], key: &[u8]) -> Vec<String> {
+    let show = |value: &[u8]| match value.split_at_checked(SHOWN_BYTES) {
+        Some((start, [_, ..])) => format!("{}…", printable(start)),
+        _ => printable(value).into_owned(),
+    };
+    match columns.is_empty() {
+        true => vec![show(key)],
+        false => split_columns(key).map(|value| show(&value)).collect(),
+    }
+}
+
+/// `measure` as a percentage of the total, where sums of both signs leave that a meaning.
+pub fn share(summary: &Summary, measure: i128) -> String {
+    let share = measure as f64 / summary.total.measure(summary.measure.has_sum) as f64;
+    if (0.0..=1.0).contains(&share) {
+        format!("{:.1}%", share * 100.0)
+    } else {
+        "-".to_owned()
+    }
 }
 
 fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
@@ -104,23 +132,10 @@ fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
             before,
         ]);
     } else {
-        let share = row.score as f64 / summary.total.measure(summary.measure.has_sum) as f64;
         numbers.push(grouped(summary.show(row.score)));
         numbers.extend(summary.measure.has_sum.then(|| grouped(row.amount.count)));
-        numbers.push(if (0.0..=1.0).contains(&share) {
-            format!("{:.1}%", share * 100.0)
-        } else {
-            "-".to_owned()
-        });
+        numbers.push(share(summary, row.score));
     }
-    let show = |value: &[u8]| match value.split_at_checked(SHOWN_BYTES) {
-        Some((start, [_, ..])) => format!("{}…", printable(start)),
-        _ => printable(value).into_owned(),
-    };
-    let keys = match summary.columns.is_empty() {
-        true => vec![show(&row.key)],
-        false => split_columns(&row.key).map(|value| show(&value)).collect(),
-    };
     Line {
         numbers,
         bar: if largest > 0 {
@@ -128,7 +143,7 @@ fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
         } else {
             0.0
         },
-        keys,
+        keys: key_cells(&summary.columns, &row.key),
     }
 }
 
@@ -163,7 +178,7 @@ fn render(line: &Line, widths: &[usize], terminal: Option<usize>) -> String {
 }
 
 /// The largest cap on the width of a column under which all of them fit in `room`.
-fn widest_that_fits(widths: &[usize], mut room: usize) -> usize {
+pub fn widest_that_fits(widths: &[usize], mut room: usize) -> usize {
     let mut ascending = widths.to_vec();
     ascending.sort_unstable();
     for (index, &width) in ascending.iter().enumerate() {
@@ -176,7 +191,8 @@ fn widest_that_fits(widths: &[usize], mut room: usize) -> usize {
     usize::MAX
 }
 
-fn fit(text: &str, width: usize) -> String {
+/// `text`, cut with an ellipsis if it takes more than `width` cells.
+pub fn fit(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

@@ -1,0 +1,337 @@
+//! Lays the screen out: a title, the span, the table and a line of help.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Row, Table, Wrap};
+use unicode_width::UnicodeWidthStr;
+
+use super::controls::Controls;
+use super::poll::{Entry, Reading};
+use crate::cli::output::{
+    describe_window, fit, grouped, key_names, printable, share, show_measure, sparkline,
+    widest_that_fits,
+};
+
+const GAP: usize = 2;
+/// The title, the span, the table's header and the help.
+const OTHER_LINES: u16 = 4;
+/// Other columns give way until the keys have this much room, or all that they need.
+const KEY_ROOM: usize = 24;
+const HELP: &str = "q quit  v view  w window  / filter  space pause";
+
+struct Column {
+    /// The header, then a cell for each key.
+    cells: Vec<String>,
+    width: usize,
+    is_number: bool,
+    style: Style,
+}
+
+impl Column {
+    fn new(name: &str, cells: impl Iterator<Item = String>) -> Column {
+        let cells: Vec<String> = [name.to_owned()].into_iter().chain(cells).collect();
+        let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
+        Column {
+            cells,
+            width,
+            is_number: false,
+            style: Style::new(),
+        }
+    }
+
+    fn numbers(name: &str, cells: impl Iterator<Item = String>) -> Column {
+        Column {
+            is_number: true,
+            ..Column::new(name, cells)
+        }
+    }
+
+    fn cell(&self, row: usize) -> Line<'static> {
+        let line = Line::from(fit(&self.cells[row], self.width));
+        let line = if row == 0 {
+            line
+        } else {
+            line.style(self.style)
+        };
+        if self.is_number {
+            line.right_aligned()
+        } else {
+            line
+        }
+    }
+}
+
+pub fn rows_in(area: Rect) -> usize {
+    area.height.saturating_sub(OTHER_LINES).max(1).into()
+}
+
+pub fn draw(frame: &mut Frame, controls: &Controls) {
+    let line = Constraint::Length(1);
+    let [title, span, body, help] =
+        Layout::vertical([line, line, Constraint::Fill(1), line]).areas(frame.area());
+    let outcome = controls.answer().map(|answer| &answer.reading);
+    let reading = outcome.and_then(|outcome| outcome.as_ref().ok());
+    draw_title(frame, title, controls, reading);
+    draw_help(frame, help, controls, reading);
+    match outcome {
+        None => frame.render_widget("reading…".dim(), span),
+        Some(Err(error)) => {
+            let text = printable(format!("{error:#}").as_bytes()).into_owned();
+            frame.render_widget(Paragraph::new(text).red().wrap(Wrap { trim: true }), body);
+        }
+        Some(Ok(reading)) => {
+            let lines = reading.summary.total.count;
+            let mut parts = vec![format!(
+                "{} line{}",
+                grouped(lines),
+                if lines == 1 { "" } else { "s" }
+            )];
+            parts.extend(reading.summary.coverage.window.map(describe_window));
+            frame.render_widget(fit(&parts.join(", "), span.width.into()).dim(), span);
+            match reading.entries.is_empty() {
+                true if lines > 0 => {
+                    frame.render_widget("no key matches the filter; Esc clears it", body)
+                }
+                true => frame.render_widget("no lines in this window", body),
+                false => frame.render_widget(table(reading, body.width.into()), body),
+            }
+        }
+    }
+}
+
+fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Reading>) {
+    let subject = &controls.subject;
+    let window = match subject.window {
+        _ if reading.is_some_and(|reading| !reading.has_windows) => "totals only".to_owned(),
+        Some(length) => format!("last {length}"),
+        None => "all time".to_owned(),
+    };
+    let mut title = format!("{}  {window}", subject.view);
+    if !subject.filter.is_empty() {
+        title += &format!("  /{}", printable(subject.filter.as_bytes()));
+    }
+    let state = match reading.map(|reading| &reading.freshness) {
+        _ if controls.is_paused => "paused".yellow(),
+        None => Span::default(),
+        Some(freshness) => match (freshness.lag(), freshness.warning()) {
+            (Some(lag), None) => format!("lag {lag} s").green(),
+            (Some(lag), Some(_)) => format!("lag {lag} s").red(),
+            (None, Some(_)) => "catching up".red(),
+            (None, None) => "no daemon".red(),
+        },
+    };
+    let room = usize::from(area.width).saturating_sub(state.width() + 1);
+    frame.render_widget(fit(&title, room).bold(), area);
+    frame.render_widget(Line::from(state).right_aligned(), area);
+}
+
+fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Reading>) {
+    if let Some(draft) = &controls.draft {
+        let prompt = if draft.is_refused {
+            "not a regular expression: ".red()
+        } else {
+            "filter: ".bold()
+        };
+        let line = Line::from(vec![prompt, printable(draft.text.as_bytes()).into()]);
+        let end = u16::try_from(line.width()).unwrap_or(u16::MAX);
+        let hidden = end.saturating_sub(area.width.saturating_sub(1));
+        frame.render_widget(Paragraph::new(line).scroll((0, hidden)), area);
+        frame.set_cursor_position((end - hidden, area.y));
+        return;
+    }
+    let warning = reading.and_then(|reading| {
+        reading
+            .freshness
+            .warning()
+            .or(reading.summary.warnings.last().cloned())
+    });
+    let line = warning.map_or(HELP.dim(), |warning| {
+        fit(&warning, area.width.into()).yellow()
+    });
+    frame.render_widget(line, area);
+}
+
+fn table(reading: &Reading, width: usize) -> Table<'static> {
+    let (summary, entries) = (&reading.summary, &reading.entries);
+    let has_sum = summary.measure.has_sum;
+    let measure = |entry: &Entry| entry.amount.measure(has_sum);
+    let measures = entries
+        .iter()
+        .map(|entry| grouped(show_measure(measure(entry), has_sum)));
+    // In the order in which they stay.
+    let mut columns = vec![
+        Column::numbers(if has_sum { "sum" } else { "count" }, measures),
+        Column::numbers(
+            "share",
+            entries.iter().map(|entry| share(summary, measure(entry))),
+        ),
+    ];
+    if let Some(seconds) = reading.seconds {
+        let unit = if has_sum { 1e9 } else { 1.0 };
+        columns.push(Column::numbers(
+            "rate",
+            entries
+                .iter()
+                .map(|entry| rate(measure(entry) as f64 / unit / seconds as f64)),
+        ));
+    }
+    if let Some(step) = reading.step {
+        let lines = entries.iter().map(|entry| sparkline(&entry.history));
+        columns.push(Column {
+            style: Style::new().cyan(),
+            ..Column::new(&format!("per {step}"), lines)
+        });
+    }
+    let names = key_names(&summary.columns);
+    let key = |(index, name): (usize, &String)| {
+        Column::new(
+            name,
+            entries
+                .iter()
+                .map(|entry| entry.cells.get(index).cloned().unwrap_or_default()),
+        )
+    };
+    let mut keys: Vec<Column> = names.iter().enumerate().map(key).collect();
+
+    let taken = |columns: &[Column]| {
+        columns
+            .iter()
+            .map(|column| column.width + GAP)
+            .sum::<usize>()
+    };
+    while columns.len() > 1 && taken(&columns) + KEY_ROOM.min(taken(&keys) - GAP) > width {
+        columns.pop();
+    }
+    let widths: Vec<usize> = keys.iter().map(|key| key.width).collect();
+    let cap = widest_that_fits(
+        &widths,
+        width.saturating_sub(taken(&columns) + GAP * (keys.len() - 1)),
+    );
+    keys.iter_mut()
+        .for_each(|key| key.width = key.width.min(cap));
+    columns.append(&mut keys);
+    // A squeezed table would cut digits off a number.
+    while columns.len() > 1 && taken(&columns) - GAP > width {
+        columns.pop();
+    }
+    columns[0].width = columns[0].width.min(width);
+
+    let row = |index| Row::new(columns.iter().map(|column| column.cell(index)));
+    let widths = columns
+        .iter()
+        .map(|column| Constraint::Length(column.width as u16));
+    Table::new((1..=entries.len()).map(row), widths)
+        .header(row(0).reversed())
+        .column_spacing(GAP as u16)
+}
+
+/// In the shortest unit in which it reaches 1.
+fn rate(per_second: f64) -> String {
+    let rates = [(1.0, 's'), (60.0, 'm'), (3600.0, 'h'), (86_400.0, 'd')]
+        .map(|(seconds, unit)| (per_second * seconds, unit));
+    let (rate, unit) = rates
+        .into_iter()
+        .find(|(rate, _)| rate.abs() >= 1.0)
+        .unwrap_or(rates[3]);
+    let decimals = usize::from(rate.abs() < 100.0);
+    format!("{}/{unit}", grouped(format!("{rate:.decimals$}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+    use ratatui::crossterm::event::KeyCode;
+
+    use super::*;
+    use crate::cli::freshness::Freshness;
+    use crate::cli::live::poll::{Answer, Subject};
+    use crate::cli::output::{Summary, key_cells};
+    use crate::cli::time::Seconds;
+    use crate::query::{Coverage, Measure};
+    use crate::store::Amount;
+
+    #[test]
+    fn a_count_is_whole_or_visibly_cut_at_any_size() {
+        let (columns, amount) = (
+            vec!["path".to_owned(), "status".to_owned()],
+            Amount {
+                count: 1_234_567,
+                sum: 0,
+            },
+        );
+        let key = format!("\x1b[2J{}\t500", "日本".repeat(400));
+        let reading = Reading {
+            entries: vec![Entry {
+                cells: key_cells(&columns, key.as_bytes()),
+                amount,
+                history: vec![1; 16],
+            }],
+            summary: Summary {
+                view: None,
+                window_name: None,
+                columns,
+                measure: Measure { has_sum: false },
+                total: Amount::default(),
+                baseline_total: None,
+                coverage: Coverage::default(),
+                tallies: None,
+                warnings: Vec::new(),
+            },
+            freshness: Freshness::of(tempfile::tempdir().unwrap().path(), 0).unwrap(),
+            has_windows: true,
+            seconds: Some(900),
+            step: Some(Seconds(60)),
+        };
+        let subject = Subject {
+            view: "errors".to_owned(),
+            window: None,
+            filter: "日本".repeat(30),
+        };
+        let mut controls = Controls::new(subject.clone());
+        controls.take(Answer {
+            subject,
+            views: Vec::new(),
+            reading: Ok(reading),
+        });
+        assert!(controls.press(KeyCode::Char('/').into()).is_continue());
+        for (width, height) in (0..100).flat_map(|width| [0, 1, 3, 5].map(|height| (width, height)))
+        {
+            let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+            let cells = terminal
+                .draw(|frame| draw(frame, &controls))
+                .unwrap()
+                .buffer
+                .content
+                .clone();
+            if width > 0 && height == 5 {
+                let row: String = cells
+                    .chunks(width.into())
+                    .nth(3)
+                    .unwrap()
+                    .iter()
+                    .map(|cell| cell.symbol())
+                    .collect();
+                assert!(
+                    if width < 9 {
+                        row.ends_with('…')
+                    } else {
+                        row.starts_with("1,234,567")
+                    },
+                    "{row}"
+                );
+                assert!(!row.contains('\x1b'));
+            }
+        }
+    }
+
+    #[test]
+    fn a_rate_takes_the_unit_that_suits_it() {
+        assert_eq!(
+            [1234.5, 2.0, 0.5, 0.001, 0.0].map(rate),
+            ["1,234/s", "2.0/s", "30.0/m", "3.6/h", "0.0/d"]
+        );
+    }
+}

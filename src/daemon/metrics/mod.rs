@@ -1,0 +1,232 @@
+//! What the daemon tells Prometheus. The main loop leaves a few numbers here; all else is read
+//! from the last commit when a scrape asks, as any query would.
+
+mod page;
+mod server;
+
+use std::io;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use prometheus_client::metrics::histogram::Histogram;
+
+pub use page::{Page, Subject};
+
+use crate::query::{Question, Result, Workspace};
+use crate::source::Follower;
+use crate::store::{self, Health, Heartbeat, Reader, StoreError, View};
+use page::Name;
+
+/// The window of the top keys.
+const RECENT: (&str, i64) = ("5m", 300);
+/// Over all views.
+const MOST_KEYS: usize = 1000;
+const COMMIT_BUCKETS: [f64; 9] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0];
+
+const LAG: Name = (
+    "topnd_lag_seconds",
+    "Time since the daemon last had nothing left to read, or else since it started.",
+);
+const UNREAD: Name = (
+    "topnd_unread_bytes",
+    "An estimate of what the sources hold that is not counted yet.",
+);
+const HEALTH: Name = ("topnd_health", "1 for the state that the daemon is in.");
+const GAPS: Name = (
+    "topnd_gaps",
+    "Times when lines may have been lost before they could be read.",
+);
+const ROTATIONS: Name = ("topnd_rotations", "Rotations of followed files.");
+const COMMITS: Name = (
+    "topnd_commit_duration_seconds",
+    "Time taken to read, count and commit a batch of lines.",
+);
+const LAST_COMMIT: Name = (
+    "topnd_last_commit_timestamp_seconds",
+    "When lines or offsets were last committed.",
+);
+const STORE_BYTES: Name = ("topnd_store_bytes", "The disk space of the store's file.");
+const READABLE: Name = (
+    "topnd_store_readable",
+    "0 if this scrape could not read the store, and so lacks some metrics.",
+);
+const LINES: Name = ("topnd_lines", "Lines read, by what became of them.");
+const MISDATED: Name = (
+    "topnd_misdated_lines",
+    "Counted lines with a wild timestamp.",
+);
+const EXPIRED: Name = (
+    "topnd_expired_lines",
+    "Filtered lines that were older than the view keeps.",
+);
+
+const STATES: [(Health, &str); 5] = [
+    (Health::Running, "running"),
+    (Health::SourceUnreadable, "sourceUnreadable"),
+    (Health::DiskLow, "diskLow"),
+    (Health::StoreFull, "storeFull"),
+    (Health::WriteFailed, "writeFailed"),
+];
+
+/// How a scrape queries the store.
+#[derive(Clone, Debug)]
+pub struct ScrapeSettings {
+    pub store_dir: PathBuf,
+    pub space: Workspace,
+    pub keys_per_view: usize,
+}
+
+#[derive(Clone)]
+struct State {
+    settings: ScrapeSettings,
+    caught_up_at: i64,
+    health: Health,
+    unread_bytes: u64,
+    gaps: u64,
+    rotations: u64,
+}
+
+#[derive(Clone)]
+pub struct Exporter {
+    /// Held only to copy numbers in or out.
+    state: Arc<Mutex<State>>,
+    commits: Histogram,
+}
+
+impl Exporter {
+    pub fn new(settings: ScrapeSettings) -> Exporter {
+        let state = State {
+            settings,
+            caught_up_at: Timestamp::now().as_second(),
+            health: Health::Running,
+            unread_bytes: 0,
+            gaps: 0,
+            rotations: 0,
+        };
+        Exporter {
+            state: Arc::new(Mutex::new(state)),
+            commits: Histogram::new(COMMIT_BUCKETS),
+        }
+    }
+
+    pub fn serve(&self, listener: TcpListener) -> io::Result<()> {
+        log::info!("serving http://{}/metrics", listener.local_addr()?);
+        let exporter = self.clone();
+        server::spawn(listener, move || exporter.scrape())
+    }
+
+    pub fn configure(&self, settings: ScrapeSettings) {
+        self.state().settings = settings;
+    }
+
+    pub fn note_heartbeat(&self, heartbeat: Heartbeat) {
+        let mut state = self.state();
+        state.caught_up_at = heartbeat.caught_up_at.unwrap_or(state.caught_up_at);
+        state.health = heartbeat.health;
+    }
+
+    pub fn note_sources(&self, follower: &Follower) {
+        let numbers = (
+            follower.unread_bytes(),
+            follower.gaps(),
+            follower.rotations(),
+        );
+        let state = &mut *self.state();
+        (state.unread_bytes, state.gaps, state.rotations) = numbers;
+    }
+
+    pub fn note_commit(&self, took: Duration) {
+        self.commits.observe(took.as_secs_f64());
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn scrape(&self) -> String {
+        let (state, now) = (self.state().clone(), Timestamp::now().as_second());
+        let mut page = Page::default();
+        page.gauge(LAG, &[], (now - state.caught_up_at).max(0));
+        page.gauge(UNREAD, &[], state.unread_bytes);
+        for (health, name) in STATES {
+            page.gauge(
+                HEALTH,
+                &[("state", name.to_owned())],
+                health == state.health,
+            );
+        }
+        page.counter(GAPS, &[], state.gaps);
+        page.counter(ROTATIONS, &[], state.rotations);
+        page.add(COMMITS, &[], self.commits.clone());
+        // The daemon's own numbers matter most when its store is in trouble.
+        let read = add_store(&mut page, &state.settings, now);
+        if let Err(error) = &read {
+            log::warn!("a scrape could not read the store: {error}");
+        }
+        page.gauge(READABLE, &[], read.is_ok());
+        page.into_text()
+    }
+}
+
+fn add_store(page: &mut Page, settings: &ScrapeSettings, now: i64) -> Result<()> {
+    page.gauge(
+        STORE_BYTES,
+        &[],
+        store::disk_usage(&settings.store_dir).map_err(StoreError::from)?,
+    );
+    let snapshot = Reader::open(&settings.store_dir)?.snapshot()?;
+    let catalog = snapshot.catalog()?;
+    if let Some(time) = catalog.last_commit {
+        page.gauge(LAST_COMMIT, &[], time);
+    }
+    catalog
+        .visible_views()
+        .for_each(|view| add_tallies(page, view));
+    for view in catalog.visible_views() {
+        let keys = settings
+            .keys_per_view
+            .min(MOST_KEYS / catalog.views.len())
+            .max(1);
+        let window = view.horizons.map(|_| RECENT);
+        let question = Question {
+            since: window.map(|(_, seconds)| now - seconds),
+            ..Question::default()
+        };
+        let (counts, coverage) = question.counts(&snapshot, &catalog, view, now)?;
+        let subject = Subject {
+            view: Some(&view.name),
+            window: window.map(|(name, _)| name),
+            has_sum: view.layout.sums,
+            compares: false,
+            total: counts.total()?,
+            span: coverage.window,
+        };
+        page.add_ranking(
+            &subject,
+            &mut counts.top(keys, None, &settings.space)?,
+            keys,
+        )?;
+    }
+    Ok(())
+}
+
+fn add_tallies(page: &mut Page, view: &View) {
+    let (tallies, name) = (view.tallies, [("view", view.name.clone())]);
+    for (outcome, lines) in [
+        ("counted", tallies.counted),
+        ("filtered", tallies.filtered),
+        ("blank", tallies.blank),
+        ("rejected", tallies.rejected),
+    ] {
+        page.counter(
+            LINES,
+            &[name[0].clone(), ("outcome", outcome.to_owned())],
+            lines,
+        );
+    }
+    page.counter(MISDATED, &name, tallies.misdated);
+    page.counter(EXPIRED, &name, tallies.expired);
+}
