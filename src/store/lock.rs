@@ -7,11 +7,11 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::Serialize;
 
+use super::files::create_in;
 use super::{Result, StoreError};
 
 const FILE_NAME: &str = "lock";
@@ -54,13 +54,13 @@ pub struct WriterLock(File);
 
 impl WriterLock {
     pub fn take(dir: &Path, role: Role) -> Result<WriterLock> {
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o640)
-            .open(dir.join(FILE_NAME))?;
+        let file = match create_in(dir, FILE_NAME) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => OpenOptions::new()
+                .read(true)
+                .write(true)
+                .open(dir.join(FILE_NAME))?,
+            created => created?,
+        };
         match fcntl(&file, libc::F_OFD_SETLK, libc::F_WRLCK, 0, role as i64) {
             Ok(_) => Ok(WriterLock(file)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

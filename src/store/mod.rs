@@ -9,6 +9,7 @@ mod builder;
 mod catalog;
 mod cursor;
 mod error;
+mod files;
 mod filter;
 mod lock;
 mod merge;

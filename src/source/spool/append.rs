@@ -286,6 +286,9 @@ fn create_shared_directory(path: &Path) -> io::Result<()> {
 
 fn create_shared_file(path: &Path) -> io::Result<File> {
     let file = no_follow().append(true).create_new(true).open(path)?;
+    // Not left to the directory's setgid bit, which systemd clears when it takes a directory over.
+    let group = fs::metadata(path.with_file_name("."))?.gid();
+    let _ = fchown(&file, None, Some(group));
     file.set_permissions(Permissions::from_mode(0o660))?;
     Ok(file)
 }
