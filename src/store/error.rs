@@ -91,6 +91,15 @@ impl<T> Guarded<T> {
         Guarded(Some(handle))
     }
 
+    /// Replaces the handle with one made from it. After an error, only drop this.
+    pub fn renew(
+        &mut self,
+        make: impl FnOnce(T) -> std::result::Result<T, redb::Error>,
+    ) -> Result<()> {
+        self.0 = guarded(|| self.0.take().map(make).transpose())?;
+        Ok(())
+    }
+
     pub fn into_inner(mut self) -> T {
         self.0.take().expect("present until dropped")
     }

@@ -11,6 +11,7 @@ use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase}
 use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
 use super::lock::WriterLock;
+use super::transaction::Drain;
 use super::{Catalog, Heartbeat, Result, Role, Snapshot, StoreError, Transaction};
 
 const FILE_NAME: &str = "counts.redb";
@@ -52,7 +53,9 @@ pub struct Store {
     /// `None` after a reopening that failed.
     database: Option<Guarded<Database>>,
     catalog: Catalog,
-    /// `None` for a scratch store.
+    /// The file that redb writes, opened once more; `None` for a scratch store.
+    file: Option<File>,
+    /// `None` also for a store that is still being created.
     home: Option<(PathBuf, WriterLock)>,
 }
 
@@ -68,6 +71,7 @@ impl Store {
         Ok(Store {
             database: Some(database),
             catalog,
+            file: Some(File::open(dir.join(FILE_NAME))?),
             home: Some((dir.to_owned(), lock)),
         })
     }
@@ -94,6 +98,7 @@ impl Store {
                 .mode(0o640)
                 .open(&unfinished)?;
             let mut store = Store::initialise(guarded(|| Ok(builder().create(&unfinished)?))?)?;
+            store.file = Some(File::open(&unfinished)?);
             fill(&mut store)?;
             store.close()?;
             fs::rename(&unfinished, dir.join(FILE_NAME))?;
@@ -106,6 +111,7 @@ impl Store {
         let mut store = Store {
             database: Some(Guarded::new(database)),
             catalog: Catalog::new()?,
+            file: None,
             home: None,
         };
         let mut transaction = store.begin()?;
@@ -133,11 +139,15 @@ impl Store {
     }
 
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
-        let database = self.database()?;
+        let database = self.database.as_deref().ok_or_else(closed)?;
         let mut inner = guarded(|| Ok(database.begin_write()?))?;
         // Without this, recovery after a crash would walk the whole file.
-        inner.set_quick_repair(self.home.is_some());
-        Ok(Transaction::new(inner, &mut self.catalog))
+        inner.set_quick_repair(self.file.is_some());
+        let drain = self
+            .file
+            .as_ref()
+            .map_or(Drain::Scratch(database), Drain::Lasting);
+        Ok(Transaction::new(inner, drain, &mut self.catalog))
     }
 
     pub fn beat(&self, heartbeat: Heartbeat) -> Result<()> {
@@ -167,7 +177,7 @@ impl Store {
     }
 
     pub(super) fn is_scratch(&self) -> bool {
-        self.home.is_none()
+        self.file.is_none()
     }
 
     fn database(&self) -> Result<&Database> {
@@ -198,6 +208,12 @@ fn closed() -> StoreError {
 }
 
 fn open_for_writing(dir: &Path) -> Result<(Guarded<Database>, Catalog)> {
+    // Merely opening for writing changes the file, so it is looked at read-only first.
+    let looked = guarded(|| Ok(builder().open_read_only(dir.join(FILE_NAME))?))
+        .and_then(|database| Snapshot::of(&database));
+    if let Err(refusal @ (StoreError::Newer(_) | StoreError::Foreign)) = looked.map(drop) {
+        return Err(refusal);
+    }
     let database = Guarded::new(patiently(|| {
         guarded(|| Ok(builder().open(dir.join(FILE_NAME))?))
     })?);

@@ -1,16 +1,34 @@
 //! One atomic change: runs, tallies and read offsets land together or not at all.
 
+use std::fs::File;
 use std::ops::RangeBounds;
+use std::os::fd::AsRawFd;
 
-use redb::WriteTransaction;
+use redb::{Database, WriteTransaction};
 
 use super::error::{Guarded, guarded};
 use super::snapshot::{CATALOG_KEY, VERSION_KEY, get, reading_key};
 use super::tables::{Table, from_json, seal, to_json};
 use super::{Catalog, FORMAT_VERSION, Page, Reading, Result, RunIds, ViewId};
 
+/// Fewer bytes than redb's cache holds.
+const SCRATCH_DRAIN_BYTES: usize = 768 << 10;
+const LASTING_DRAIN_BYTES: usize = 16 << 20;
+
+/// How a long transaction passes pages on as they come. Left for the commit, that work would be
+/// done while every reduce thread waits.
+pub(super) enum Drain<'a> {
+    /// Commits them while they are still cached, since redb reads each page again to checksum it.
+    /// Nobody sees a scratch store before its last commit.
+    Scratch(&'a Database),
+    /// Starts writing them to the disk, which leaves little for the commit's sync to wait for.
+    Lasting(&'a File),
+}
+
 pub struct Transaction<'a> {
     inner: Guarded<WriteTransaction>,
+    drain: Drain<'a>,
+    undrained_bytes: usize,
     /// Change it freely: the commit stores what differs from `committed`.
     pub catalog: Catalog,
     committed: &'a mut Catalog,
@@ -18,10 +36,16 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(inner: WriteTransaction, committed: &'a mut Catalog) -> Transaction<'a> {
+    pub(super) fn new(
+        inner: WriteTransaction,
+        drain: Drain<'a>,
+        committed: &'a mut Catalog,
+    ) -> Transaction<'a> {
         let run_ids = RunIds::starting_at(committed.next_run);
         Transaction {
             inner: Guarded::new(inner),
+            drain,
+            undrained_bytes: 0,
             catalog: committed.clone(),
             committed,
             run_ids,
@@ -33,7 +57,26 @@ impl<'a> Transaction<'a> {
             pages
                 .iter()
                 .try_for_each(|page| rows.insert(&page.key[..], &page.value[..]).map(drop))
-        })
+        })?;
+        self.undrained_bytes += pages.iter().map(|page| page.value.len()).sum::<usize>();
+        match self.drain {
+            Drain::Scratch(database) if self.undrained_bytes >= SCRATCH_DRAIN_BYTES => {
+                self.inner.renew(|inner| {
+                    inner.commit()?;
+                    Ok(database.begin_write()?)
+                })?;
+            }
+            Drain::Lasting(file) if self.undrained_bytes >= LASTING_DRAIN_BYTES => {
+                // SAFETY: the descriptor is open, and no memory is passed. It is only a hint, and
+                // the commit's sync reports any failure.
+                unsafe {
+                    libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+                };
+            }
+            _ => return Ok(()),
+        }
+        self.undrained_bytes = 0;
+        Ok(())
     }
 
     /// Applies a follower's checkpoint.
