@@ -12,6 +12,7 @@ use super::config::{Config, SYSTEM_CONFIG};
 use super::usage;
 use crate::budget::Budget;
 use crate::count::CountError;
+use crate::fleet::FleetError;
 use crate::query::{QueryError, Workspace};
 use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View};
 
@@ -234,6 +235,7 @@ struct Blamed(String);
 fn blame_store(error: anyhow::Error, store: String) -> anyhow::Error {
     let is_of_store = error.is::<StoreError>()
         || matches!(error.downcast_ref(), Some(CountError::Store(_)))
+        || matches!(error.downcast_ref(), Some(FleetError::Store(_)))
         || matches!(error.downcast_ref(), Some(QueryError::Store(_)));
     if is_of_store && !error.is::<Blamed>() {
         error.context(Blamed(store))

@@ -9,7 +9,7 @@ use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::freshness::Freshness;
 use crate::cli::time::WindowArgs;
 use crate::cli::usage;
-use crate::fleet::{Destination, Export, FleetError, Host};
+use crate::fleet::{Destination, Export, Host};
 use crate::query::Question;
 
 /// Write the store's counts as Parquet, one file a view and UTC day
@@ -67,7 +67,7 @@ impl Args {
                 replaces: self.replace,
                 space: &context.space,
             };
-            export.run(&views).map_err(unwrap_store_error)
+            Ok(export.run(&views)?)
         })
     }
 }
@@ -77,12 +77,4 @@ fn own_host() -> Result<Host> {
     let name = system.nodename().to_string_lossy();
     name.parse()
         .map_err(|error| usage(format!("{error}: give --host")))
-}
-
-/// Lets the context see an error of a store, so that it can name which.
-pub(super) fn unwrap_store_error(error: FleetError) -> anyhow::Error {
-    match error {
-        FleetError::Store(error) => error.into(),
-        other => other.into(),
-    }
 }

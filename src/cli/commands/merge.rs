@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::ZonedDateTime;
 
-use super::export::unwrap_store_error;
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::narrow::NarrowArgs;
 use crate::cli::one_off;
@@ -60,7 +59,7 @@ impl Args {
         let (scratch, [total, baseline_total]) = context.in_scratch(|| {
             let mut scratch = Scratch::new(&space.tmp_dir, selection.definition.has_sum, true)?;
             let totals = selection.count(&mut scratch, &narrowing);
-            Ok((scratch, totals.map_err(unwrap_store_error)?))
+            Ok((scratch, totals?))
         })?;
         let (compares, limit) = (self.versus.is_some(), self.rank.limit(&context));
         let (summary, ranking) = one_off::read_scratch(&context, &scratch, compares, |counts| {
