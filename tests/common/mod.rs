@@ -27,14 +27,20 @@ pub fn sample(name: &str) -> String {
 
 /// Waits until `probe` gives `expected`, and fails with what it gave instead.
 #[track_caller]
-pub fn eventually<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(expected: E, mut probe: impl FnMut() -> T) {
+pub fn eventually<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(
+    expected: E,
+    mut probe: impl FnMut() -> T,
+) {
     let start = Instant::now();
     loop {
         let found = probe();
         if found == expected {
             return;
         }
-        assert!(start.elapsed() < PATIENCE, "waited for {expected:?}, and still have {found:?}");
+        assert!(
+            start.elapsed() < PATIENCE,
+            "waited for {expected:?}, and still have {found:?}"
+        );
         thread::sleep(Duration::from_millis(50));
     }
 }
@@ -56,7 +62,11 @@ impl Sandbox {
     }
 
     pub fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        let mut file = OpenOptions::new().create(true).append(true).open(self.path(name)).unwrap();
+        let mut file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(self.path(name))
+            .unwrap();
         file.write_all(bytes.as_ref()).unwrap();
     }
 
@@ -68,9 +78,15 @@ impl Sandbox {
     pub fn program(&self, program: &str) -> Command {
         let bin = Path::new(BINARY).parent().unwrap().display();
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env_clear().stdin(Stdio::null());
+        command
+            .current_dir(self.0.path())
+            .env_clear()
+            .stdin(Stdio::null());
         command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()));
-        command.env("HOME", self.0.path()).env("TMPDIR", self.0.path()).env("TZ", "UTC");
+        command
+            .env("HOME", self.0.path())
+            .env("TMPDIR", self.0.path())
+            .env("TZ", "UTC");
         command.env("TOPND_STORE", self.path("store"));
         command
     }
@@ -87,7 +103,12 @@ impl Sandbox {
 
     /// Runs a bash script that fails if any part of a pipeline does.
     pub fn shell(&self, script: &str) -> Ran {
-        Ran::from(self.program("bash").args(["-e", "-o", "pipefail", "-c", script]).output().unwrap())
+        Ran::from(
+            self.program("bash")
+                .args(["-e", "-o", "pipefail", "-c", script])
+                .output()
+                .unwrap(),
+        )
     }
 
     /// The standard output of a call that must succeed.
@@ -103,8 +124,18 @@ impl Sandbox {
 
     /// Starts topnd in the background, adding its standard error to the file `stderr`.
     pub fn start(&self, args: &[&str]) -> Process {
-        let stderr = File::options().create(true).append(true).open(self.path("stderr")).unwrap();
-        Process(self.command(args).stdout(Stdio::null()).stderr(stderr).spawn().unwrap())
+        let stderr = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("stderr"))
+            .unwrap();
+        Process(
+            self.command(args)
+                .stdout(Stdio::null())
+                .stderr(stderr)
+                .spawn()
+                .unwrap(),
+        )
     }
 }
 
@@ -118,7 +149,11 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Ran {
-        Ran { code: output.status.code(), stdout: output.stdout, stderr: String::from_utf8_lossy(&output.stderr).into_owned() }
+        Ran {
+            code: output.status.code(),
+            stdout: output.stdout,
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
     }
 }
 
@@ -138,7 +173,11 @@ impl Ran {
     pub fn exits(&self, code: i32, words: &[&str]) {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
         for word in words {
-            assert!(self.stderr.contains(word), "`{word}` is not in: {}", self.stderr);
+            assert!(
+                self.stderr.contains(word),
+                "`{word}` is not in: {}",
+                self.stderr
+            );
         }
     }
 }

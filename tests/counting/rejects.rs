@@ -1,0 +1,118 @@
+use crate::access_log;
+use crate::common::Sandbox;
+
+const JSON: &str = "{\"ip\": \"192.0.2.9\"}\n";
+
+#[test]
+fn rejected_lines_are_summed_up_in_one_line_that_names_the_first() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "a b\n".repeat(200_000) + "short\na b\nshort\n");
+    let ran = sandbox.run(&["top", "-f", "2", "f"]);
+    ran.exits(0, &["2 lines rejected", "f:200001:"]);
+    assert_eq!(
+        (ran.text().as_str(), ran.stderr.lines().count()),
+        ("200001\tb\n", 1)
+    );
+}
+
+#[test]
+fn a_name_that_is_not_there_fails_and_lists_those_that_are() {
+    let sandbox = Sandbox::new();
+    sandbox.write("access", access_log());
+    sandbox.write("json", JSON);
+    sandbox.write("prose", "Once upon a time\nthere was a log\n");
+    for command in ["top", "ingest"] {
+        sandbox
+            .run(&[command, "-k", "client", "access"])
+            .exits(1, &["client", "ip", "referer"]);
+        sandbox
+            .run(&[command, "-k", "client", "json"])
+            .exits(1, &["client", "ip"]);
+        sandbox
+            .run(&[command, "-k", "client", "prose"])
+            .exits(1, &["prose", "Once upon"]);
+    }
+}
+
+#[test]
+fn a_quoted_newline_is_refused_by_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "name,note\na,x\nb,\"first\nc,second\nthird\"\nd,y\n");
+    sandbox
+        .run(&["top", "--input", "csv", "-k", "name", "f"])
+        .exits(1, &["f:3:", "quot"]);
+}
+
+#[test]
+fn an_ingest_that_understood_nothing_is_simply_run_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", access_log());
+    sandbox
+        .run(&["ingest", "--input", "json", "-k", "ip", "f"])
+        .exits(1, &["4 lines rejected"]);
+    sandbox.ok(&["ingest", "--input", "combined", "-k", "ip", "f"]);
+    assert_eq!(sandbox.ok(&["query"]), "3\t192.0.2.1\n1\t192.0.2.2\n");
+    assert_eq!(sandbox.ok(&["rejects"]), "");
+}
+
+#[test]
+fn rejects_are_listed_and_counted_once_by_a_corrected_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", access_log());
+    sandbox.ok(&["ingest", "-k", "ip", "f"]);
+    sandbox.append("f", format!("{JSON}junk\n{JSON}"));
+    sandbox
+        .run(&["ingest", "-k", "ip", "f"])
+        .exits(1, &["3 lines rejected"]);
+    let listed = sandbox.ok(&["rejects"]);
+    let first: Vec<&str> = listed.lines().next().unwrap().split('\t').collect();
+    assert!(first[1].ends_with("/f:5"), "{listed}");
+    assert_eq!(
+        (first[0], first[2], first[4]),
+        (
+            "default",
+            access_log().len().to_string().as_str(),
+            JSON.trim_end()
+        )
+    );
+
+    std::fs::remove_file(sandbox.path("f")).unwrap();
+    for summary in [
+        "3 retried: 2 counted, 0 filtered, 1 still rejected\n",
+        "1 retried: 0 counted, 0 filtered, 1 still rejected\n",
+    ] {
+        assert_eq!(
+            sandbox.ok(&["rejects", "--retry", "--input", "json"]),
+            summary
+        );
+        assert_eq!(
+            sandbox.ok(&["query"]),
+            "3\t192.0.2.1\n2\t192.0.2.9\n1\t192.0.2.2\n"
+        );
+    }
+    assert_eq!(sandbox.json(&["rejects", "-o", "json"])["text"], "junk");
+    sandbox
+        .run(&["rejects", "--retry", "-k", "path"])
+        .exits(1, &["only its input"]);
+    sandbox.ok(&["verify"]);
+}
+
+#[test]
+fn the_oldest_rejects_give_way_at_the_size_limit_and_are_still_tallied() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "f",
+        "a b\n".to_owned()
+            + &(0..20_000)
+                .map(|line| format!("{line}\n"))
+                .collect::<String>(),
+    );
+    sandbox.write("conf.json", r#"{"maxRejects": "200kB"}"#);
+    sandbox.ok(&["ingest", "-c", "conf.json", "-f", "2", "f"]);
+    let (listed, status) = (
+        sandbox.ok(&["rejects"]),
+        sandbox.json(&["status", "-o", "json"]),
+    );
+    assert!(listed.len() < 200_000 && listed.ends_with("\t19999\n"));
+    assert_eq!(status["views"][0]["tallies"]["rejected"], 20_000);
+}
