@@ -1,1 +1,89 @@
-fn main() {}
+//! Measures the release binary on inputs that it makes itself. docs/performance.md has the method.
+
+mod counting;
+mod daemon;
+mod measure;
+mod spark;
+mod store;
+mod workload;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use measure::Bench;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Section {
+    /// `top` beside wc, sort, ClickHouse and DuckDB
+    Peers,
+    /// Threads, pipes, `ingest`, ties and ten times the keys
+    Scaling,
+    /// Peak memory at the default and the smallest limit
+    Memory,
+    /// Named fields and several views
+    Keys,
+    /// `uniq` beside mawk
+    Uniq,
+    /// Queries, look-ups and disk space
+    Store,
+    /// A month of lines, with and without windows
+    Windows,
+    /// Steady load, idling, stopping and restarting
+    Daemon,
+    /// Ten times the sizes; only when named, since with --full it takes 35 GB of disk
+    Huge,
+    /// The Spark job with and without its combiner; only when named
+    Spark,
+}
+
+#[derive(Parser)]
+struct Args {
+    /// [default: all but huge and spark]
+    sections: Vec<Section>,
+    /// Use the sizes that the targets are stated for, and not a tenth of them
+    #[arg(long)]
+    full: bool,
+    /// How many times each command runs; the median is reported
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Where inputs and stores go; they are deleted afterwards
+    #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
+    dir: PathBuf,
+    /// Passed by `cargo bench`, and not by `cargo test --all-targets`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> anyhow::Result<()> {
+    let mut args = Args::parse();
+    if !args.bench {
+        return Ok(());
+    }
+    if args.sections.is_empty() {
+        args.sections = Section::value_variants().to_vec();
+        args.sections
+            .retain(|section| !matches!(section, Section::Huge | Section::Spark));
+    }
+    let bench = Bench::new(&args.dir, args.full, args.runs, args.seed)?;
+    if !args.full {
+        println!("A tenth of the full sizes, so no targets are shown; add `-- --full` for those.");
+    }
+    for section in args.sections {
+        match section {
+            Section::Peers => counting::peers(&bench),
+            Section::Scaling => counting::scaling(&bench),
+            Section::Memory => counting::memory(&bench),
+            Section::Keys => counting::keys(&bench),
+            Section::Uniq => counting::uniq(&bench),
+            Section::Store => store::queries(&bench),
+            Section::Windows => store::windows(&bench),
+            Section::Daemon => daemon::run(&bench),
+            Section::Huge => counting::huge(&bench),
+            Section::Spark => spark::run(&bench),
+        }?;
+    }
+    Ok(())
+}

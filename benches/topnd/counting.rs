@@ -1,0 +1,278 @@
+//! One-off counts, beside their peers and beside each other.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::measure::Target::{AtLeast, AtMost};
+use crate::measure::{Bench, Measured};
+use crate::workload::Workload::{self, Access, Distinct, Flat, Long, Unique, Zipf};
+
+fn top(arguments: &str) -> String {
+    format!("topnd top -n 100 {arguments}")
+}
+
+pub fn peers(bench: &Bench) -> Result<()> {
+    let mut peers = vec!["chdb", "duckdb"];
+    peers.retain(|module| {
+        let is_there = bench.has(&format!("$PYTHON -c 'import {module}'"));
+        if !is_there {
+            println!("{module} is left out: `pip install {module}`, or set PYTHON to an interpreter that has it.");
+        }
+        is_there
+    });
+    for (workload, target) in [
+        (Long, 0.35),
+        (Zipf, 0.5),
+        (Access, 0.7),
+        (Flat, 1.0),
+        (Unique, 1.0),
+    ] {
+        let file = bench.input(workload)?;
+        let (flag, field, keys) = if workload == Access {
+            ("-f 7 ", "7", "cut -d' ' -f7")
+        } else {
+            ("", "", "cat")
+        };
+        println!("\n# {file}");
+        let own = [top(&format!("{flag}{file}")), format!("wc -l {file}")];
+        let measured = bench.rounds(own.len() + peers.len(), |index| {
+            match index.checked_sub(own.len()) {
+                None => bench.once(&own[index]),
+                Some(peer) => {
+                    let whole = bench.once(&format!(
+                        "$PYTHON $PROJECT/benches/peers.py {} {file} {field}",
+                        peers[peer]
+                    ))?;
+                    let (seconds, counts) = whole
+                        .output
+                        .split_once('\n')
+                        .context("the peer printed nothing")?;
+                    Ok(Measured {
+                        seconds: seconds.parse()?,
+                        output: counts.to_owned(),
+                        ..whole
+                    })
+                }
+            }
+        })?;
+        let names = own.iter().map(String::as_str).chain(peers.iter().copied());
+        names
+            .zip(&measured)
+            .for_each(|(name, measured)| println!("  {measured}  {name}"));
+        let sorted = bench.once(&format!(
+            "{keys} {file} | sort | uniq -c | sort -k1,1nr -k2 | head -n 100"
+        ))?;
+        println!("  {sorted}  sort | uniq -c (one run)");
+
+        let (topnd, others) = (&measured[0], &measured[own.len()..]);
+        ensure!(
+            topnd
+                .output
+                .split_whitespace()
+                .eq(sorted.output.split_whitespace()),
+            "topnd and sort disagree on {file}"
+        );
+        ensure!(
+            others.iter().all(|peer| peer.counts() == topnd.counts()),
+            "topnd and a peer disagree on {file}"
+        );
+        if let Some(fastest) = others.iter().map(|peer| peer.seconds).reduce(f64::min) {
+            bench.report(
+                &format!("{workload}: topnd / the faster peer"),
+                topnd.seconds / fastest,
+                AtMost(target),
+            );
+        }
+        if matches!(workload, Long | Flat) {
+            bench.remove(&file)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn scaling(bench: &Bench) -> Result<()> {
+    for workload in [Zipf, Unique] {
+        let file = bench.input(workload)?;
+        println!("\n# Threads, pipes and ingest on {file}");
+        let [one, two, pipe, ingest] = bench.compare([
+            top(&format!("-w 1 {file}")),
+            top(&format!("-w 2 {file}")),
+            format!("cat {file} | {}", top("-w 2")),
+            format!("topnd ingest -w 2 {file}"),
+        ])?;
+        ensure!(
+            one.output == two.output && pipe.output == two.output,
+            "the answers differ"
+        );
+        ensure!(
+            bench.once("topnd query -n 100")?.output == two.output,
+            "`query` and `top` differ"
+        );
+        bench.report("one thread / two", one.seconds / two.seconds, AtLeast(1.7));
+        bench.report("ingest / top", ingest.seconds / two.seconds, AtMost(2.5));
+        if workload == Zipf {
+            bench.report("pipe / file", pipe.seconds / two.seconds, AtMost(1.5));
+        }
+    }
+
+    println!("\n# Ten times the keys, and all lines tied");
+    let (small, large, tied) = (
+        bench.input_of(Unique, bench.lines(Unique) / 10)?,
+        bench.input(Unique)?,
+        bench.input(Distinct)?,
+    );
+    let [top_small, top_large, top_tied] =
+        bench.compare([&small, &large, &tied].map(|file| top(file)))?;
+    let [ingest_small, ingest_large] =
+        bench.compare([&small, &large].map(|file| format!("topnd ingest {file}")))?;
+    bench.report(
+        "top, ten times the keys",
+        top_large.seconds / top_small.seconds,
+        AtMost(13.0),
+    );
+    bench.report(
+        "ingest, ten times the keys",
+        ingest_large.seconds / ingest_small.seconds,
+        AtMost(13.0),
+    );
+    bench.report(
+        "all tied / unique",
+        top_tied.seconds / top_large.seconds,
+        AtMost(2.0),
+    );
+    bench.remove(&format!("store {small} {tied}"))
+}
+
+pub fn memory(bench: &Bench) -> Result<()> {
+    let lines = |workload| bench.lines(workload) / 4;
+    let (short, long) = (
+        bench.input_of(Unique, lines(Unique))?,
+        bench.input_of(Long, lines(Long))?,
+    );
+    for limit in [200, 32] {
+        println!("\n# Peak memory under --memory {limit}MB, asking for 64 threads");
+        let mut highest: f64 = 0.0;
+        let files = format!("{short} {long}");
+        let commands = [
+            format!("top {files}"),
+            format!("top --all {files}"),
+            format!("top - < {short}"),
+            format!("uniq {files}"),
+            format!("ingest {files}"),
+            "query --all".to_owned(),
+            "query --by 'key|lower'".to_owned(),
+            format!("get - < {short}"),
+            "export --to exported".to_owned(),
+            "merge exported".to_owned(),
+            "verify".to_owned(),
+            "backup copy".to_owned(),
+            "compact".to_owned(),
+        ];
+        for command in commands {
+            let measured = bench.once(&format!(
+                "topnd --memory {limit}MB -w 64 {command} >/dev/null"
+            ))?;
+            println!("  {measured}  topnd {command}");
+            highest = highest.max(measured.peak_mb);
+        }
+        bench.report("the highest peak, MB", highest, AtMost(f64::from(limit)));
+        bench.remove("store copy exported")?;
+    }
+    bench.remove(&format!("{short} {long}"))
+}
+
+pub fn keys(bench: &Bench) -> Result<()> {
+    let file = bench.input(Access)?;
+    println!("\n# Named fields and views on {file}");
+    let [numbered, named] = bench.compare([
+        top(&format!("-f 7 {file}")),
+        top(&format!("-k path {file}")),
+    ])?;
+    ensure!(numbered.output == named.output, "-f 7 and -k path differ");
+    bench.report(
+        "-k path / -f 7",
+        named.seconds / numbered.seconds,
+        AtMost(1.5),
+    );
+    let ingest = |view: &str| format!("topnd ingest -c $PROJECT/conf.json {view}{file}");
+    let [one, four] = bench.compare([ingest("--view paths "), ingest("")])?;
+    bench.report("four views / one", four.seconds / one.seconds, AtMost(2.5));
+    bench.remove("store")
+}
+
+pub fn uniq(bench: &Bench) -> Result<()> {
+    if !bench.has("mawk 'BEGIN {}'") {
+        println!("\nmawk is not installed, so `uniq` is left out.");
+        return Ok(());
+    }
+    let file = bench.input(Unique)?;
+    println!("\n# Removing duplicates from {file}");
+    let [topnd] = bench.compare([format!("topnd uniq {file} | cksum")])?;
+    let mawk = bench.once(&format!("mawk '!seen[$0]++' {file} | cksum"))?;
+    println!("  {mawk}  mawk (one run)");
+    ensure!(topnd.output == mawk.output, "topnd and mawk differ");
+    bench.report("mawk / topnd", mawk.seconds / topnd.seconds, AtLeast(3.0));
+    Ok(())
+}
+
+/// The disk blocks of the nameless files that a process holds open.
+fn scratch_bytes(pid: u32) -> u64 {
+    let files = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files
+        .filter_map(|file| fs::metadata(file.path()).ok())
+        .filter(|file| file.nlink() == 0)
+        .map(|file| file.blocks() * 512)
+        .sum()
+}
+
+fn ten_times(bench: &Bench, workload: Workload) -> Result<String> {
+    let file = bench.input_of(workload, bench.lines(workload) * 10)?;
+    println!(
+        "\n# {file}: {} MB",
+        fs::metadata(bench.path(&file))?.len() / 1_000_000
+    );
+    Ok(file)
+}
+
+pub fn huge(bench: &Bench) -> Result<()> {
+    let file = ten_times(bench, Long)?;
+    let [wc, topnd] = bench.compare([format!("wc -l {file}"), top(&file)])?;
+    bench.report("topnd / wc -l", topnd.seconds / wc.seconds, AtMost(2.0));
+    let scratch = bench.watch(&top(&file), scratch_bytes)?;
+    let distinct = bench.once(&format!("topnd uniq --count {file}"))?.counts()[0];
+    bench.report(
+        "scratch bytes a distinct line",
+        scratch as f64 / distinct as f64,
+        AtMost(64.0),
+    );
+    bench.remove(&file)?;
+
+    let (large, small) = (ten_times(bench, Unique)?, bench.input(Unique)?);
+    let [top_small, top_large] = bench.compare([top(&small), top(&large)])?;
+    bench.report(
+        "top, ten times the keys",
+        top_large.seconds / top_small.seconds,
+        AtMost(13.0),
+    );
+    for file in [&small, &large] {
+        let ingest = format!("topnd --store {file}.store ingest {file}");
+        println!("  {}  {ingest} (one run)", bench.once(&ingest)?);
+    }
+    let [query_small, query_large] = bench
+        .compare([&small, &large].map(|file| format!("topnd --store {file}.store query -n 100")))?;
+    ensure!(
+        query_large.output == top_large.output,
+        "`query` and `top` differ"
+    );
+    bench.report(
+        "query, ten times the keys",
+        query_large.seconds / query_small.seconds,
+        AtMost(1.0),
+    );
+    bench.remove(&format!("{large} {large}.store {small}.store"))
+}

@@ -1,0 +1,206 @@
+//! The daemon on a large store: under a steady load, idle, stopped and killed.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::process::{Child, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::measure::Bench;
+use crate::measure::Target::AtMost;
+use crate::workload::Workload::Distinct;
+
+const TICK: Duration = Duration::from_millis(100);
+const KEYS_PER_TICK: u64 = 1000;
+/// Linux reports processor time in these.
+const CLOCK_TICKS_PER_SECOND: f64 = 100.0;
+
+struct Daemon(Child);
+
+impl Daemon {
+    fn start(bench: &Bench, source: &str) -> Result<Daemon> {
+        Ok(Daemon(
+            bench
+                .command(&format!("ulimit -n 256; exec topnd run {source}"))
+                .stderr(Stdio::null())
+                .spawn()?,
+        ))
+    }
+
+    fn field(&self, file: &str, name: &str) -> Result<f64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id()))?;
+        Ok(text
+            .split_whitespace()
+            .skip_while(|word| *word != name)
+            .nth(1)
+            .context("no such field")?
+            .parse()?)
+    }
+
+    fn written(&self) -> Result<f64> {
+        self.field("io", "write_bytes:")
+    }
+
+    fn cpu_seconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
+        let ticks: Result<f64, _> = stat
+            .split(' ')
+            .skip(13)
+            .take(2)
+            .map(str::parse::<f64>)
+            .sum();
+        Ok(ticks? / CLOCK_TICKS_PER_SECOND)
+    }
+
+    fn report_idling(&self, bench: &Bench) -> Result<()> {
+        const WATCHED: Duration = Duration::from_secs(10);
+        let (written, cpu) = (self.written()?, self.cpu_seconds()?);
+        sleep(WATCHED);
+        bench.report(
+            "idle, bytes written",
+            self.written()? - written,
+            AtMost(0.0),
+        );
+        bench.report(
+            "idle, % of a core",
+            (self.cpu_seconds()? - cpu) / WATCHED.as_secs_f64() * 100.0,
+            AtMost(1.0),
+        );
+        bench.report(
+            "peak memory, MB",
+            self.field("status", "VmHWM:")? * 1024e-6,
+            AtMost(200.0),
+        );
+        Ok(())
+    }
+
+    fn stop(mut self) -> Result<f64> {
+        let start = Instant::now();
+        kill_process(Pid::from_child(&self.0), Signal::TERM)?;
+        ensure!(self.0.wait()?.success(), "the daemon failed");
+        Ok(start.elapsed().as_secs_f64())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn counted(bench: &Bench) -> Result<u64> {
+    let status: serde_json::Value =
+        serde_json::from_str(&bench.once("topnd status -o json")?.output)?;
+    Ok(status["views"][0]["tallies"]["counted"]
+        .as_u64()
+        .unwrap_or(0))
+}
+
+fn wait_for(bench: &Bench, lines: u64) -> Result<f64> {
+    let start = Instant::now();
+    while !bench.path("store/counts.redb").exists() || counted(bench)? < lines {
+        ensure!(
+            start.elapsed().as_secs() < 120,
+            "the daemon never caught up"
+        );
+        sleep(TICK / 5);
+    }
+    Ok(start.elapsed().as_secs_f64())
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let (file, held) = (bench.input(Distinct)?, bench.lines(Distinct));
+    println!("\n# The daemon on a store of {file}");
+    bench.remove("store")?;
+    let catching_up = Daemon::start(bench, &file)?;
+    sleep(Duration::from_millis(1900));
+    bench.report(
+        "SIGTERM to exit while catching up, s",
+        catching_up.stop()?,
+        AtMost(2.0),
+    );
+    bench.once(&format!("topnd ingest {file}"))?;
+
+    let mut log = BufWriter::new(File::create(bench.path("log"))?);
+    let daemon = Daemon::start(bench, "log")?;
+    let (start, ticks, mut worst_lag) =
+        (Instant::now(), if bench.full { 600 } else { 100 }, 0.0_f64);
+    for tick in 1..=ticks {
+        Distinct.write(KEYS_PER_TICK, bench.seed + tick, &mut log)?;
+        sleep((start + TICK * tick as u32).saturating_duration_since(Instant::now()));
+        // The oldest line not yet counted was written at the start of this tick.
+        let oldest = (counted(bench)? - held) / KEYS_PER_TICK;
+        worst_lag = worst_lag.max(
+            start
+                .elapsed()
+                .saturating_sub(TICK * oldest as u32)
+                .as_secs_f64(),
+        );
+    }
+    bench.report(
+        "10,000 new keys a second, MB written a second",
+        daemon.written()? / 1e6 / start.elapsed().as_secs_f64(),
+        AtMost(10.0),
+    );
+    bench.report("furthest behind, s", worst_lag, AtMost(2.0));
+
+    drop(daemon);
+    let restart = Instant::now();
+    let daemon = Daemon::start(bench, "log")?;
+    ensure!(
+        bench.once("topnd query -n 100")?.counts().len() == 100,
+        "no answer after the restart"
+    );
+    bench.report(
+        "SIGKILL to the first answer, s",
+        restart.elapsed().as_secs_f64(),
+        AtMost(2.0),
+    );
+
+    // Until the last minute has closed and merging is done.
+    let mut quiet_since = (Instant::now(), daemon.written()?);
+    while quiet_since.0.elapsed().as_secs() < 15 || bench.full && restart.elapsed().as_secs() < 125
+    {
+        sleep(TICK);
+        if daemon.written()? != quiet_since.1 {
+            quiet_since = (Instant::now(), daemon.written()?);
+        }
+    }
+    daemon.report_idling(bench)?;
+    log.write_all(b"one more\n").and_then(|()| log.flush())?;
+    bench.report(
+        "an appended line shows after, s",
+        wait_for(bench, held + ticks * KEYS_PER_TICK + 1)?,
+        AtMost(2.0),
+    );
+    daemon.stop()?;
+    bench.remove(&format!("store log {file}"))?;
+    many_files(bench)
+}
+
+fn many_files(bench: &Bench) -> Result<()> {
+    const FILES: u64 = 10_000;
+    println!("\n# The daemon on {FILES} files, with 256 descriptors");
+    fs::create_dir(bench.path("many"))?;
+    (0..FILES).try_for_each(|file| {
+        fs::write(
+            bench.path(&format!("many/app{file}.log")),
+            format!("{file}\n"),
+        )
+    })?;
+    let daemon = Daemon::start(bench, "'many/*.log'")?;
+    wait_for(bench, FILES)?;
+    sleep(Duration::from_secs(15));
+    daemon.report_idling(bench)?;
+    bench.once("echo one more >> many/app5000.log")?;
+    bench.report(
+        "an appended line shows after, s",
+        wait_for(bench, FILES + 1)?,
+        AtMost(2.0),
+    );
+    daemon.stop()?;
+    bench.remove("store many")
+}

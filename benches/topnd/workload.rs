@@ -1,0 +1,121 @@
+//! Deterministic inputs. URLs average 60 bytes unless a workload says otherwise.
+
+use std::io::{self, Write};
+
+use fastrand::Rng;
+use jiff::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Workload {
+    /// URLs of 3,750 bytes on average: 98% occur once, the rest Zipf over 10,000.
+    Long,
+    /// Zipf over a million URLs.
+    Zipf,
+    /// 90% occur once, the rest Zipf over a million.
+    Unique,
+    /// Uniform over a quarter as many URLs as lines, so none stands out.
+    Flat,
+    /// Every line differs, so all tie.
+    Distinct,
+    /// An nginx combined log at 1,000 lines a second, with Zipf clients and paths.
+    Access,
+    /// Epoch seconds over the last 30 days, and a URL as in `Unique`.
+    Month,
+}
+
+impl std::fmt::Display for Workload {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A rank from 1 whose likelihood falls as 1/rank.
+fn zipf(rng: &mut Rng, ranks: u32) -> u64 {
+    (rng.f64() * f64::from(ranks).ln()).exp() as u64
+}
+
+/// The path that belongs to `id`: a slash and 16 to `longest` characters.
+fn path(id: u64, longest: usize, line: &mut Vec<u8>) {
+    const CHARACTERS: &[u8; 64] =
+        b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz-";
+    let mut rng = Rng::with_seed(id);
+    line.push(b'/');
+    let start = line.len();
+    line.resize(start + rng.usize(16..=longest), 0);
+    rng.fill(&mut line[start..]);
+    line[start..]
+        .iter_mut()
+        .for_each(|byte| *byte = CHARACTERS[usize::from(*byte % 64)]);
+}
+
+fn access(rng: &mut Rng, time: &str, line: &mut Vec<u8>) -> io::Result<()> {
+    let client =
+        std::net::Ipv4Addr::from(10 << 24 | Rng::with_seed(zipf(rng, 200_000)).u32(..1 << 24));
+    write!(line, "{client} - - [{time}] \"GET ")?;
+    path(zipf(rng, 500_000), 55, line);
+    let status = [304, 301, 404, 500, 503]
+        .get(rng.usize(..16))
+        .unwrap_or(&200);
+    let (bytes, version) = (rng.u32(..50_000), 100 + zipf(rng, 40));
+    write!(
+        line,
+        " HTTP/1.1\" {status} {bytes} \"https://example.com/\" "
+    )?;
+    write!(
+        line,
+        "\"Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/{version}.0\""
+    )
+}
+
+impl Workload {
+    /// The lines that the targets are stated for.
+    pub fn full_lines(self) -> u64 {
+        match self {
+            Workload::Long => 800_000,
+            Workload::Access => 5_000_000,
+            // For 20 million distinct keys.
+            Workload::Month => 22_000_000,
+            _ => 20_000_000,
+        }
+    }
+
+    /// Keys that occur once differ from those of every other seed.
+    pub fn write(self, lines: u64, seed: u64, out: &mut impl Write) -> anyhow::Result<()> {
+        const MONTH: u64 = 30 * 86_400;
+        let (mut rng, mut line, mut time) = (Rng::with_seed(!seed), Vec::new(), String::new());
+        let now = Timestamp::now().as_second();
+        for number in 0..lines {
+            line.clear();
+            let once = (seed + 1) << 40 | number;
+            let id = match self {
+                Workload::Long if rng.u32(..50) == 0 => zipf(&mut rng, 10_000),
+                Workload::Unique | Workload::Month if rng.u32(..10) == 0 => {
+                    zipf(&mut rng, 1_000_000)
+                }
+                Workload::Zipf => zipf(&mut rng, 1_000_000),
+                Workload::Flat => rng.u64(..=lines / 4),
+                _ => once,
+            };
+            if self == Workload::Month {
+                write!(line, "{} ", now - (MONTH * (lines - number) / lines) as i64)?;
+            }
+            if self == Workload::Access {
+                if number % 1000 == 0 {
+                    let second = Timestamp::from_second(now - ((lines - number) / 1000) as i64)?;
+                    time = second.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string();
+                }
+                access(&mut rng, &time, &mut line)?;
+            } else {
+                line.extend(b"https://example.com");
+                path(
+                    id,
+                    if self == Workload::Long { 7443 } else { 63 },
+                    &mut line,
+                );
+            }
+            line.push(b'\n');
+            out.write_all(&line)?;
+        }
+        Ok(out.flush()?)
+    }
+}
