@@ -36,7 +36,7 @@ impl DiskLimits {
     /// How much the runs may hold. The rest of `max_disk` is for the next commit, for merges, and
     /// for freed pages that wait to be reused.
     pub fn most_held(&self) -> Option<u64> {
-        self.max_disk.map(|bytes| bytes / 10 * 6)
+        self.max_disk.map(|bytes| bytes / 2)
     }
 
     /// The bytes that the next transaction may add to the store in `dir`.
