@@ -1,8 +1,8 @@
 //! Creating, opening and recovering stores.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase}
 
 use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
+use super::files::create_in;
 use super::lock::WriterLock;
 use super::transaction::Drain;
 use super::{Catalog, Heartbeat, Result, Role, Snapshot, StoreError, Transaction};
@@ -91,12 +92,10 @@ impl Store {
     pub(super) fn create(dir: &Path, fill: impl FnOnce(&mut Store) -> Result<()>) -> Result<()> {
         let unfinished = dir.join(UNFINISHED_NAME);
         let build = || {
-            OpenOptions::new()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o640)
-                .open(&unfinished)?;
+            if unfinished.exists() {
+                fs::remove_file(&unfinished)?;
+            }
+            create_in(dir, UNFINISHED_NAME)?;
             let mut store = Store::initialise(guarded(|| Ok(builder().create(&unfinished)?))?)?;
             store.file = Some(File::open(&unfinished)?);
             fill(&mut store)?;
@@ -194,7 +193,7 @@ impl Store {
             .0
             .join(FILE_NAME);
         let file =
-            redb::backends::FileBackend::new(OpenOptions::new().read(true).write(true).open(path)?);
+            redb::backends::FileBackend::new(File::options().read(true).write(true).open(path)?);
         let file = super::backend::faulty::FaultyFile(file, faults);
         self.database = Some(Guarded::new(guarded(|| {
             Ok(builder().create_with_backend(file)?)

@@ -8,6 +8,7 @@ mod daemon;
 mod full_disk;
 mod nginx;
 mod operating;
+mod permissions;
 mod scenarios;
 mod sources;
 mod spool;
