@@ -42,13 +42,13 @@ pub struct Batch {
 impl Batch {
     /// `limit` is at most 1 GiB.
     pub fn new(limit: usize, keeps_text: bool) -> Batch {
-        let (records, bucketed) = (Vec::new(), Vec::new());
+        let (records, bucketed) = (in_huge_pages(limit / 2), in_huge_pages(limit / 2));
         Batch {
             limit,
             keeps_text,
             records,
             bucketed,
-            text: Vec::new(),
+            text: in_huge_pages(if keeps_text { limit } else { 0 }),
             wide: Vec::new(),
             peak: [0; 3],
         }
@@ -118,6 +118,9 @@ impl Batch {
                 &mut starts,
             );
             start = end;
+            if self.keeps_text {
+                self.warm_text(&sorted);
+            }
             for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
                 let (mut amount, mut place) = self.unpack(&same[0]);
                 for record in &same[1..] {
@@ -136,6 +139,20 @@ impl Batch {
         }
         self.clear();
         Ok(())
+    }
+
+    /// Text lies in the order of the input. Copied key by key, each would wait for memory in
+    /// turn; touched in a tight loop first, they are all fetched at once.
+    fn warm_text(&self, records: &[Pending]) {
+        let mut touched = 0;
+        for record in records {
+            let (_, place) = self.unpack(record);
+            let start = (place >> 32) as usize;
+            for at in [start, start + (place as u32).min(64) as usize] {
+                touched ^= self.text.get(at).copied().unwrap_or(0);
+            }
+        }
+        std::hint::black_box(touched);
     }
 
     fn clear(&mut self) {
@@ -203,6 +220,28 @@ impl Batch {
             .map(|(&(_, bits), end)| (end as usize, bits))
             .collect()
     }
+}
+
+/// An empty vector of `bytes` capacity. A batch is filled once and then read all over, so with
+/// small pages its time goes to page faults and address translation.
+fn in_huge_pages<T>(bytes: usize) -> Vec<T> {
+    const HUGE_PAGE: usize = 2 << 20;
+    // A small batch could not spare the unused part of a huge page.
+    if bytes < 8 * HUGE_PAGE {
+        return Vec::new();
+    }
+    let mut vector = Vec::<T>::with_capacity(bytes / size_of::<T>());
+    let start = vector.as_mut_ptr().cast::<libc::c_void>();
+    let aligned = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
+    // SAFETY: the range lies within the allocation, and this advice leaves its content as it is.
+    unsafe {
+        libc::madvise(
+            aligned,
+            (bytes / HUGE_PAGE - 2) * HUGE_PAGE,
+            libc::MADV_HUGEPAGE,
+        )
+    };
+    vector
 }
 
 /// `bits` bits of the hash, after its first `skip`. Both are at most 32.

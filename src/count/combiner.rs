@@ -11,8 +11,8 @@ use foldhash::fast::FoldHasher;
 use crate::hash::KeyBatch;
 use crate::store::{Amount, Result, StoreError};
 
-const MOST_KEYS: usize = 16 * 1024;
-const MOST_BYTES: usize = 2 << 20;
+const MOST_KEYS: usize = 8 * 1024;
+const MOST_BYTES: usize = 1 << 20;
 const SLOTS: usize = 4 * MOST_KEYS;
 
 /// Indexes the view and span that a key is counted in.

@@ -3,7 +3,7 @@
 //! MD5 is serial within a message, so the only parallelism is across messages. Keys are kept
 //! already padded, and grouped by length so that the lanes of a group finish together.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x64, u32x16};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u32x4, u32x16};
 
 use super::Hash;
 
@@ -145,12 +145,11 @@ fn hash_group<S: Simd>(
     }
     for step in 0..=longest {
         // A lane that has finished hashes its last block again, and nobody reads the result.
-        let mut rows = [state[0]; LANES];
+        let mut rows = [&blocks[0]; LANES];
         for lane in 0..LANES {
-            let block = &blocks[first[lane] + step.min(last[lane])];
-            rows[lane] = u8x64::load_array_ref(simd, block).bitcast();
+            rows[lane] = &blocks[first[lane] + step.min(last[lane])];
         }
-        compress(&mut state, &transpose(rows));
+        compress(&mut state, &transpose(simd, rows));
         if step < shortest {
             continue;
         }
@@ -165,18 +164,30 @@ fn hash_group<S: Simd>(
     }
 }
 
-/// From one block a vector to one message word a vector: four perfect shuffles.
+/// From one block a lane to one message word a vector, in squares of four by four: shuffles
+/// within 128 bits are the cheap ones on every processor.
 #[inline(always)]
-fn transpose<S: Simd>(rows: [u32x16<S>; LANES]) -> [u32x16<S>; LANES] {
-    #[inline(always)]
-    fn shuffle<S: Simd>(rows: [u32x16<S>; LANES]) -> [u32x16<S>; LANES] {
-        let mut out = rows;
-        for row in 0..LANES / 2 {
-            (out[2 * row], out[2 * row + 1]) = rows[row].interleave(rows[row + LANES / 2]);
+fn transpose<S: Simd>(simd: S, rows: [&[u8; BLOCK]; LANES]) -> [u32x16<S>; 16] {
+    let mut words = [u32x16::splat(simd, 0); 16];
+    for quarter in 0..4 {
+        let mut squares = [[u32x4::splat(simd, 0); 4]; 4];
+        for (square, rows) in squares.iter_mut().zip(rows.as_chunks::<4>().0) {
+            for row in 0..4 {
+                square[row] = u8x16::from_slice(simd, &rows[row][16 * quarter..][..16]).bitcast();
+            }
+            for _ in 0..2 {
+                let ((a, b), (c, d)) = (
+                    square[0].interleave(square[2]),
+                    square[1].interleave(square[3]),
+                );
+                *square = [a, b, c, d];
+            }
         }
-        out
+        for word in 0..4 {
+            let [a, b, c, d] = &squares;
+            words[4 * quarter + word] = a[word].combine(b[word]).combine(c[word].combine(d[word]));
+        }
     }
-    let words = shuffle(shuffle(shuffle(shuffle(rows))));
     #[cfg(target_endian = "big")]
     let words = words.map(SimdInt::swap_bytes);
     words
