@@ -19,7 +19,7 @@ use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, Vie
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "General")]
 pub struct Globals {
-    /// The configuration file [default: /etc/topnd/conf.json]
+    /// The configuration file [default: /etc/topnd/conf.json, where a store or sources are needed]
     #[arg(short, long, global = true, env = "TOPND_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 

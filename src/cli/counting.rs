@@ -133,8 +133,8 @@ pub struct FollowArgs {
     #[arg(long, value_name = "WHERE")]
     from: Option<Start>,
 
-    /// Also take files that match this pattern as rotated ones (repeatable)
-    #[arg(long, value_name = "GLOB")]
+    /// Another rotated name, such as '{name}.old', or a directory of them, such as archive/ (repeatable)
+    #[arg(long, value_name = "PATTERN")]
     rotated: Vec<String>,
 
     /// Keep only totals, and no time windows
@@ -255,9 +255,12 @@ impl FollowArgs {
             has_windows || own.keep.is_none(),
             "the configuration's views.{name}: `keep` needs windows"
         );
+        let spec = self.views.compile(name, view, config)?;
+        spec.check_named_format()
+            .with_context(|| format!("view {name}"))?;
         Ok(ViewSettings {
             name: name.to_owned(),
-            spec: Arc::new(self.views.compile(name, view, config)?),
+            spec: Arc::new(spec),
             sources: sources
                 .iter()
                 .map(|path| absolute(path))
@@ -280,16 +283,22 @@ fn absolute(source: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Warns of the lines that a view rejected, and fails if it understood none. `label` leads the message.
+/// Warns of what a view did not count, and fails if it understood no line. `label` leads the message.
 pub fn check_rejects(findings: &Findings, view: ViewId, label: &str) -> Result<()> {
+    let tallies = findings.tallies(view);
+    if tallies.expired > 0 {
+        log::warn!(
+            "{label}{} lines were older than the view keeps, and were not counted",
+            tallies.expired
+        );
+    }
     let (Some(summary), Some(first)) = (
         findings.reject_summary(view),
         findings.first_rejects.get(&view),
     ) else {
         return Ok(());
     };
-    let tallies = findings.tallies(view);
-    if tallies.counted + tallies.filtered > 0 {
+    if tallies.understood() > 0 {
         log::warn!("{label}{summary}");
         return Ok(());
     }

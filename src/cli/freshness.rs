@@ -4,10 +4,39 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::store::{self, Health, Heartbeat};
+use crate::count::spool_dir;
+use crate::source;
+use crate::store::{self, Health, Heartbeat, Snapshot, View};
 
 /// A daemon that keeps up is never further behind than this, in seconds.
 const USUAL_LAG: i64 = 5;
+
+/// So many rejected lines with none understood among them mean that the log's format has changed.
+const BLIND_AFTER: u64 = 20;
+
+/// Why a view's silence says nothing about its log, if that is so.
+pub fn blindness(store_dir: &Path, snapshot: &Snapshot, view: &View) -> Result<Option<String>> {
+    let rejected = view.rejected_lately;
+    if rejected >= BLIND_AFTER || rejected > 0 && view.tallies.understood() == 0 {
+        return Ok(Some(format!(
+            "the view `{}` rejected its last {rejected} lines: see `topnd rejects`",
+            view.name
+        )));
+    }
+    if view.tallies.read > 0 {
+        return Ok(None);
+    }
+    let sources = source::describe(snapshot.sources()?, &spool_dir(store_dir))?.sources;
+    let problem = sources
+        .into_iter()
+        .find_map(|source| Some((source.problem?, source.name)));
+    Ok(problem.map(|(problem, name)| {
+        format!(
+            "the view `{}` has read no line; {name}: {problem}",
+            view.name
+        )
+    }))
+}
 
 pub struct Freshness {
     /// `None` without a daemon.

@@ -21,6 +21,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser};
 
 use commands::Command;
@@ -94,7 +95,15 @@ pub fn main() -> ExitCode {
                 .print()
                 .into();
         }
-        Err(error) => error.exit(),
+        Err(mut error) => {
+            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+                && std::path::Path::new(word).is_file()
+            {
+                let tip = "to count a file, run 'topnd top FILE'".into();
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+            }
+            error.exit()
+        }
     };
     logging::init(matches!(cli.command, Some(Command::Run(_))));
     let outcome = match cli.command {

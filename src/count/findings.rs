@@ -104,10 +104,16 @@ impl Findings {
             for (&id, &tallies) in &source.tallies {
                 transaction
                     .edit_reading(generation, id, |reading| add(&mut reading.tallies, tallies))?;
-                if let Some(view) = transaction.catalog.view_mut(id) {
-                    add(&mut view.tallies, tallies);
-                }
             }
+        }
+        for view in &mut transaction.catalog.views {
+            let tallies = self.tallies(view.id);
+            add(&mut view.tallies, tallies);
+            view.rejected_lately = if tallies.understood() > 0 {
+                0
+            } else {
+                view.rejected_lately + tallies.rejected
+            };
         }
         Ok(())
     }

@@ -313,6 +313,20 @@ impl<'a> Ingester<'a> {
         }
         let mut catalog = self.store.catalog().clone();
         let aged = age(&mut catalog, settings, &self.view_ids, now);
+        for view in catalog
+            .views
+            .iter()
+            .filter(|_| aged && settings.mode != Mode::Follow)
+        {
+            let lines = |catalog: &Catalog| catalog.lines_held(view.id);
+            let dropped = lines(self.store.catalog())?.saturating_sub(lines(&catalog)?);
+            if dropped > 0 {
+                log::warn!(
+                    "view {}: dropped the counts of {dropped} lines older than it keeps",
+                    view.name
+                );
+            }
+        }
         // Going well below the limit saves dropping a span at every commit.
         let shed = settings
             .disk

@@ -58,7 +58,7 @@ pub enum CountError {
     Changed(String),
     #[error(
         "the view `{name}` holds counts of {held}, which cannot mix with counts of {wanted}. \
-         Use another view name or --store, recount with `topnd ingest --mode replace`, \
+         Repeat its options, add `--view NEW_NAME` to count beside it, recount with `topnd ingest --mode replace`, \
          or discard the old counts with `topnd drop {name}`"
     )]
     Redefined {

@@ -56,7 +56,7 @@ impl ViewSettings {
     /// A view that understood no line may read its files again. The spool it cannot.
     fn can_start_over(&self, held: &View) -> bool {
         let reads_spool = self.sources.iter().any(|source| !source.is_absolute());
-        held.tallies.read == 0 || held.tallies.counted + held.tallies.filtered == 0 && !reads_spool
+        held.tallies.read == 0 || held.tallies.understood() == 0 && !reads_spool
     }
 }
 

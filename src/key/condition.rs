@@ -74,6 +74,21 @@ impl Accepted {
     }
 }
 
+/// Such as `1MB` or `500 and method=GET`, whose order as text would look plausible and be wrong.
+/// Dates, times and versions go on with other marks.
+fn is_number_with_more(value: &str) -> bool {
+    let rest = value.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let starts_word = rest
+        .trim_start_matches([' ', ','])
+        .starts_with(|c: char| c.is_alphabetic() || "%&|".contains(c));
+    rest.len() < value.len()
+        && starts_word
+        && matches!(
+            Number::read(value.as_bytes(), Marks::Plain),
+            Err(NumberError::NotANumber)
+        )
+}
+
 impl Condition {
     pub fn parse(text: &str) -> Result<Condition, SpecError> {
         let invalid = |problem: &str| SpecError::invalid(OPTION, text, problem);
@@ -92,6 +107,12 @@ impl Condition {
         }
         let value = unquote(written).unwrap_or(written);
         let accepted = Accepted::by(operator);
+        if accepted.needs_order() && !operator.ends_with('~') && is_number_with_more(written) {
+            return Err(invalid(
+                "write a plain number, with no unit and one condition for each --where; \
+                 to compare as text, put the value in double quotes",
+            ));
+        }
 
         let number = Number::read(written.as_bytes(), Marks::Plain);
         let test = match number.and_then(|number| number.summand().map(|_| number)) {
@@ -131,6 +152,10 @@ impl Condition {
             term,
             test,
         })
+    }
+
+    pub fn orders_text(&self) -> bool {
+        matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())
     }
 
     /// Fails if `value` must be a number to be compared, and is not.

@@ -69,4 +69,8 @@ pub enum FormatError {
     },
     #[error("found no readable timestamp in this {0} input; name its field with --time")]
     NoTime(String),
+    #[error(
+        "an access log's times do not sort as text; use --since and --until in place of --where"
+    )]
+    UnsortableTime,
 }

@@ -28,7 +28,7 @@ mod view;
 #[cfg(test)]
 mod tests;
 
-pub use columns::{push_column, split_columns};
+pub use columns::split_columns;
 pub use decimal::Decimal;
 pub use error::FormatError;
 pub use format::Format;

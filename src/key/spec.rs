@@ -132,7 +132,7 @@ impl KeySpec {
                 return Err(SpecError::invalid(
                     "--fields",
                     named.name,
-                    "expected a field number; names go with -k",
+                    "expected field numbers such as 1,2,3; names go with -k",
                 ));
             }
             is_raw = true;
@@ -239,6 +239,14 @@ impl KeySpec {
         format::detect(opening, self.input, self.template.as_ref())
     }
 
+    /// Fails if the options name a format with fixed fields, and a field that it lacks.
+    pub fn check_named_format(&self) -> Result<(), FormatError> {
+        let is_fixed = matches!(self.input, Input::Combined | Input::Syslog)
+            || self.template.is_some() && !self.unwraps();
+        let format = is_fixed.then(|| self.detect(b"-\n")).transpose()?.flatten();
+        format.map_or(Ok(()), |format| self.check(&format))
+    }
+
     /// Fails if a name cannot exist in `format`, or it has no time and one is needed.
     pub fn check(&self, format: &Format) -> Result<(), FormatError> {
         let mut reader = Reader::new(format);
@@ -252,6 +260,11 @@ impl KeySpec {
                 format: format.to_string(),
                 names: format.names(),
             });
+        }
+        let orders_time =
+            |condition: &Condition| condition.term.name == "time" && condition.orders_text();
+        if format.has_unsortable_time() && self.conditions.iter().any(orders_time) {
+            return Err(FormatError::UnsortableTime);
         }
         if self.requires_time && self.time.is_empty() && reader.bind_time().is_empty() {
             return Err(FormatError::NoTime(format.to_string()));

@@ -29,6 +29,13 @@ pub struct Tallies {
     pub expired: u64,
 }
 
+impl Tallies {
+    /// The lines that were read as their format, whether or not they were wanted.
+    pub fn understood(&self) -> u64 {
+        self.counted + self.filtered
+    }
+}
+
 impl std::ops::AddAssign for Tallies {
     fn add_assign(&mut self, other: Tallies) {
         self.read += other.read;
@@ -51,6 +58,7 @@ pub struct Reading {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct View {
     pub id: ViewId,
     pub name: String,
@@ -66,6 +74,8 @@ pub struct View {
     /// Being filled to replace the view of the same name, and invisible until then.
     pub staged: bool,
     pub tallies: Tallies,
+    /// The lines rejected since the last commit in which a line was understood.
+    pub rejected_lately: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -244,6 +254,13 @@ impl Catalog {
             .collect()
     }
 
+    pub fn lines_held(&self, view: ViewId) -> Result<u64> {
+        let runs = self
+            .view(view)
+            .map_or(Vec::new(), |view| self.runs_in(view, Window::ALL));
+        Ok(Run::total_of(&runs)?.count)
+    }
+
     /// From the first to the last moment that a view holds counts for, as finely as it is known.
     pub fn held(&self, view: &View) -> Option<Window> {
         let horizons = view.horizons?;
@@ -289,6 +306,7 @@ impl View {
             horizons: None,
             staged: false,
             tallies: Tallies::default(),
+            rejected_lately: 0,
         }
     }
 

@@ -10,7 +10,7 @@ use super::{FORMAT_VERSION, Result, Role};
 pub enum StoreError {
     #[error("nothing has been counted there yet: `topnd run` or `topnd ingest` creates it")]
     Missing,
-    #[error("{0}, and a store has one writer at a time")]
+    #[error("it has one writer at a time, and {0}")]
     Busy(Role),
     #[error("another program holds the file open")]
     Held,

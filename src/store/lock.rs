@@ -21,7 +21,7 @@ const BYTES_PER_SECOND: i64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Role {
-    #[error("a topnd daemon is running on it: stop that first (`systemctl stop topnd`)")]
+    #[error("a topnd daemon is running on it: stop that first")]
     Daemon = 1,
     #[error("another topnd command is writing to it")]
     Command = 2,

@@ -101,7 +101,7 @@ fn verify_tallies(catalog: &Catalog, view: &View) -> Result<()> {
     ensure(read == counted + filtered + blank + rejected, || {
         fault("the tallies do not add up")
     })?;
-    let held = Run::total_of(&catalog.runs_in(view, Window::ALL))?.count;
+    let held = catalog.lines_held(view.id)?;
     let has_dropped = view.widen(Window::ALL) != Window::ALL;
     ensure(held == counted || has_dropped && held < counted, || {
         fault("the runs do not hold the lines counted")

@@ -1,4 +1,4 @@
-use crate::common::Sandbox;
+use crate::common::{Sandbox, eventually};
 use crate::{access, access_log};
 
 const VIEWS: &str =
@@ -146,4 +146,69 @@ fn a_csv_header_is_remembered_between_runs() {
     sandbox.append("f", "\"A;b\";1\r\n");
     sandbox.ok(&ingest);
     assert_eq!(sandbox.ok(&["query"]), "2.5\t2\tA;b\n2\t1\tC\n");
+}
+
+#[test]
+fn a_condition_that_would_be_ordered_as_text_by_mistake_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", access_log());
+    let top = |condition| sandbox.run(&["top", "-k", "ip", "--where", condition, "f"]);
+    for condition in [
+        "bytes>1MB",
+        "bytes<=0.5 kB",
+        "status>=500 and method=GET",
+        "status>=500,method=GET",
+    ] {
+        top(condition).exits(2, &["plain number"]);
+    }
+    top("time<2026-03-02").exits(1, &["--since"]);
+    top("status=5xx").exits(0, &["all 4 lines were filtered"]);
+    assert_eq!(top("bytes>1e2").ok(), "1\t192.0.2.2\n");
+}
+
+#[test]
+fn an_empty_answer_says_why_where_the_cause_is_known() {
+    let sandbox = ingested();
+    sandbox
+        .run(&["get", "--view", "errors", "/ 500"])
+        .exits(0, &["tab", "path, status"]);
+    sandbox
+        .run(&["run", "--input", "combined", "-k", "ipp", "access.log"])
+        .exits(1, &["no field 'ipp'"]);
+    sandbox
+        .run(&[
+            "ingest",
+            "--view",
+            "recent",
+            "-k",
+            "ip",
+            "--keep",
+            "1h",
+            "access.log",
+        ])
+        .exits(0, &["4 lines were older"]);
+    sandbox.shell("echo a | topnd append typo").ok();
+    assert_eq!(
+        sandbox.json(&["status", "-o", "json"])["unreadSpools"][0],
+        "spool:typo"
+    );
+}
+
+#[test]
+fn check_is_unknown_while_a_view_can_read_nothing() {
+    let sandbox = Sandbox::new();
+    let _daemon = sandbox.start(&["run", "-k", "ip", "f"]);
+    let says = |code, words: &str| {
+        eventually(true, || {
+            let ran = sandbox.run(&["check", "--crit", "1000"]);
+            ran.code == Some(code) && ran.text().contains(words)
+        })
+    };
+    says(3, "has read no line");
+    sandbox.write("f", access_log());
+    says(0, "192.0.2.1");
+    sandbox.append("f", "junk\n".repeat(50));
+    says(3, "rejected its last 50 lines");
+    sandbox.append("f", access_log());
+    says(0, "192.0.2.1");
 }

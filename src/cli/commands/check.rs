@@ -5,7 +5,7 @@ use jiff::ZonedDateTime;
 
 use crate::cli::Exit;
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
+use crate::cli::freshness::{Freshness, blindness};
 use crate::cli::narrow::{self, NarrowArgs};
 use crate::cli::output::{State, Summary, Verdict, coverage_warnings, describe_window};
 use crate::cli::threshold::Threshold;
@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "LENGTH", default_value = "60s")]
     max_lag: Seconds,
 
-    /// [default: defaultView, else the first]
+    /// The view to ask [default: defaultView, else the first]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,
 
@@ -79,6 +79,9 @@ impl Args {
             let narrowing = self.narrow.narrowing(&view.columns)?;
             let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
             let lag = freshness.lag_within(self.max_lag.0)?;
+            if let Some(reason) = blindness(context.store_dir()?, snapshot, view)? {
+                anyhow::bail!("stale data: {reason}");
+            }
             let summary = Summary {
                 warnings: coverage_warnings(&coverage)
                     .into_iter()

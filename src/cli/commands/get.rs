@@ -16,7 +16,7 @@ use crate::cli::output::{
 use crate::cli::time::{Seconds, WindowArgs, instant};
 use crate::count::{limits, stream_of};
 use crate::hash::KeyBatch;
-use crate::key::Decimal;
+use crate::key::{Decimal, split_columns};
 use crate::query::{History, Question};
 use crate::source::lines;
 use crate::store::Amount;
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(value_name = "KEY", required = true)]
     keys: Vec<OsString>,
 
-    /// [default: defaultView, else the first]
+    /// The view to ask [default: defaultView, else the first]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,
 
@@ -61,12 +61,17 @@ impl Args {
             .into_iter()
             .collect();
         context.read_store(|snapshot, catalog| {
-            let (_, coverage) = question.counts(
-                snapshot,
-                catalog,
-                context.view(catalog, self.view.as_deref())?,
-                now,
-            )?;
+            let view = context.view(catalog, self.view.as_deref())?;
+            let is_misshapen = |key: &OsString| {
+                key != "-" && split_columns(key.as_encoded_bytes()).count() != view.columns.len()
+            };
+            if !view.columns.is_empty() && self.keys.iter().any(is_misshapen) {
+                warnings.push(format!(
+                    "a key of this view is these columns, with a tab between them: {}",
+                    view.columns.join(", ")
+                ));
+            }
+            let (_, coverage) = question.counts(snapshot, catalog, view, now)?;
             warnings.extend(coverage_warnings(&coverage));
             Ok(())
         })?;

@@ -1,5 +1,6 @@
 //! `topnd ingest`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 
 use crate::cli::context::Globals;
 use crate::cli::counting::{FollowArgs, check_rejects};
+use crate::cli::output::grouped;
 use crate::cli::progress::Progress;
 use crate::cli::report;
 use crate::count::{Findings, IngestSettings, Ingester, Mode};
@@ -93,11 +95,22 @@ impl Args {
                 if mode == Mode::Replace {
                     "the old counts stand"
                 } else {
-                    "the others were counted"
+                    "the rest, if any, was counted"
                 }
             );
             ingester.finish()?;
             merge_some(&mut ingester, LEAST_MERGING.max(findings.bytes() / 8))?;
+            if io::stderr().is_terminal() {
+                for &(id, name) in &views {
+                    let tallies = findings.tallies(id);
+                    anstream::eprintln!(
+                        "{}{} new lines, {} counted",
+                        label(name),
+                        grouped(tallies.read),
+                        grouped(tallies.counted)
+                    );
+                }
+            }
             drop(ingester);
             Ok(store.close()?)
         })

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
+use crate::cli::freshness::{Freshness, blindness};
 use crate::cli::narrow::{self, NarrowArgs};
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
 use crate::cli::time::{Seconds, WindowArgs};
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     rank: RankArgs,
 
-    /// [default: defaultView, else the first]
+    /// The view to ask [default: defaultView, else the first]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,
 
@@ -67,6 +67,7 @@ impl Args {
                 warnings: coverage_warnings(&coverage)
                     .into_iter()
                     .chain(behind)
+                    .chain(blindness(context.store_dir()?, snapshot, view)?)
                     .collect(),
                 coverage,
                 ..Summary::of(&counts, narrowing.columns())?

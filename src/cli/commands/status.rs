@@ -60,6 +60,24 @@ fn size(bytes: u64) -> String {
 }
 
 impl Status<'_> {
+    /// Queues that `append` has made and no view reads, as a mistyped name leaves.
+    fn unread_spools(&self) -> Vec<String> {
+        let queues = std::fs::read_dir(spool_dir(self.dir))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.path().is_dir());
+        let names = queues.map(|entry| format!("spool:{}", entry.file_name().to_string_lossy()));
+        names
+            .filter(|name| {
+                self.sources
+                    .sources
+                    .iter()
+                    .all(|source| source.name != *name)
+            })
+            .collect()
+    }
+
     fn view_bytes(&self, view: &View) -> u64 {
         self.catalog
             .runs_of(view.id)
@@ -96,6 +114,7 @@ impl Status<'_> {
             "lastCommit": self.catalog.last_commit.map(instant),
             "storeBytes": self.disk_bytes,
             "rejectBytes": self.catalog.reject_bytes,
+            "unreadSpools": self.unread_spools(),
             "views": views.collect::<Value>(),
         });
         serde_json::to_writer_pretty(
@@ -158,6 +177,9 @@ impl Status<'_> {
                 grouped(source.offset),
                 printable(name.as_bytes())
             )?;
+        }
+        for name in self.unread_spools() {
+            writeln!(out, "\nno view reads {}", printable(name.as_bytes()))?;
         }
         for (index, gap) in self.sources.gaps.iter().enumerate() {
             let text = format!(

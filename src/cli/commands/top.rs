@@ -74,6 +74,13 @@ impl Args {
             )?;
         }
         one_off::check(&counted)?;
+        let tallies = counted.findings.tallies(Scratch::MAIN);
+        if tallies.counted == 0 && tallies.filtered > 0 {
+            log::warn!(
+                "all {} lines were filtered; --sample shows why",
+                tallies.filtered
+            );
+        }
         let (summary, ranking) =
             one_off::read_scratch(&context, &counted.scratch, false, |counts| {
                 let summary = Summary {
@@ -81,7 +88,7 @@ impl Args {
                         window,
                         ..Coverage::default()
                     },
-                    tallies: Some(counted.findings.tallies(Scratch::MAIN)),
+                    tallies: Some(tallies),
                     ..Summary::of(counts, spec.columns())?
                 };
                 Ok((summary, one_off::rank(&context, &counted, counts, limit)?))

@@ -17,8 +17,10 @@ pub fn run(globals: Globals) -> Result<()> {
             "the configuration has no `sourceFile` to count; for its `sources`, use `topnd run` or `topnd ingest`",
         ));
     };
-    let mut options = KeyOptions::default();
-    options.keep_blank = true;
+    let options = KeyOptions {
+        keep_blank: true,
+        ..KeyOptions::default()
+    };
     let limit = context.number(None);
     let counted = one_off::count(
         &context,

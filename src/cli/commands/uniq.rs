@@ -44,7 +44,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::Never)?;
+        let has_config = globals.config.is_some();
+        let context =
+            Context::new(globals, SystemConfig::Never).map_err(|error| match has_config {
+                true => error.context(
+                    "-c names a configuration (for the counts of `uniq -c`, use `topnd top --all`)",
+                ),
+                false => error,
+            })?;
         // To awk, a blank line is a line like any other.
         self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
         let spec = Arc::new(self.view.spec(&context.config)?);

@@ -83,6 +83,10 @@ impl Format {
         }
     }
 
+    pub(super) fn has_unsortable_time(&self) -> bool {
+        matches!(self.layout, Layout::Access)
+    }
+
     pub(super) fn is_table(&self) -> bool {
         matches!(self.layout, Layout::Csv(_))
     }
