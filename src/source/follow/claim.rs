@@ -1,6 +1,7 @@
 //! Matches orphans to archives, one to one, and accounts for what is left of either.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::examine::{Examined, Findings};
@@ -8,6 +9,7 @@ use super::handle::{age, now};
 use super::mark::Mark;
 use super::names::{Age, without_compression};
 use super::notice::{Severity, Subject};
+use super::pairing::pair_up;
 use super::path::SharedPath;
 use super::record::{Generation, Presence};
 use super::scan::Sighting;
@@ -73,26 +75,32 @@ impl Follower {
         let mut recorded = Vec::new();
         let mut claimants = self.claimants(key);
         for rule in [Rule::Continues, Rule::Shorter] {
-            claimants.retain(|&id| {
-                let Some(index) = self.choose(id, rule, &files) else {
-                    return true;
+            let choices: Vec<_> = claimants
+                .iter()
+                .map(|&id| self.choices(id, rule, &files))
+                .collect();
+            let owners = pair_up(&choices, files.len());
+            let mut served = HashSet::new();
+            for ((file, findings), owner) in std::mem::take(&mut files).into_iter().zip(owners) {
+                let Some(id) = owner.map(|owner| claimants[owner]) else {
+                    files.push((file, findings));
+                    continue;
                 };
-                let (file, findings) = files.remove(index);
+                served.insert(id);
                 // One that is still being drained only reserves its archive.
                 if self.ledger.generation(id).presence != Presence::Draining {
                     recorded.push((self.take_over(id, &file, findings), file));
                 }
-                false
-            });
+            }
+            claimants.retain(|id| !served.contains(id));
         }
 
-        let mut any_missed = false;
+        let any_unclaimed = !files.is_empty();
         for (file, findings) in files {
             let is_skipped = self.skips_archives(key) && !self.is_named(key, &file);
             if findings.is_copy && !is_skipped {
                 self.explain_copy(key, &file);
             } else {
-                any_missed = true;
                 recorded.push((self.adopt(key, &file, findings, is_skipped), file));
             }
         }
@@ -109,26 +117,22 @@ impl Follower {
                     .report(Severity::Error, Subject::File(file.path), cause, false);
             }
         }
-        self.give_up_orphans(key, sightings, any_missed, has_failures);
-        for (id, file) in recorded {
-            if let Some(sighting) = sightings
-                .iter_mut()
-                .find(|sighting| sighting.path == file.path)
-            {
+        self.give_up_orphans(key, sightings, any_unclaimed, has_failures);
+        let recorded: HashMap<_, _> = recorded
+            .into_iter()
+            .map(|(id, file)| (file.path, id))
+            .collect();
+        for sighting in sightings {
+            if let Some(&id) = recorded.get(&sighting.path) {
                 sighting.generation = self.confirm(id, sighting);
+                self.ledger.resolve(Subject::File(sighting.path.clone()));
             }
-            self.ledger.resolve(Subject::File(file.path));
         }
         has_failures
     }
 
-    /// The oldest file that fits, unless one has kept the orphan's time, as compressors do.
-    fn choose(
-        &self,
-        id: GenerationId,
-        rule: Rule,
-        files: &[(Sighting, Findings)],
-    ) -> Option<usize> {
+    /// The files that fit: any that kept the orphan's time, as compressors do, then the oldest.
+    fn choices(&self, id: GenerationId, rule: Rule, files: &[(Sighting, Findings)]) -> Vec<usize> {
         let orphan = self.ledger.generation(id);
         let fits = |findings: &Findings| match rule {
             Rule::Continues => findings.continues.contains(&id),
@@ -143,9 +147,9 @@ impl Follower {
         let fitting = files.iter().enumerate().filter(|(_, (file, findings))| {
             fits(findings) && self.may_become(orphan, file, findings)
         });
-        let best =
-            fitting.min_by_key(|(_, (file, _))| file.stat.stamp.modified != orphan.stamp.modified);
-        best.map(|(index, _)| index)
+        let mut choices: Vec<_> = fitting.map(|(index, _)| index).collect();
+        choices.sort_by_key(|&index| files[index].0.stat.stamp.modified != orphan.stamp.modified);
+        choices
     }
 
     /// Keeps an archive that has merely expired from claiming a missed generation that looks alike.
@@ -235,7 +239,7 @@ impl Follower {
         &mut self,
         key: &SharedPath,
         sightings: &[Sighting],
-        any_missed: bool,
+        any_unclaimed: bool,
         has_failures: bool,
     ) {
         let orphans = self
@@ -247,7 +251,7 @@ impl Follower {
             let path = generation.path.clone();
             let is_blank = generation.mark.length == 0;
             // One of which nothing was seen cannot be recognised, and is counted as missed instead.
-            if let Some(loss) = generation.loss().filter(|_| !(is_blank && any_missed)) {
+            if let Some(loss) = generation.loss().filter(|_| !(is_blank && any_unclaimed)) {
                 self.ledger.add_gap(&path, loss);
             }
             if self.is_repeated_by_live_file(id, sightings) {

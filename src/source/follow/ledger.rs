@@ -2,7 +2,7 @@
 //!
 //! Keys and values are JSON, one pair a record, so that a checkpoint is as small as the change.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::mem;
 use std::path::Path;
@@ -258,7 +258,6 @@ impl Ledger {
             }
         }
         // A pattern stays known without its readers: it is not new to the view that replaces them.
-        let known: HashSet<_> = known.iter().collect();
         for (path, readers) in &mut self.patterns {
             if readers
                 .extract_if(.., |reader| !known.contains(reader))

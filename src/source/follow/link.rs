@@ -4,6 +4,7 @@
 //! Examining takes many calls, and its findings are used only if a later scan finds the same files
 //! and the same orphans: a truncation in between would make a copy look like a missed generation.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
@@ -136,6 +137,11 @@ impl Follower {
         Linking::Postponed { state, retry }
     }
 
+    pub(super) fn is_ready_to_link(&self, key: &SharedPath) -> bool {
+        let linking = self.ledger.family(key).run.linking.as_deref();
+        matches!(linking, Some(Linking::Examined { .. }))
+    }
+
     fn has_member(&self, key: &SharedPath, presence: Presence) -> bool {
         self.ledger
             .members(key)
@@ -185,9 +191,15 @@ impl Follower {
     }
 
     fn examine(&mut self, key: &SharedPath, sightings: &[Sighting]) {
+        let by_path: HashMap<_, _> = sightings.iter().map(|file| (&*file.path, file)).collect();
         let mut candidates = Vec::new();
         for file in sightings.iter().filter(|file| file.generation.is_none()) {
-            if !self.is_being_made(key, file, sightings) {
+            let made_from = file
+                .lineage
+                .made_from
+                .as_ref()
+                .and_then(|name| by_path.get(&*file.path.with_file_name(name)));
+            if !made_from.is_some_and(|original| self.waits_for(key, file, original)) {
                 let originals = self.originals(key, file, sightings);
                 let file = file.clone();
                 candidates.push(Candidate { file, originals });
@@ -203,15 +215,8 @@ impl Follower {
             .push_back(Examination::new(key.clone(), orphans, candidates));
     }
 
-    /// Whether this is `X.gz` while `X` exists. One that is asked for instead of `X` is not.
-    fn is_being_made(&mut self, key: &SharedPath, file: &Sighting, sightings: &[Sighting]) -> bool {
-        let Some(name) = &file.lineage.made_from else {
-            return false;
-        };
-        let path = file.path.with_file_name(name);
-        let Some(original) = sightings.iter().find(|other| *other.path == *path) else {
-            return false;
-        };
+    /// `X.gz` is ignored while `X` exists, unless it is asked for and `X` is not.
+    fn waits_for(&mut self, key: &SharedPath, file: &Sighting, original: &Sighting) -> bool {
         let is_named = self.is_named(key, file);
         if is_named && !self.is_counted(key, original) {
             return false;

@@ -34,6 +34,7 @@ impl Listing {
     }
 
     fn fill(&mut self, directory: &Path, names: &RotatedNames) -> io::Result<()> {
+        self.modified = Stamp::of(&fs::metadata(directory)?).modified;
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             let Ok(kind) = entry.file_type() else {
@@ -47,7 +48,6 @@ impl Listing {
             }
             self.entries.push((name, kind));
         }
-        self.modified = Stamp::of(&fs::metadata(directory)?).modified;
         Ok(())
     }
 
@@ -74,6 +74,15 @@ pub(super) struct Listings {
 }
 
 impl Listings {
+    pub fn forget_if_changed(&mut self, directory: &Path) {
+        let modified = fs::metadata(directory)
+            .ok()
+            .map(|metadata| Stamp::of(&metadata).modified);
+        if self.read.get(directory).map(|listing| listing.modified) != modified {
+            self.read.remove(directory);
+        }
+    }
+
     /// A directory's path without symlinks, as far as it exists.
     pub fn real_directory(&mut self, directory: &Path) -> PathBuf {
         if let Some(real) = self.real.get(directory) {

@@ -15,6 +15,7 @@ mod listing;
 mod mark;
 mod names;
 mod notice;
+mod pairing;
 mod path;
 mod pattern;
 mod read;

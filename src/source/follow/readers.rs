@@ -3,6 +3,8 @@
 //! A first start decides what to skip: archives that no pattern names, and with `--from end`
 //! everything. Nothing is delivered or stored until that is decided, so a crash cannot halve it.
 
+use std::collections::HashSet;
+
 use super::cursors::SKIP_ALL;
 use super::ledger::Key;
 use super::path::SharedPath;
@@ -154,7 +156,7 @@ impl Follower {
                 && Pattern::new(text).is_literal()
                 && !text.exists()
         };
-        let stale: std::collections::HashSet<_> = self
+        let stale: HashSet<_> = self
             .ledger
             .patterns
             .keys()

@@ -3,6 +3,7 @@
 //! The handle says which file it is, and the name says whether it is live. A file that neither
 //! explains is left to `link`.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,6 +36,10 @@ impl Follower {
         if !self.ledger.families.contains_key(key) {
             return;
         }
+        // Conclusions about orphans must not rest on a listing from earlier in the round.
+        if self.is_ready_to_link(key) {
+            round.listings.forget_if_changed(key.directory());
+        }
         let (mut sightings, renamed) = match self.look(round, key) {
             Ok(found) => found,
             // Without a full picture, nothing may be concluded to be gone.
@@ -50,14 +55,14 @@ impl Follower {
         for sighting in &mut sightings {
             sighting.generation = self.recognise(key, sighting);
         }
-        let is_seen = |id| {
-            sightings
-                .iter()
-                .any(|sighting| sighting.generation == Some(id))
-        };
+        let seen: HashSet<_> = sightings
+            .iter()
+            .filter_map(|file| file.generation)
+            .collect();
         let members = self.ledger.members(key);
-        let gone = members
-            .filter(|(id, generation)| generation.presence == Presence::Present && !is_seen(*id));
+        let gone = members.filter(|(id, generation)| {
+            generation.presence == Presence::Present && !seen.contains(id)
+        });
         for id in gone.map(|(id, _)| id).collect::<Vec<_>>() {
             self.vanish(id);
         }
@@ -108,14 +113,12 @@ impl Follower {
         }
 
         let mut sightings: Vec<Sighting> = Vec::new();
+        let mut inodes = HashSet::new();
         for path in paths {
             let stat = Stat::at(&path).map_err(|error| (path.clone(), error))?;
             // A rotation between two of these calls shows one file under two names.
-            let Some(stat) = stat.filter(|stat| {
-                !sightings
-                    .iter()
-                    .any(|seen| seen.stat.handle.is(&stat.handle))
-            }) else {
+            let Some(stat) = stat.filter(|stat| inodes.insert((stat.device, stat.handle.inode)))
+            else {
                 continue;
             };
             if path == *key && !self.ledger.family(key).undated {
@@ -258,6 +261,15 @@ impl Follower {
         if self.descriptors.hold(id) {
             generation.presence = Presence::Draining;
             generation.run.disturbed = Some(Instant::now());
+            // With nothing to know it by, its archive would pass for a missed generation.
+            if generation.mark.length == 0
+                && let Ok(text) = self
+                    .descriptors
+                    .get(id, generation)
+                    .and_then(|file| Text::open(&file))
+            {
+                generation.mark = text.first_mark();
+            }
             self.enqueue(id);
         } else {
             self.orphan(id);

@@ -22,7 +22,7 @@ use super::record::Presence;
 use crate::source::error::Cause;
 
 /// These pace the full poll so that it takes a small fraction of one core.
-const POLL_PER_FILE: Duration = Duration::from_millis(5);
+const POLL_PER_FILE: Duration = Duration::from_millis(10);
 const POLL_PER_NAME: Duration = Duration::from_micros(500);
 /// The rest between rounds, so that constant renames in a large directory cannot take a core.
 const REST_PER_NAME: Duration = Duration::from_micros(10);
@@ -116,7 +116,7 @@ impl Follower {
         let names = listings
             .map(|listing| listing.entries.len() as u32 + 1)
             .sum::<u32>();
-        if !self.options.once {
+        if !self.options.once && !self.is_starting {
             self.next_round = Instant::now() + REST_PER_NAME * names;
         }
         if round.scope == Scope::Everything {

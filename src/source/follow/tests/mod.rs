@@ -2,6 +2,7 @@
 
 mod archives;
 mod files;
+mod model;
 mod names;
 mod readers;
 mod scenarios;

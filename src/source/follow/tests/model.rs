@@ -1,0 +1,348 @@
+//! Random histories against the true counts.
+//!
+//! The follower is driven a step at a time, so that writes and the stages of a rotation fall
+//! between its own. Left out is only what nobody could know: no generation is deleted unread, and
+//! lines written between a copy and its truncation are distinct and are seen before it.
+
+use std::time::UNIX_EPOCH;
+
+use fastrand::Rng;
+
+use super::*;
+
+const HISTORIES: u64 = 300;
+
+struct Model {
+    rig: Rig,
+    rng: Rng,
+    pattern: &'static str,
+    is_repetitive: bool,
+    is_dated: bool,
+    /// The content of each rotated file, newest first, and of the live one.
+    archives: Vec<(Archive, String)>,
+    live: String,
+    /// For each reader, the lines that it was given and that are no longer on disk.
+    gone: Vec<String>,
+    serial: u64,
+    history: Vec<&'static str>,
+}
+
+struct Archive {
+    day: u64,
+    /// It is the very file that was live, so a writer can still have it open.
+    was_renamed: bool,
+    suffix: &'static str,
+}
+
+impl Model {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let pattern = if rng.bool() { "f" } else { "f*" };
+        let mut rig = Rig::new(&[pattern]);
+        rig.options.limits.chunk_bytes = [16, 300, 5000][rng.usize(..3)];
+        rig.timing.tick = NEVER;
+        rig.write("f", "");
+        rig.sync();
+        Self {
+            rig,
+            pattern,
+            is_repetitive: rng.bool(),
+            is_dated: rng.bool(),
+            rng,
+            archives: Vec::new(),
+            live: String::new(),
+            gone: vec![String::new()],
+            serial: 0,
+            history: Vec::new(),
+        }
+    }
+
+    fn act(&mut self) {
+        let (name, action): (_, fn(&mut Self)) = match self.rng.u32(..20) {
+            0..=5 => ("write", Self::write),
+            6..=7 => ("create", Self::rotate_by_rename),
+            8..=9 => ("copytruncate", Self::copy_truncate),
+            10 => ("renamecopy", Self::rename_copy),
+            11..=12 => ("compress", Self::compress),
+            13 => ("write late", Self::write_late),
+            14 => ("expire", Self::expire),
+            15..=16 => ("kill", |model| model.rig.kill()),
+            17 => ("change readers", Self::change_readers),
+            _ => ("sync", |model| model.rig.sync()),
+        };
+        self.history.push(name);
+        action(self);
+        self.run_a_little();
+    }
+
+    fn run_a_little(&mut self) {
+        let is_down = self.rig.follower.is_none() && self.rng.u32(..8) > 0;
+        if is_down || self.rng.bool() {
+            return;
+        }
+        for _ in 0..self.rng.u32(..40) {
+            let follower = self.rig.follower();
+            follower.next_round = Instant::now();
+            match self.rng.u32(..12) {
+                0 => follower.request(Scope::Everything),
+                1 => follower.tick(),
+                2..=6 => _ = follower.survey(),
+                7 => _ = follower.continue_examining(),
+                8 => _ = self.rig.commit(),
+                _ if follower.is_starting => {}
+                _ => {
+                    let piece = follower.take_turn();
+                    self.rig.uncommitted.extend(piece);
+                }
+            }
+        }
+    }
+
+    fn text(&mut self) -> String {
+        let count = if self.rng.u32(..10) == 0 {
+            700
+        } else {
+            self.rng.usize(1..4)
+        };
+        let mut text = String::new();
+        for _ in 0..count {
+            self.serial += 1;
+            match self.rng.u32(..50) {
+                0 => text += &"x".repeat(400),
+                1 => text += "\0\0\0",
+                _ => {}
+            }
+            text += &if self.is_repetitive {
+                self.rng.u8(..2).to_string()
+            } else {
+                format!("line-{}", self.serial)
+            };
+            text += if self.rng.u32(..9) == 0 { "\r\n" } else { "\n" };
+        }
+        text
+    }
+
+    fn write(&mut self) {
+        let mut text = self.text();
+        if self.rng.u32(..4) == 0 {
+            text += &if self.is_repetitive {
+                "part".into()
+            } else {
+                format!("part-{}-", self.serial)
+            };
+        }
+        self.rig.write("f", &text);
+        self.live += &text;
+    }
+
+    fn write_late(&mut self) {
+        let text = self.text();
+        let name = self.name(0);
+        if let Some((
+            Archive {
+                suffix: "",
+                was_renamed: true,
+                ..
+            },
+            content,
+        )) = self.archives.first_mut()
+            && content.ends_with('\n')
+        {
+            self.rig.write(&name, &text);
+            *content += &text;
+        }
+    }
+
+    fn name(&self, index: usize) -> String {
+        match self.archives.get(index) {
+            Some((Archive { day, suffix, .. }, _)) if self.is_dated => {
+                format!("f-20260101-{day:06}{suffix}")
+            }
+            Some((Archive { suffix, .. }, _)) => format!("f.{}{suffix}", index + 1),
+            None => String::new(),
+        }
+    }
+
+    /// Makes room for the live file's content, and returns the name that it is to have.
+    fn shift(&mut self) -> String {
+        let before: Vec<_> = (0..self.archives.len())
+            .map(|index| self.name(index))
+            .collect();
+        self.serial += 1;
+        let archive = Archive {
+            day: self.serial,
+            was_renamed: false,
+            suffix: "",
+        };
+        self.archives
+            .insert(0, (archive, std::mem::take(&mut self.live)));
+        for (index, name) in before.iter().enumerate().rev() {
+            self.rig.rename(name, &self.name(index + 1));
+            if self.rng.u32(..4) == 0 {
+                self.run_a_little();
+            }
+        }
+        self.name(0)
+    }
+
+    /// Gives the newest archive a time of its own, as it would have if rotations were not instant.
+    fn date(&self, name: &str) {
+        let time = UNIX_EPOCH + Duration::from_secs(4_000_000_000 + self.serial);
+        self.rig.appender(name).set_modified(time).unwrap();
+    }
+
+    fn rotate_by_rename(&mut self) {
+        let name = self.shift();
+        self.rig.rename("f", &name);
+        self.archives[0].0.was_renamed = true;
+        self.date(&name);
+        self.run_a_little();
+        self.rig.truncate("f");
+    }
+
+    fn write_slowly(&mut self, name: &str, bytes: &[u8]) {
+        let (first, second) = bytes.split_at(self.rng.usize(..=bytes.len()));
+        self.rig.write(name, first);
+        self.run_a_little();
+        self.rig.write(name, second);
+        self.date(name);
+        self.run_a_little();
+    }
+
+    fn copy_truncate(&mut self) {
+        let name = self.shift();
+        let content = self.archives[0].1.clone();
+        self.write_slowly(&name, content.as_bytes());
+        if !self.is_repetitive && content.ends_with('\n') && self.rng.u32(..4) == 0 {
+            let text = self.text();
+            self.rig.write("f", &text);
+            self.sync_everyone();
+            self.gone.iter_mut().for_each(|gone| *gone += &text);
+        }
+        self.rig.truncate("f");
+    }
+
+    fn rename_copy(&mut self) {
+        let name = self.shift();
+        self.rig.rename("f", "f.tmp");
+        self.rig.truncate("f");
+        self.run_a_little();
+        self.write_slowly(&name, self.archives[0].1.clone().as_bytes());
+        self.rig.delete("f.tmp");
+    }
+
+    fn compress(&mut self) {
+        let index = self.rng.usize(..3);
+        let name = self.name(index);
+        let Some((
+            Archive {
+                suffix: suffix @ "",
+                ..
+            },
+            content,
+        )) = self.archives.get_mut(index)
+        else {
+            return;
+        };
+        let packed;
+        (*suffix, packed) = if self.rng.bool() {
+            (".gz", gzip(content.as_bytes()))
+        } else {
+            (".zst", zstd::encode_all(content.as_bytes(), 1).unwrap())
+        };
+        self.serial += 1;
+        self.write_slowly(&self.name(index), &packed);
+        self.rig.delete(&name);
+    }
+
+    fn expire(&mut self) {
+        if self.archives.len() < 3 {
+            return;
+        }
+        self.sync_everyone();
+        self.rig.delete(&self.name(self.archives.len() - 1));
+        let (_, content) = self.archives.pop().unwrap();
+        self.gone
+            .iter_mut()
+            .for_each(|gone| *gone += &format!("{content}\n"));
+    }
+
+    fn subscribe(&mut self, is_in: impl FnMut(&ReaderId) -> bool) {
+        let patterns = [self.pattern];
+        let readers = (0..self.gone.len() as ReaderId).filter(is_in);
+        self.rig.subscribe(
+            &readers
+                .map(|reader| (reader, &patterns[..]))
+                .collect::<Vec<_>>(),
+        );
+    }
+
+    fn change_readers(&mut self) {
+        if self.gone.len() < 3 && self.rng.bool() {
+            self.gone.push(String::new());
+        }
+        let absent = self.rng.u32(..4);
+        self.subscribe(|&reader| reader != absent);
+    }
+
+    fn sync_everyone(&mut self) {
+        if self.rig.subscriptions.len() < self.gone.len() {
+            self.subscribe(|_| true);
+        }
+        self.rig.sync();
+    }
+
+    fn truth(&self, reader: usize) -> Counts {
+        let contents = self
+            .archives
+            .iter()
+            .map(|(_, content)| content)
+            .chain([&self.gone[reader]]);
+        let lines = contents
+            .flat_map(|content| content.lines())
+            .map(|line| line.trim_start_matches('\0'));
+        let lines = lines.filter(|line| !line.is_empty());
+        tally(lines.map(|line| {
+            if line.len() > self.rig.options.limits.max_line {
+                OVERLONG
+            } else {
+                line
+            }
+        }))
+    }
+
+    /// The lines whose counts are wrong: reader, line, true count and count.
+    fn errors(&self) -> Vec<(usize, String, u64, u64)> {
+        let mut errors = Vec::new();
+        for reader in 0..self.gone.len() {
+            let (truth, counts) = (self.truth(reader), self.rig.counts(reader as ReaderId));
+            for line in truth
+                .keys()
+                .chain(counts.keys().filter(|line| !truth.contains_key(*line)))
+            {
+                let [expected, counted] =
+                    [&truth, &counts].map(|counts| counts.get(line).copied().unwrap_or(0));
+                errors.extend(
+                    (expected != counted).then(|| (reader, line.clone(), expected, counted)),
+                );
+            }
+        }
+        errors.truncate(5);
+        errors
+    }
+}
+
+#[test]
+fn random_histories_give_the_true_counts() {
+    for seed in 0..HISTORIES {
+        let mut model = Model::new(seed);
+        for _ in 0..model.rng.u32(3..30) {
+            model.act();
+        }
+        model.rotate_by_rename();
+        model.sync_everyone();
+        let story = format!("seed {seed}: {:?} {:#?}", model.history, model.rig.notices);
+        assert_eq!(model.errors(), [], "{story}");
+        assert_eq!(model.rig.status().gap_count, 0, "{story}");
+    }
+}
