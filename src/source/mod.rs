@@ -13,11 +13,11 @@ mod tests;
 
 pub use error::SourceError;
 pub use follow::{
-    Checkpoint, FollowOptions, Follower, Gap, GenerationId, Notice, Piece, ReaderId, Severity,
-    SourceState, SourceStatus, SourcesStatus, Step, Subscription, describe,
+    Checkpoint, FollowOptions, Follower, Piece, Severity, SourcesStatus, Step, Subscription,
+    describe,
 };
 pub use lines::lines;
-pub use plain::{Lines, PlainFile};
+pub use plain::PlainFile;
 pub use splitter::{Chunk, Limits};
 pub use spool::{AppendOptions, WhenFull, append};
 pub use stream::{LineStream, Opened, open};

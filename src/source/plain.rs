@@ -108,13 +108,6 @@ impl PlainFile {
         }
     }
 
-    /// The first whole lines, for detecting the input format.
-    pub fn opening(&self) -> Result<Vec<u8>, SourceError> {
-        let mut buffer = Vec::new();
-        self.read_lines(0..OPENING_BYTES as u64, &mut buffer)?;
-        Ok(buffer)
-    }
-
     /// The number, from 1, of the line at `offset`. Reads everything before it.
     pub fn line_number_at(&self, offset: u64) -> Result<u64, SourceError> {
         let mut buffer = Vec::new();

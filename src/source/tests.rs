@@ -6,6 +6,7 @@ use std::path::Path;
 use fastrand::Rng;
 use tempfile::NamedTempFile;
 
+use super::plain::Lines;
 use super::*;
 
 const LIMITS: Limits = Limits {
@@ -192,7 +193,9 @@ fn a_plain_file_keeps_its_size_and_may_not_shrink() {
     let mut file = file_of(b"\xEF\xBB\xBFa\nb\nc");
     let opened = plain(file.path(), LIMITS);
     file.write_all(b"d\n").unwrap();
-    assert_eq!(opened.opening().unwrap(), b"a\nb\nc");
+    let mut buffer = Vec::new();
+    opened.read_lines(0..100, &mut buffer).unwrap();
+    assert_eq!(buffer, b"a\nb\nc");
     assert_eq!(
         [3, 5, 7].map(|offset| opened.line_number_at(offset).unwrap()),
         [1, 2, 3]

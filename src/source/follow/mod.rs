@@ -36,8 +36,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use notice::{Gap, Notice, Severity};
-pub use status::{SourceState, SourceStatus, SourcesStatus, describe};
+pub use notice::{Notice, Severity};
+pub use status::{SourcesStatus, describe};
 
 use super::error::{Cause, InFile, SourceError};
 use super::splitter::{Chunk, Limits};

@@ -36,10 +36,6 @@ impl Follower {
     }
 
     /// The next piece. Each call is short, however much there is to compare or skip.
-    #[expect(
-        clippy::should_implement_trait,
-        reason = "being caught up is not the end"
-    )]
     pub fn next(&mut self) -> Step {
         let deadline = Instant::now() + CALL;
         loop {
