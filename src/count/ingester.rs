@@ -9,9 +9,9 @@ use jiff::tz::TimeZone;
 use super::formats::{Active, Formats};
 use super::reducer::{Body, Job, Origin, Reducer};
 use super::round::round;
-use super::{DiskLimits, Findings, Pause, Result, ViewSettings, limits, views};
+use super::{CountError, DiskLimits, Findings, Pause, Result, ViewSettings, limits, views};
 use crate::budget::Budget;
-use crate::source::{FollowOptions, Follower, Piece, Severity, Step, Subscription};
+use crate::source::{FollowOptions, Follower, Piece, Severity, Step, Subscription, spool_is_whole};
 use crate::store::{Catalog, RejectLimits, Scope, Store, Transaction, ViewId};
 
 /// The merging done in one commit: some tens of milliseconds.
@@ -59,7 +59,8 @@ impl IngestSettings {
     ) -> Result<Follower> {
         let options = FollowOptions {
             limits: limits(&self.budget),
-            from_end: self.from_end,
+            // A recount from the end would replace the counts with nothing.
+            from_end: self.from_end && self.mode != Mode::Replace,
             finish: self.finish,
             once: self.mode != Mode::Follow,
             spool_dir: spool_dir(&self.store_dir),
@@ -101,6 +102,13 @@ pub struct Ingester<'a> {
 
 impl<'a> Ingester<'a> {
     pub fn start(store: &'a mut Store, settings: &'a IngestSettings) -> Result<Ingester<'a>> {
+        let spools = spool_dir(&settings.store_dir);
+        let mut sources = settings.views.iter().flat_map(|view| &view.sources);
+        if settings.mode == Mode::Replace
+            && let Some(spool) = sources.find(|source| !spool_is_whole(&spools, source))
+        {
+            return Err(CountError::SpoolNotWhole(spool.display().to_string()));
+        }
         let before = store.catalog().views.clone();
         let saved = store.snapshot()?.sources()?;
         let mut transaction = store.begin()?;

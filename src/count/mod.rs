@@ -57,6 +57,11 @@ pub enum CountError {
     #[error("{0}: the file changed while it was being counted")]
     Changed(String),
     #[error(
+        "{0}: cannot be recounted, since its first lines were deleted once they were counted. \
+         The counts are unchanged; use `--mode merge` to add what is new"
+    )]
+    SpoolNotWhole(String),
+    #[error(
         "the view `{name}` holds counts of {held}, which cannot mix with counts of {wanted}. \
          Repeat its options, add `--view NEW_NAME` to count beside it, recount with `topnd ingest --mode replace`, \
          or discard the old counts with `topnd drop {name}`"

@@ -19,5 +19,5 @@ pub use follow::{
 pub use lines::lines;
 pub use plain::PlainFile;
 pub use splitter::{Chunk, Limits};
-pub use spool::{AppendOptions, WhenFull, append};
+pub use spool::{AppendOptions, WhenFull, append, spool_is_whole};
 pub use stream::{LineStream, Opened, open};

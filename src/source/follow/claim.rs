@@ -22,6 +22,8 @@ const LOST_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_LOST: usize = 16_384;
 /// With less than this, equal content is too weak a reason to revive a lost record.
 const CONVINCING_BYTES: u64 = 256;
+/// For this long, any amount is enough: the archive may just be late.
+const RECENTLY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 enum Rule {
@@ -40,8 +42,9 @@ impl Follower {
             .filter(|(_, generation)| match generation.presence {
                 Presence::Present => false,
                 Presence::Lost {
-                    expected: false, ..
-                } => generation.mark.length >= CONVINCING_BYTES,
+                    expected: false,
+                    since,
+                } if age(since) > RECENTLY => generation.mark.length >= CONVINCING_BYTES,
                 _ => generation.mark.length > 0,
             })
             .map(|(id, generation)| {
@@ -97,9 +100,13 @@ impl Follower {
 
         let any_unclaimed = !files.is_empty();
         for (file, findings) in files {
+            let is_new = |id| recorded.iter().any(|(new, _)| *new == id);
+            if self.repeats_namesake(key, (&file, &findings), sightings, is_new) {
+                continue;
+            }
             let is_skipped = self.skips_archives(key) && !self.is_named(key, &file);
             if findings.is_copy && !is_skipped {
-                self.explain_copy(key, &file);
+                self.explain_copy(key, &file, &findings);
             } else {
                 recorded.push((self.adopt(key, &file, findings, is_skipped), file));
             }
@@ -159,6 +166,7 @@ impl Follower {
         if orphan.live
             || orphan.handle.is_none()
             || is_renamed_copy
+            || orphan.has_copy(file)
             || file.lineage.names.iter().any(|name| name == stem)
         {
             return true;
@@ -226,8 +234,8 @@ impl Follower {
         self.ledger.insert(generation)
     }
 
-    fn explain_copy(&mut self, key: &SharedPath, file: &Sighting) {
-        if self.options.once && file.stat.stamp.size > 0 && self.is_named(key, file) {
+    fn explain_copy(&mut self, key: &SharedPath, file: &Sighting, findings: &Findings) {
+        if self.options.once && findings.mark.length > 0 && self.is_named(key, file) {
             let text = format!(
                 "left out for now: it is a copy of the start of {key}, which may be about to be truncated"
             );

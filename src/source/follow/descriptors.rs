@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io;
+use std::mem;
 use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
 
 use super::GenerationId;
+use super::flush::Flush;
 use super::record::{Generation, Presence};
 use crate::source::error::Cause;
 
@@ -16,12 +19,15 @@ pub(super) struct Descriptors {
     open: HashMap<GenerationId, Open>,
     capacity: usize,
     uses: u64,
+    pub pending: Flush,
 }
 
 struct Open {
     file: Arc<File>,
     /// The file cannot be opened again.
     irreplaceable: bool,
+    /// More of it has been read since it was last flushed.
+    advanced: bool,
     last_use: u64,
 }
 
@@ -37,6 +43,7 @@ impl Descriptors {
             open: HashMap::new(),
             capacity,
             uses: 0,
+            pending: Flush::default(),
         }
     }
 
@@ -61,6 +68,7 @@ impl Descriptors {
         let open = Open {
             file: Arc::clone(&file),
             irreplaceable: false,
+            advanced: false,
             last_use: self.uses,
         };
         self.open.insert(id, open);
@@ -76,6 +84,22 @@ impl Descriptors {
     }
 
     pub fn close(&mut self, id: GenerationId) {
-        self.open.remove(&id);
+        if let Some(open) = self.open.remove(&id).filter(|open| open.advanced) {
+            self.pending.add(&open.file);
+        }
+    }
+
+    pub fn note_advance(&mut self, id: GenerationId) {
+        self.open.entry(id).and_modify(|open| open.advanced = true);
+    }
+
+    /// Makes durable all that has been read, of open and of closed files.
+    pub fn flush(&mut self) -> io::Result<()> {
+        for open in self.open.values_mut() {
+            if mem::take(&mut open.advanced) {
+                self.pending.add(&open.file);
+            }
+        }
+        mem::take(&mut self.pending).finish()
     }
 }

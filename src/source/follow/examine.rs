@@ -22,7 +22,7 @@ pub(super) struct Candidate {
 
 pub(super) struct Findings {
     pub compressed: bool,
-    /// The orphans whose every byte read is at the start of this file.
+    /// The orphans, and archives of the same name, whose every byte read is at the start of this file.
     pub continues: Vec<GenerationId>,
     /// Of as much as was read.
     pub mark: Mark,

@@ -12,7 +12,6 @@ use super::Follower;
 use super::examine::{Candidate, Examination, Examined};
 use super::handle::{Nanos, age};
 use super::names::Age;
-use super::notice::Severity;
 use super::path::SharedPath;
 use super::record::Presence;
 use super::scan::Sighting;
@@ -199,7 +198,7 @@ impl Follower {
                 .made_from
                 .as_ref()
                 .and_then(|name| by_path.get(&*file.path.with_file_name(name)));
-            if !made_from.is_some_and(|original| self.waits_for(key, file, original)) {
+            if !self.is_left_out(key, file, made_from.copied(), sightings) {
                 let originals = self.originals(key, file, sightings);
                 let file = file.clone();
                 candidates.push(Candidate { file, originals });
@@ -209,23 +208,11 @@ impl Follower {
         candidates.sort_by_cached_key(|candidate| order(&candidate.file));
         let orphans = self.claimants(key).into_iter();
         let orphans = orphans
+            .chain(self.kept_namesakes(key, &candidates))
             .map(|id| (id, self.ledger.generation(id).mark.clone()))
             .collect();
         self.examinations
             .push_back(Examination::new(key.clone(), orphans, candidates));
-    }
-
-    /// `X.gz` is ignored while `X` exists, unless it is asked for and `X` is not.
-    fn waits_for(&mut self, key: &SharedPath, file: &Sighting, original: &Sighting) -> bool {
-        let is_named = self.is_named(key, file);
-        if is_named && !self.is_counted(key, original) {
-            return false;
-        }
-        if is_named && self.options.once {
-            let text = format!("left out as a copy while {} exists", original.path);
-            self.ledger.notify(Severity::Warning, &file.path, text);
-        }
-        true
     }
 
     /// The files that a rotator may be copying to `file` just now.
@@ -238,10 +225,13 @@ impl Follower {
         let Some(age) = &file.lineage.age else {
             return Vec::new();
         };
-        let mut ages = sightings
-            .iter()
-            .filter_map(|other| other.lineage.age.as_ref());
-        if ages.any(|other| age.is_older_than(other)) {
+        // The name alone does not tell: a stray `X.0` sorts after every copy.
+        let is_newer = |other: &Sighting| {
+            let their_age = other.lineage.age.as_ref();
+            their_age.is_some_and(|theirs| age.is_older_than(theirs))
+                && other.stat.stamp.modified >= file.stat.stamp.modified
+        };
+        if sightings.iter().any(is_newer) {
             return Vec::new();
         }
         // A copy cannot be older than what it was copied from.

@@ -5,9 +5,11 @@
 //! in small steps on the caller's thread, and `ledger` turns the changes into a checkpoint.
 
 mod claim;
+mod copies;
 mod cursors;
 mod descriptors;
 mod examine;
+mod flush;
 mod handle;
 mod ledger;
 mod link;
@@ -15,6 +17,7 @@ mod listing;
 mod mark;
 mod names;
 mod notice;
+mod owners;
 mod pairing;
 mod path;
 mod pattern;
@@ -220,14 +223,9 @@ impl Follower {
         for spool in &mut follower.spools {
             spool.start(&mut follower.ledger, follower.options.from_end);
         }
-        let subscribed: Vec<_> = subscriptions
-            .iter()
-            .map(|subscription| subscription.reader)
-            .collect();
         spools::detach_readers(
             &mut follower.ledger,
             &follower.spools,
-            &subscribed,
             follower.options.once,
         );
         follower.start();
@@ -295,6 +293,11 @@ impl Follower {
     pub fn checkpoint(&mut self) -> Checkpoint {
         if self.is_starting {
             return Checkpoint::default();
+        }
+        if let Err(error) = self.descriptors.flush() {
+            let text = format!("{error}; after a power cut, some lines may be counted twice");
+            let subject = SharedPath::new("flushing the logs to disk");
+            self.ledger.notify(Severity::Warning, &subject, text);
         }
         for spool in &mut self.spools {
             spool.checkpoint(&mut self.ledger);

@@ -32,7 +32,7 @@ static DATED: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) enum Age {
     /// The name does not say.
     Unknown,
-    /// The date's runs of digits, each with its length first so that they sort as numbers.
+    /// The day, then any further runs of digits, each with its length first so that they sort as numbers.
     Dated(Vec<(usize, Vec<u8>)>),
     Numbered(Reverse<u32>),
     /// `NAME.tmp`, which holds the live file while logrotate's `renamecopy` copies it.
@@ -155,11 +155,24 @@ fn by_date(name: &[u8]) -> Option<(Vec<u8>, Age)> {
     let parts = DATED.captures(name)?;
     let extension = parts.name("ext").map_or(&[][..], |ext| ext.as_bytes());
     // Day and month come in either order when the year is last.
-    let age = parts.name("date").map_or(Age::Unknown, |date| {
-        let runs = date.as_bytes().split(|byte| !byte.is_ascii_digit());
-        Age::Dated(runs.map(|run| (run.len(), run.to_vec())).collect())
-    });
+    let age = parts
+        .name("date")
+        .map_or(Age::Unknown, |date| age_of(date.as_bytes()));
     Some(([&parts["stem"], extension].concat(), age))
+}
+
+/// Days compare alike with and without separators. A month alone stands before its days.
+fn age_of(date: &[u8]) -> Age {
+    const DAY_DIGITS: usize = "YYYYMMDD".len();
+    let mut rest = date.iter();
+    let digits = rest.by_ref().copied().filter(u8::is_ascii_digit);
+    let mut day: Vec<u8> = digits.take(DAY_DIGITS).collect();
+    day.resize(DAY_DIGITS, b'0');
+    let later = rest.as_slice().split(|byte| !byte.is_ascii_digit());
+    let runs = [&day[..]]
+        .into_iter()
+        .chain(later.filter(|run| !run.is_empty()));
+    Age::Dated(runs.map(|run| (run.len(), run.to_vec())).collect())
 }
 
 fn by_number(name: &[u8]) -> Option<(Vec<u8>, Age)> {

@@ -98,6 +98,9 @@ pub(super) struct Interest {
     pub follows: bool,
     /// The name that a symlink led to, which stands in for the pattern's last part.
     pub target: Option<SharedPath>,
+    /// The pattern leads to a directory of rotated files, and asks for none beside the live one.
+    #[serde(default)]
+    pub elsewhere: bool,
 }
 
 impl Interest {

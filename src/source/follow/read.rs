@@ -138,10 +138,11 @@ impl Follower {
             let at_end = bytes.len() < wanted || offset + wanted as u64 >= end;
             if tracker.length() > generation.mark.length {
                 self.ledger.edit(id).mark = tracker.mark();
+                self.descriptors.note_advance(id);
             }
             if !is_bounded && stamp != self.ledger.generation(id).stamp {
                 let generation = self.ledger.edit(id);
-                generation.stamp = stamp;
+                generation.restamp(stamp);
                 generation.run.disturbed = Some(Instant::now());
                 generation.run.trusted = false;
             }
@@ -161,6 +162,7 @@ impl Follower {
             let holds_line = pass.splitter.read_offset() > served;
             generation.run.pass = pass.splitter.is_skipping().then(|| Box::new(pass));
             if has_moved {
+                self.descriptors.note_advance(id);
                 self.ledger.touch(Key::Generation(id));
             }
             return Ok(match delivery {

@@ -23,6 +23,16 @@ impl Follower {
         interests.filter_map(|interest| Some((interest, self.patterns.get(&interest.pattern)?)))
     }
 
+    /// Those of them that can lead to this file.
+    fn interests_in(
+        &self,
+        key: &SharedPath,
+        file: &Sighting,
+    ) -> impl Iterator<Item = (&Interest, &Pattern)> {
+        self.interests(key)
+            .filter(|(interest, _)| !interest.elsewhere || file.path.directory() != key.directory())
+    }
+
     /// Whether some reader is meeting this family through a pattern that is new to it.
     pub(super) fn is_introducing(&self, key: &SharedPath) -> bool {
         self.is_starting
@@ -48,7 +58,7 @@ impl Follower {
     }
 
     pub(super) fn is_named(&self, key: &SharedPath, file: &Sighting) -> bool {
-        self.interests(key)
+        self.interests_in(key, file)
             .any(|(interest, pattern)| interest.names(pattern, file.path.name()))
     }
 
@@ -61,7 +71,7 @@ impl Follower {
             || self.is_named(key, file)
             || !skipped
                 && self
-                    .interests(key)
+                    .interests_in(key, file)
                     .any(|(interest, pattern)| interest.covers(pattern, &file.lineage))
     }
 
@@ -94,7 +104,7 @@ impl Follower {
     ) -> Vec<(ReaderId, bool)> {
         let generation = self.ledger.generation(id);
         let mut readers = Vec::new();
-        for (interest, pattern) in self.interests(key) {
+        for (interest, pattern) in self.interests_in(key, file) {
             if !interest.covers(pattern, &file.lineage) {
                 continue;
             }

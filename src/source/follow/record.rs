@@ -11,6 +11,7 @@ use super::link::Linking;
 use super::mark::Mark;
 use super::path::SharedPath;
 use super::pattern::Interest;
+use super::scan::Sighting;
 use super::{GenerationId, ReaderId};
 
 /// One run of content, from its first line, under whatever names and compressions it takes.
@@ -25,6 +26,7 @@ pub(super) struct Generation {
     pub stamp: Stamp,
     pub presence: Presence,
     pub live: bool,
+    /// It had a writer: it was at the live name, or was seen to grow.
     pub was_live: bool,
     /// It was an archive already when its family was first followed, so it counts only if named.
     pub skipped: bool,
@@ -35,6 +37,9 @@ pub(super) struct Generation {
     /// Where the first line starts, after any BOM or NULs.
     pub text_start: u64,
     pub cursors: Cursors,
+    /// Files that hold this archive unpacked or recompressed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<(Handle, Stamp)>,
     #[serde(skip)]
     pub run: GenerationRun,
 }
@@ -85,8 +90,20 @@ impl Generation {
             mark,
             text_start: 0,
             cursors: Cursors::default(),
+            copies: Vec::new(),
             run: GenerationRun::default(),
         }
+    }
+
+    pub fn restamp(&mut self, stamp: Stamp) {
+        self.was_live |= !self.compressed && stamp.size > self.stamp.size;
+        self.stamp = stamp;
+    }
+
+    pub fn has_copy(&self, file: &Sighting) -> bool {
+        self.copies
+            .iter()
+            .any(|(handle, stamp)| handle.is(&file.stat.handle) && *stamp == file.stat.stamp)
     }
 
     pub fn is_readable(&self) -> bool {
@@ -118,7 +135,7 @@ impl Generation {
                 "at least {} bytes after byte {offset} were not counted",
                 length - offset
             ),
-            Some(_) if self.handle.is_some() && (self.complete || !self.live) => return None,
+            Some(_) if !self.live || self.handle.is_some() && self.complete => return None,
             Some(_) => format!("any lines after byte {offset} were not counted"),
             None => format!("the lines after byte {offset} were not counted"),
         };

@@ -207,7 +207,7 @@ impl Follower {
             return false;
         }
         if was_written {
-            self.ledger.edit(id).stamp = stat.stamp;
+            self.ledger.edit(id).restamp(stat.stamp);
         }
         // Renaming changes only the change time, but `ingest` must not wait on a file that is old.
         let last_event = if self.options.once {
@@ -228,13 +228,19 @@ impl Follower {
         true
     }
 
-    /// Starts a generation for an unknown file at a live name, unless it is an archive.
+    /// Starts a generation for an unknown file at a live name, unless it may be an archive.
     fn start_live(&mut self, key: &SharedPath, sighting: &Sighting) -> Option<GenerationId> {
         let file = sighting.stat.handle.open(&sighting.path).ok().map(Arc::new);
         if file.as_ref().is_some_and(|file| is_compressed(file)) {
             return None;
         }
         let text = file.and_then(|file| Text::open(&file).ok());
+        if text
+            .as_ref()
+            .is_some_and(|text| self.may_be_unpacked(key, sighting, text))
+        {
+            return None;
+        }
         let mark = text.map_or_else(|| Mark::of(&[]), |text| text.first_mark());
         let id = self
             .ledger

@@ -52,6 +52,17 @@ impl SpoolReader {
     /// Looks for the first time. `from_end` applies to the readers that have never followed it.
     pub fn start(&mut self, ledger: &mut Ledger, from_end: bool) {
         self.look(ledger);
+        let cursors = &self.record(ledger).cursors;
+        let has_newcomer = self.readers.iter().any(|&reader| !cursors.has(reader));
+        if let Some(&deleted @ 1..) = self.segments.first()
+            && has_newcomer
+            && !from_end
+        {
+            let text = format!(
+                "its first {deleted} bytes were counted and deleted earlier, so a view that is new to it starts after them"
+            );
+            ledger.notify(Severity::Warning, &self.source, text);
+        }
         self.add_readers(ledger, if from_end { self.end } else { 0 });
     }
 
@@ -315,23 +326,14 @@ impl SpoolReader {
     }
 }
 
-/// Stops keeping segments for the readers in `subscribed` that no longer list a spool.
-pub(super) fn detach_readers(
-    ledger: &mut Ledger,
-    spools: &[SpoolReader],
-    subscribed: &[ReaderId],
-    once: bool,
-) {
+/// Stops keeping segments for the readers that no longer list a spool, or are gone altogether.
+pub(super) fn detach_readers(ledger: &mut Ledger, spools: &[SpoolReader], once: bool) {
     for spool in spools {
         let record = spool.record(ledger);
         let mut detached = record.detached.clone();
         // What `ingest` names says nothing about what a view follows otherwise.
         if !once {
-            detached.extend(
-                subscribed
-                    .iter()
-                    .filter(|&&reader| record.cursors.has(reader)),
-            );
+            detached.extend(record.cursors.all().iter().map(|cursor| cursor.reader));
         }
         detached.retain(|reader| !spool.readers.contains(reader));
         detached.sort_unstable();

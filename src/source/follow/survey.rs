@@ -16,6 +16,7 @@ use super::handle::is_absent;
 use super::listing::{Listing, Listings};
 use super::names::without_compression;
 use super::notice::{Severity, Subject};
+use super::owners::Owners;
 use super::path::SharedPath;
 use super::pattern::{Interest, Part};
 use super::record::Presence;
@@ -43,6 +44,9 @@ pub(super) struct Round {
     pub number: u64,
     scope: Scope,
     search: Vec<Place>,
+    /// Files wait for the end of the search, when every directory that may own them is known.
+    found: Vec<Place>,
+    pub owners: Option<Owners>,
     is_searching: bool,
     matched: HashSet<SharedPath>,
     families: Vec<SharedPath>,
@@ -75,6 +79,8 @@ impl Follower {
         };
         if let Some(place) = round.search.pop() {
             self.visit(&mut round, place);
+        } else if let Some(place) = round.found.pop() {
+            self.attach(&mut round, &place.pattern, &place.path);
         } else if mem::take(&mut round.is_searching) {
             self.finish_search(&mut round);
         } else if let Some(key) = round.families.pop() {
@@ -163,7 +169,7 @@ impl Follower {
 
     fn visit(&mut self, round: &mut Round, place: Place) {
         if place.part == self.patterns[&place.pattern].parts.len() {
-            return self.attach(round, &place.pattern, &place.path);
+            return round.found.push(place);
         }
         let directory = round.listings.real_directory(&place.path);
         let listing = self.listing(round, &directory);
@@ -227,17 +233,22 @@ impl Follower {
 
         let lineage = self.names.lineage(real.name());
         let key = SharedPath::new(real.with_file_name(lineage.live_name()));
-        let follows = lineage.age.is_none()
-            || link_target.is_some()
-                && !key.exists()
-                && self
-                    .listing(round, real.directory())
-                    .newest_dated(key.name())
-                    == Some(real.name());
+        let owner = self.owner(round, &key);
+        let elsewhere = owner.is_some();
+        let key = owner.unwrap_or(key);
+        let follows = !elsewhere
+            && (lineage.age.is_none()
+                || link_target.is_some()
+                    && !key.exists()
+                    && self
+                        .listing(round, real.directory())
+                        .newest_dated(key.name())
+                        == Some(real.name()));
         let interest = Interest {
             pattern: pattern.clone(),
             follows,
             target: link_target.map(|_| SharedPath::new(real.name())),
+            elsewhere,
         };
         if !self.ledger.families.contains_key(&key)
             && !real.is_file()

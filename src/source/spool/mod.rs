@@ -71,6 +71,16 @@ impl Spool {
     }
 }
 
+/// False if `pattern` names a spool whose first lines have been deleted.
+/// A spool that cannot be read is left for the follower to report.
+pub fn spool_is_whole(spool_dir: &Path, pattern: &Path) -> bool {
+    let first_offset = || {
+        let spool = Spool::new(spool_dir, pattern.to_str()?.strip_prefix(PREFIX)?).ok()?;
+        spool.segments().ok()?.first().copied()
+    };
+    first_offset().is_none_or(|offset| offset == 0)
+}
+
 pub(super) fn source_name(name: &str) -> PathBuf {
     format!("{PREFIX}{name}").into()
 }

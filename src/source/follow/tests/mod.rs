@@ -1,7 +1,9 @@
 //! A follower on real files, with a map in place of the store.
 
 mod archives;
+mod copies;
 mod files;
+mod flush;
 mod model;
 mod names;
 mod readers;

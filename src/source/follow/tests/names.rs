@@ -75,6 +75,9 @@ fn dates_and_numbers_sort_oldest_first() {
     for (older, newer) in [
         ("f.10", "f.9"),
         ("f-20251231", "f-20260101"),
+        ("f-20250101", "f-2026-12-25"),
+        ("f-2026-12-24", "f-2026122501"),
+        ("f-202611", "f-2026-12-01"),
         ("f.2026-01-01.9.log", "f.2026-01-01.10.log"),
     ] {
         assert!(age(older).is_older_than(&age(newer)), "{older}");

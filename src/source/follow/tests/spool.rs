@@ -6,7 +6,7 @@ use std::thread;
 
 use super::*;
 use crate::source::spool::Spool;
-use crate::source::{AppendOptions, WhenFull, append};
+use crate::source::{AppendOptions, WhenFull, append, spool_is_whole};
 
 const ROOMY: AppendOptions = AppendOptions {
     cap_bytes: 1 << 20,
@@ -154,8 +154,8 @@ fn segments_stay_until_every_reader_has_committed_them() {
     let text = numbered("a", 100);
     rig.append(&text, TIGHT);
     let segments = rig.segments();
-    rig.subscribe(&[(0, &["spool:s"])]);
-    rig.sync();
+    rig.ingest(&["spool:s"]);
+    rig.options.once = false;
     rig.subscribe(&[(0, &["spool:s"]), (1, &["spool:s"])]);
     rig.follower().checkpoint();
     rig.read();
@@ -187,6 +187,40 @@ fn a_reader_that_dropped_the_spool_keeps_no_segments_and_is_told_on_its_return()
     rig.subscribe(&[(0, &["spool:s"])]);
     rig.sync();
     assert_eq!(rig.said(Severity::Warning, "are missing"), 1);
+}
+
+#[test]
+fn a_reader_that_is_no_longer_configured_keeps_no_segments() {
+    let mut rig = Rig::new(&[]);
+    rig.subscribe(&[(0, &["spool:s"]), (1, &["spool:s"])]);
+    rig.sync();
+    rig.subscribe(&[(0, &["spool:s"])]);
+    let text = numbered("a", 150);
+    for _ in 0..3 {
+        rig.append(&text, TIGHT);
+        rig.sync();
+    }
+    rig.expect_without_gaps(&text.repeat(3));
+}
+
+#[test]
+fn a_reader_that_starts_after_deleted_segments_is_told_unless_it_asked_for_the_end() {
+    let mut rig = Rig::new(&["spool:s"]);
+    let spool_dir = rig.options.spool_dir.clone();
+    let is_whole = |pattern: &str| spool_is_whole(&spool_dir, Path::new(pattern));
+    rig.append(&numbered("a", 100), TIGHT);
+    assert!(is_whole("spool:s"));
+    rig.sync();
+    assert_eq!(
+        ["spool:s", "spool:t", "s"].map(is_whole),
+        [false, true, true]
+    );
+    for (reader, from_end, warnings) in [(0, false, 0), (1, true, 0), (2, false, 1)] {
+        rig.subscribe(&[(reader, &["spool:s"])]);
+        rig.options.from_end = from_end;
+        rig.sync();
+        assert_eq!(rig.said(Severity::Warning, "starts after them"), warnings);
+    }
 }
 
 #[test]
