@@ -3,11 +3,15 @@
 //! Hashes are uniform, so two distribution passes sort them: one into buckets that fit the cache,
 //! and one within each bucket that leaves every record a step or two from its place.
 
+use std::ops::Range;
+
 use super::combiner::{Combiner, Group};
 use crate::hash::Hash;
 use crate::store::{Amount, Place, Result};
 
 const BUCKET_RECORDS: usize = 2048;
+const SHELF_BITS: u32 = 7;
+const SHELF_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
 struct Pending {
@@ -34,6 +38,8 @@ pub struct Batch {
     records: Vec<Pending>,
     bucketed: Vec<Pending>,
     text: Vec<u8>,
+    /// The free part of the open shelf in `text`, for each value of the leading hash bits.
+    shelves: Vec<Range<usize>>,
     wide: Vec<Wide>,
     /// The most that each buffer has held, which is what stays resident.
     peak: Usage,
@@ -49,6 +55,7 @@ impl Batch {
             records,
             bucketed,
             text: in_huge_pages(if keeps_text { limit } else { 0 }),
+            shelves: vec![0..0; 1 << SHELF_BITS],
             wide: Vec::new(),
             peak: [0; 3],
         }
@@ -80,8 +87,7 @@ impl Batch {
             let mut place = entry.position;
             if self.keeps_text {
                 let key = combiner.keys.get(index);
-                place = (self.text.len() as u64) << 32 | key.len() as u64;
-                self.text.extend_from_slice(key);
+                place = (self.shelve(key, hash) as u64) << 32 | key.len() as u64;
             }
             let amount = combiner.amount(index);
             let count = u32::try_from(amount.count)
@@ -118,9 +124,6 @@ impl Batch {
                 &mut starts,
             );
             start = end;
-            if self.keeps_text {
-                self.warm_text(&sorted);
-            }
             for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
                 let (mut amount, mut place) = self.unpack(&same[0]);
                 for record in &same[1..] {
@@ -141,18 +144,23 @@ impl Batch {
         Ok(())
     }
 
-    /// Text lies in the order of the input. Copied key by key, each would wait for memory in
-    /// turn; touched in a tight loop first, they are all fetched at once.
-    fn warm_text(&self, records: &[Pending]) {
-        let mut touched = 0;
-        for record in records {
-            let (_, place) = self.unpack(record);
-            let start = (place >> 32) as usize;
-            for at in [start, start + (place as u32).min(64) as usize] {
-                touched ^= self.text.get(at).copied().unwrap_or(0);
-            }
+    /// Text is read back in hash order. Keys that share their leading hash bits are therefore kept
+    /// on the same few shelves, so that a bucket's text is fetched by the page and not by the key.
+    #[inline]
+    fn shelve(&mut self, key: &[u8], hash: Hash) -> usize {
+        if key.len() > SHELF_BYTES / 8 {
+            self.text.extend_from_slice(key);
+            return self.text.len() - key.len();
         }
-        std::hint::black_box(touched);
+        let free = &mut self.shelves[leading_bits(hash, 0, SHELF_BITS)];
+        if free.len() < key.len() {
+            *free = self.text.len()..self.text.len() + SHELF_BYTES;
+            self.text.resize(free.end, 0);
+        }
+        let start = free.start;
+        free.start += key.len();
+        self.text[start..free.start].copy_from_slice(key);
+        start
     }
 
     fn clear(&mut self) {
@@ -165,6 +173,7 @@ impl Batch {
         }
         self.records.clear();
         self.text.clear();
+        self.shelves.fill(0..0);
         self.wide.clear();
     }
 

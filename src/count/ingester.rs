@@ -47,7 +47,7 @@ pub struct IngestSettings {
 }
 
 impl IngestSettings {
-    /// Fails on a glob or a spool name that is not valid. Reads nothing.
+    /// Fails on a rotated pattern or a spool name that is not valid. Reads nothing.
     pub fn check_sources(&self) -> Result<()> {
         self.follower(0.., Vec::new()).map(drop)
     }
