@@ -49,7 +49,7 @@ fn a_store_of_format_1_answers_verifies_and_takes_more() {
     );
     assert_eq!(
         sandbox.json(&["status", "-o", "json"])["sources"][0]["offset"],
-        OFFSET
+        330_240
     );
     sandbox.write("f", "a\n");
     sandbox.ok(&["ingest", "f"]);
@@ -60,8 +60,6 @@ fn a_store_of_format_1_answers_verifies_and_takes_more() {
     sandbox.ok(&["ingest", "--view", "paths", "-k", "path", "more"]);
     assert_eq!(sandbox.ok(&["get", "--view", "paths", "/"]), "1501\t/\n");
 }
-
-const OFFSET: u64 = 330240;
 
 fn edit(sandbox: &Sandbox, table: &str, key: &[u8], payload: &[u8]) {
     let database = redb::Database::create(sandbox.path("store/counts.redb")).unwrap();
