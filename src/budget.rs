@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 const MB: usize = 1_000_000;
 const SMALLEST: usize = 32 * MB;
 /// The program's own pages, stacks and the page cache of redb.
-const FIXED: usize = 15 * MB;
+const FIXED: usize = 18 * MB;
 /// What a reduce thread needs beside its batch: the combining table, chunks and pages in flight.
 const THREAD_FIXED: usize = 5 * MB;
 /// A long line can be in the queue, in the chunk being read, in a key and in the combining table.
@@ -21,6 +21,15 @@ pub fn return_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
+
+/// Gives back the small blocks that ended threads left free, before the next stage takes its memory.
+pub fn release_small_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: malloc_trim touches only free memory, under the allocator's locks.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

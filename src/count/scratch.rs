@@ -6,7 +6,7 @@ use crossbeam_channel::Receiver;
 
 use super::Counter;
 use super::round::round;
-use crate::budget::Budget;
+use crate::budget::{Budget, release_small_blocks};
 use crate::store::{Layout, RejectLimits, Scope, Store, StoreError, View, ViewId};
 
 /// Large, since nobody waits for a scratch store's commits.
@@ -61,8 +61,10 @@ impl Scratch {
                 },
             )?);
             transaction.commit()?;
+            release_small_blocks();
             while self.store.tidy(Scope::Urgent, MERGE_QUOTA, budget, 0)? > 0 {}
         }
+        release_small_blocks();
         Ok(states)
     }
 }
