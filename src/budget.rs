@@ -11,6 +11,8 @@ const FIXED: usize = 18 * MB;
 const THREAD_FIXED: usize = 5 * MB;
 /// A long line can be in the queue, in the chunk being read, in a key and in the combining table.
 const LINE_COPIES: usize = 4;
+/// redb's cache keeps a page in each of its stripes, however small it is set.
+const STORE_CACHE: usize = 5 * MB;
 const SMALLEST_BATCH: usize = 4 * MB;
 
 /// Makes freed batches leave the process. Left alone, glibc raises its threshold for mapping to
@@ -97,6 +99,15 @@ impl Budget {
     pub fn scaled(&self, parts: usize, whole: usize) -> Budget {
         Budget {
             working: self.working / whole * parts,
+            ..*self
+        }
+        .within_threads()
+    }
+
+    /// What is left with a second store open, which brings a page cache of its own.
+    pub fn beside_second_store(&self) -> Budget {
+        Budget {
+            working: self.working - STORE_CACHE.min(self.working / 2),
             ..*self
         }
         .within_threads()

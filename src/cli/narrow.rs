@@ -49,8 +49,10 @@ pub fn rank(
     if !narrowing.regroups() {
         return Ok(counts.top(limit, Some(narrowing), &context.space)?);
     }
-    let budget = context.space.budget.scaled(3, 4);
-    let scan_memory = (context.space.budget.working - budget.working) / budget.threads;
+    let mut space = context.space.clone();
+    space.budget = space.budget.beside_second_store();
+    let budget = space.budget.scaled(3, 4);
+    let scan_memory = (space.budget.working - budget.working) / budget.threads;
     let parts = budget
         .threads
         .max((counts.records() / RECORDS_PER_PART) as usize);
@@ -88,6 +90,6 @@ pub fn rank(
     outcomes.into_iter().collect::<Result<(), StoreError>>()?;
     let compares = counts.baseline_total()?.is_some();
     read_scratch(context, &scratch, compares, |counts| {
-        Ok(counts.top(limit, None, &context.space)?)
+        Ok(counts.top(limit, None, &space)?)
     })
 }
