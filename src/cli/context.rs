@@ -37,7 +37,8 @@ pub struct Globals {
         long,
         global = true,
         env = "TOPND_WIDTH",
-        value_name = "THREADS"
+        value_name = "THREADS",
+        value_parser = super::mistakes::positive
     )]
     width: Option<NonZeroUsize>,
 

@@ -3,10 +3,11 @@
 mod commands;
 mod config;
 mod context;
-mod counting;
+mod follow;
 mod freshness;
 mod live;
 mod logging;
+mod mistakes;
 mod narrow;
 mod one_off;
 mod output;
@@ -16,17 +17,16 @@ mod sample;
 mod threshold;
 mod time;
 mod version;
+mod views;
 
 use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser};
 
 use commands::Command;
 use context::Globals;
-use output::Verdict;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,27 +56,6 @@ struct Usage(String);
 #[error("exit code {0}")]
 struct Exit(u8);
 
-/// Whether a call that could not be parsed was meant for `check`.
-fn is_check() -> bool {
-    let (cli, mut args) = (Cli::command(), std::env::args_os().skip(1));
-    while let Some(arg) = args.next() {
-        let is_named = |option: &clap::Arg| {
-            option
-                .get_long()
-                .is_some_and(|long| arg == *format!("--{long}"))
-                || option
-                    .get_short()
-                    .is_some_and(|short| arg == *format!("-{short}"))
-        };
-        if cli.get_arguments().any(is_named) {
-            args.next();
-        } else if let Some(command) = cli.find_subcommand(&arg) {
-            return command.get_name() == "check";
-        }
-    }
-    false
-}
-
 fn usage(message: impl Display) -> anyhow::Error {
     Usage(message.to_string()).into()
 }
@@ -87,23 +66,7 @@ pub fn main() -> ExitCode {
     crate::store::hush_caught_panics();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // To a monitoring system, clap's usual 2 would mean CRITICAL.
-        Err(error) if error.use_stderr() && is_check() => {
-            let message = error.to_string();
-            let reason = message.split("\n\n").next().unwrap_or_default();
-            return Verdict::unknown(reason.trim_start_matches("error: "))
-                .print()
-                .into();
-        }
-        Err(mut error) => {
-            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
-                && std::path::Path::new(word).is_file()
-            {
-                let tip = "to count a file, run 'topnd top FILE'".into();
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
-            }
-            error.exit()
-        }
+        Err(error) => return mistakes::explain(error),
     };
     logging::init(matches!(cli.command, Some(Command::Run(_))));
     let outcome = match cli.command {

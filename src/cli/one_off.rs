@@ -7,8 +7,8 @@ use anyhow::Result;
 use jiff::ZonedDateTime;
 
 use super::context::Context;
-use super::counting::check_rejects;
 use super::progress::Progress;
+use super::report::check_rejects;
 use crate::count::{Counted, OneOff, Places, Reread, Scratch};
 use crate::key::KeySpec;
 use crate::query::{self, Counts, MOST_LOCATED_ROWS, QueryError, Ranking};

@@ -153,6 +153,33 @@ impl WindowArgs {
     }
 }
 
+/// A window, and perhaps an earlier one to compare it with.
+#[derive(clap::Args, Clone, Debug)]
+pub struct ComparisonArgs {
+    #[command(flatten)]
+    pub window: WindowArgs,
+
+    /// Rank by the increase over the same window this long before
+    #[arg(long = "vs", value_name = "LENGTH", requires = "since", value_parser = whole_minutes)]
+    versus: Option<Seconds>,
+}
+
+impl ComparisonArgs {
+    pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
+        Ok(Question {
+            versus: self.versus.map(|back| back.0),
+            ..self.window.question(now)?
+        })
+    }
+}
+
+/// Counts are kept by the minute, so no other shift gives two windows of one length.
+fn whole_minutes(text: &str) -> Result<Seconds, String> {
+    Some(text.parse::<Seconds>()?)
+        .filter(|length| length.0 % 60 == 0)
+        .ok_or("it must be a whole number of minutes".to_owned())
+}
+
 /// RFC 3339 in UTC.
 pub fn instant(seconds: i64) -> String {
     let seconds = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());

@@ -1,27 +1,20 @@
 //! Gathers hashed keys until memory is full, then yields them sorted and added up.
 //!
-//! Hashes are uniform, so two distribution passes sort them: one into buckets that fit the cache,
-//! and one within each bucket that leaves every record a step or two from its place.
+//! A miss in memory costs more than MD5 does, so the batch is only ever written and read in order.
+//! Each table of the combiner is appended as a *segment*, roughly sorted while it is in cache.
+//! A *bucket* is then the next stretch of every segment: few enough records to sort in cache.
 
 use std::ops::Range;
 
 use super::combiner::{Combiner, Group};
+use super::memory::{in_huge_pages, prefetch};
+use super::pending::{Distributor, Pending, leading_bits};
 use crate::hash::Hash;
 use crate::store::{Amount, Place, Result};
 
-const BUCKET_RECORDS: usize = 2048;
-const SHELF_BITS: u32 = 7;
-const SHELF_BYTES: usize = 4096;
-
-#[derive(Clone, Copy, Default)]
-struct Pending {
-    hash: Hash,
-    /// A position in the input, or the start and length of the text as two 32-bit halves.
-    /// Where `count` is 0, an index into the wide records instead.
-    place: u64,
-    count: u32,
-    group: Group,
-}
+/// A segment is in order of group, and then of this many leading bits of the hash.
+const SEGMENT_BITS: u32 = 9;
+const BUCKET_RECORDS: usize = 4096;
 
 /// What does not fit a [`Pending`].
 struct Wide {
@@ -29,18 +22,22 @@ struct Wide {
     place: u64,
 }
 
-/// Bytes in use for records (twice, for sorting), text and wide records.
-type Usage = [usize; 3];
+/// Bytes in use for records, text, wide records and segments.
+type Usage = [usize; 4];
 
 pub struct Batch {
     limit: usize,
     keeps_text: bool,
     records: Vec<Pending>,
-    bucketed: Vec<Pending>,
+    /// In the order of `records`.
     text: Vec<u8>,
-    /// The free part of the open shelf in `text`, for each value of the leading hash bits.
-    shelves: Vec<Range<usize>>,
     wide: Vec<Wide>,
+    /// The records of each that are still to be drained.
+    segments: Vec<Range<u32>>,
+    /// How many records each group has.
+    sizes: Vec<usize>,
+    by_hash: Distributor<u32>,
+    by_group: Distributor<u32>,
     /// The most that each buffer has held, which is what stays resident.
     peak: Usage,
 }
@@ -48,48 +45,90 @@ pub struct Batch {
 impl Batch {
     /// `limit` is at most 1 GiB.
     pub fn new(limit: usize, keeps_text: bool) -> Batch {
-        let (records, bucketed) = (in_huge_pages(limit / 2), in_huge_pages(limit / 2));
         Batch {
             limit,
             keeps_text,
-            records,
-            bucketed,
+            records: in_huge_pages(limit),
             text: in_huge_pages(if keeps_text { limit } else { 0 }),
-            shelves: vec![0..0; 1 << SHELF_BITS],
             wide: Vec::new(),
-            peak: [0; 3],
+            segments: Vec::new(),
+            sizes: Vec::new(),
+            by_hash: Distributor::default(),
+            by_group: Distributor::default(),
+            peak: [0; 4],
         }
     }
 
-    fn peak_with(&self, combiner: &Combiner) -> Usage {
-        let keys = combiner.entries.len();
-        let text = if self.keeps_text {
-            combiner.keys.bytes()
-        } else {
-            0
-        };
-        let wide = if combiner.has_sums() { keys } else { 0 };
-        let usage = [
-            (self.records.len() + keys) * 2 * size_of::<Pending>(),
-            self.text.len() + text,
-            (self.wide.len() + wide) * size_of::<Wide>(),
-        ];
-        std::array::from_fn(|buffer| usage[buffer].max(self.peak[buffer]))
+    fn usage(&self) -> Usage {
+        [
+            size_of_val(&self.records[..]),
+            self.text.len(),
+            size_of_val(&self.wide[..]),
+            size_of_val(&self.segments[..]),
+        ]
     }
 
     pub fn has_room_for(&self, combiner: &Combiner) -> bool {
-        self.peak_with(combiner).iter().sum::<usize>() <= self.limit
+        let keys = combiner.entries.len();
+        let added = [
+            keys * size_of::<Pending>(),
+            if self.keeps_text {
+                combiner.keys.bytes()
+            } else {
+                0
+            },
+            if combiner.has_sums() {
+                keys * size_of::<Wide>()
+            } else {
+                0
+            },
+            size_of::<Range<u32>>(),
+        ];
+        let buffers = self.usage().into_iter().zip(added).zip(self.peak);
+        buffers
+            .map(|((used, added), peak)| peak.max(used + added))
+            .sum::<usize>()
+            <= self.limit
     }
 
     pub fn absorb(&mut self, combiner: &Combiner, hashes: &[Hash]) {
-        self.peak = self.peak_with(combiner);
-        for (index, (entry, &hash)) in combiner.entries.iter().zip(hashes).enumerate() {
-            let mut place = entry.position;
+        let entries = &combiner.entries[..];
+        let (lowest, highest) = entries
+            .iter()
+            .fold((Group::MAX, 0), |(lowest, highest), entry| {
+                (lowest.min(entry.group), highest.max(entry.group))
+            });
+        self.sizes
+            .resize(self.sizes.len().max(highest as usize + 1), 0);
+        self.by_hash
+            .sort(0..hashes.len() as u32, 1 << SEGMENT_BITS, |key| {
+                leading_bits(hashes[key as usize], 0, SEGMENT_BITS)
+            });
+        let mut order = &self.by_hash.sorted;
+        if lowest < highest {
+            self.by_group.sort(
+                order.iter().copied(),
+                (highest - lowest) as usize + 1,
+                |key| (entries[key as usize].group - lowest) as usize,
+            );
+            order = &self.by_group.sorted;
+            entries
+                .iter()
+                .for_each(|entry| self.sizes[entry.group as usize] += 1);
+        } else {
+            self.sizes[highest as usize] += entries.len();
+        }
+
+        let start = self.records.len() as u32;
+        self.records.extend(order.iter().map(|&key| {
+            let key = key as usize;
+            let mut place = entries[key].position;
             if self.keeps_text {
-                let key = combiner.keys.get(index);
-                place = (self.shelve(key, hash) as u64) << 32 | key.len() as u64;
+                let start = self.text.len();
+                combiner.keys.append_to(key, &mut self.text);
+                place = (start as u64) << 32 | (self.text.len() - start) as u64;
             }
-            let amount = combiner.amount(index);
+            let amount = combiner.amount(key);
             let count = u32::try_from(amount.count)
                 .ok()
                 .filter(|_| amount.sum == 0)
@@ -98,213 +137,172 @@ impl Batch {
                 self.wide.push(Wide { amount, place });
                 place = self.wide.len() as u64 - 1;
             }
-            self.records.push(Pending {
-                hash,
+            Pending {
+                hash: hashes[key],
                 place,
                 count,
-                group: entry.group,
-            });
-        }
+                group: entries[key].group,
+            }
+        }));
+        self.segments.push(start..self.records.len() as u32);
     }
 
     /// Empties the batch into `emit`, by group and then by hash, each key once.
     pub fn drain(
         &mut self,
-        groups: usize,
         mut emit: impl FnMut(Group, Hash, Amount, Place) -> Result<()>,
     ) -> Result<()> {
-        let ends = self.bucket(groups);
-        let (mut sorted, mut starts) = (Vec::new(), Vec::new());
-        let mut start = 0;
-        for (end, used_bits) in ends {
-            sort_bucket(
-                &self.bucketed[start..end],
-                used_bits,
-                &mut sorted,
-                &mut starts,
-            );
-            start = end;
-            for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
-                let (mut amount, mut place) = self.unpack(&same[0]);
-                for record in &same[1..] {
-                    let (more, later) = self.unpack(record);
-                    amount.add(more)?;
-                    place = place.min(later);
-                }
-                let place = match self.keeps_text {
-                    true => {
-                        Place::Text(&self.text[(place >> 32) as usize..][..place as u32 as usize])
-                    }
-                    false => Place::Input(place),
-                };
-                emit(same[0].group, same[0].hash, amount, place)?;
-            }
-        }
+        let (mut bucket, mut distributor) = (Vec::new(), Distributor::default());
+        let sizes = (0..).zip(std::mem::take(&mut self.sizes));
+        let emitted = sizes
+            .filter(|&(_, size)| size > 0)
+            .try_for_each(|(group, size)| {
+                let bits = (size / BUCKET_RECORDS).max(1).ilog2().min(SEGMENT_BITS);
+                (0..1 << bits).try_for_each(|number| {
+                    self.take_bucket(&mut bucket, |record| {
+                        (record.group, leading_bits(record.hash, 0, bits)) == (group, number)
+                    });
+                    let sorted = distributor.sort_by_hash(&bucket, bits);
+                    sorted
+                        .chunk_by(|a, b| a.hash == b.hash)
+                        .try_for_each(|same| {
+                            let (amount, place) = self.add_up(same)?;
+                            emit(group, same[0].hash, amount, place)
+                        })
+                })
+            });
         self.clear();
-        Ok(())
+        emitted
     }
 
-    /// Text is read back in hash order. Keys that share their leading hash bits are therefore kept
-    /// on the same few shelves, so that a bucket's text is fetched by the page and not by the key.
-    #[inline]
-    fn shelve(&mut self, key: &[u8], hash: Hash) -> usize {
-        if key.len() > SHELF_BYTES / 8 {
-            self.text.extend_from_slice(key);
-            return self.text.len() - key.len();
+    /// Replaces `bucket` with the records that lead each segment and belong, and caches their text.
+    #[inline(always)]
+    fn take_bucket(&mut self, bucket: &mut Vec<Pending>, belongs: impl Fn(&Pending) -> bool) {
+        bucket.clear();
+        for segment in &mut self.segments {
+            let rest = &self.records[segment.start as usize..segment.end as usize];
+            let taken = rest.iter().take_while(|record| belongs(record)).count();
+            bucket.extend_from_slice(&rest[..taken]);
+            segment.start += taken as u32;
         }
-        let free = &mut self.shelves[leading_bits(hash, 0, SHELF_BITS)];
-        if free.len() < key.len() {
-            *free = self.text.len()..self.text.len() + SHELF_BYTES;
-            self.text.resize(free.end, 0);
+        if self.keeps_text {
+            prefetch(bucket.iter().filter_map(|record| {
+                let text = self.text_at(self.unpack(record).1);
+                Some(text.first()? | text.last()?)
+            }));
         }
-        let start = free.start;
-        free.start += key.len();
-        self.text[start..free.start].copy_from_slice(key);
-        start
+    }
+
+    #[inline(always)]
+    fn add_up(&self, same: &[Pending]) -> Result<(Amount, Place<'_>)> {
+        let (mut amount, mut place) = self.unpack(&same[0]);
+        for record in &same[1..] {
+            let (more, later) = self.unpack(record);
+            amount.add(more)?;
+            place = place.min(later);
+        }
+        Ok(match self.keeps_text {
+            true => (amount, Place::Text(self.text_at(place))),
+            false => (amount, Place::Input(place)),
+        })
+    }
+
+    #[inline(always)]
+    fn text_at(&self, place: u64) -> &[u8] {
+        &self.text[(place >> 32) as usize..][..place as u32 as usize]
+    }
+
+    #[inline(always)]
+    fn unpack(&self, record: &Pending) -> (Amount, u64) {
+        if record.count == 0 {
+            let wide = &self.wide[record.place as usize];
+            return (wide.amount, wide.place);
+        }
+        (
+            Amount {
+                count: record.count.into(),
+                sum: 0,
+            },
+            record.place,
+        )
     }
 
     fn clear(&mut self) {
-        let used = self.records.len() * 2 * size_of::<Pending>()
-            + self.text.len()
-            + self.wide.len() * size_of::<Wide>();
-        if used < self.limit / 2 {
+        let usage = self.usage();
+        self.peak = std::array::from_fn(|buffer| self.peak[buffer].max(usage[buffer]));
+        if usage.iter().sum::<usize>() < self.limit / 2 {
             // The keys have changed in length, and the memory is held by the wrong buffer.
             *self = Batch::new(self.limit, self.keeps_text);
         }
         self.records.clear();
         self.text.clear();
-        self.shelves.fill(0..0);
         self.wide.clear();
-    }
-
-    #[inline]
-    fn unpack(&self, record: &Pending) -> (Amount, u64) {
-        if record.count > 0 {
-            return (
-                Amount {
-                    count: record.count.into(),
-                    sum: 0,
-                },
-                record.place,
-            );
-        }
-        let wide = &self.wide[record.place as usize];
-        (wide.amount, wide.place)
-    }
-
-    /// Distributes the records by group and leading hash bits. Returns the end of each bucket,
-    /// and how many bits its hashes share.
-    fn bucket(&mut self, groups: usize) -> Vec<(usize, u32)> {
-        let mut sizes = vec![0usize; groups];
-        match groups {
-            1 => sizes[0] = self.records.len(),
-            _ => self
-                .records
-                .iter()
-                .for_each(|record| sizes[record.group as usize] += 1),
-        }
-        let mut buckets = Vec::new();
-        let firsts: Vec<(usize, u32)> = sizes
-            .iter()
-            .map(|size| {
-                let bits = (size / BUCKET_RECORDS).max(1).ilog2();
-                buckets.resize(buckets.len() + (1 << bits), (0, bits));
-                (buckets.len() - (1 << bits), bits)
-            })
-            .collect();
-        let mut ends = Vec::new();
-        distribute(
-            &self.records,
-            &mut self.bucketed,
-            &mut ends,
-            buckets.len(),
-            |record| {
-                let (first, bits) = firsts[record.group as usize];
-                first + leading_bits(record.hash, 0, bits)
-            },
-        );
-        buckets
-            .iter()
-            .zip(ends)
-            .map(|(&(_, bits), end)| (end as usize, bits))
-            .collect()
+        self.segments.clear();
     }
 }
 
-/// An empty vector of `bytes` capacity. A batch is filled once and then read all over, so with
-/// small pages its time goes to page faults and address translation.
-fn in_huge_pages<T>(bytes: usize) -> Vec<T> {
-    const HUGE_PAGE: usize = 2 << 20;
-    // A small batch could not spare the unused part of a huge page.
-    if bytes < 8 * HUGE_PAGE {
-        return Vec::new();
-    }
-    let mut vector = Vec::<T>::with_capacity(bytes / size_of::<T>());
-    let start = vector.as_mut_ptr().cast::<libc::c_void>();
-    let aligned = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
-    // SAFETY: the range lies within the allocation, and this advice leaves its content as it is.
-    unsafe {
-        libc::madvise(
-            aligned,
-            (bytes / HUGE_PAGE - 2) * HUGE_PAGE,
-            libc::MADV_HUGEPAGE,
-        )
-    };
-    vector
-}
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
 
-/// `bits` bits of the hash, after its first `skip`. Both are at most 32.
-#[inline(always)]
-fn leading_bits(hash: Hash, skip: u32, bits: u32) -> usize {
-    (((hash >> 64) as u64) << skip >> 32 >> (32 - bits)) as usize
-}
+    use super::*;
+    use crate::hash::Hasher;
 
-/// A counting sort of `from` into `to`, which leaves the end of each class in `ends`.
-#[inline(always)]
-fn distribute(
-    from: &[Pending],
-    to: &mut Vec<Pending>,
-    ends: &mut Vec<u32>,
-    classes: usize,
-    class: impl Fn(&Pending) -> usize,
-) {
-    ends.clear();
-    ends.resize(classes, 0);
-    for record in from {
-        ends[class(record)] += 1;
-    }
-    let mut start = 0;
-    for end in ends.iter_mut() {
-        start += std::mem::replace(end, start);
-    }
-    to.resize(from.len(), Pending::default());
-    for record in from {
-        let next = &mut ends[class(record)];
-        to[*next as usize] = *record;
-        *next += 1;
-    }
-}
-
-fn sort_bucket(bucket: &[Pending], used_bits: u32, sorted: &mut Vec<Pending>, ends: &mut Vec<u32>) {
-    let bits = bucket.len().max(1).ilog2() + 2;
-    distribute(bucket, sorted, ends, 1 << bits, |record| {
-        leading_bits(record.hash, used_bits, bits)
-    });
-    // Many copies of two keys in one class would make insertion quadratic, so its moves are capped.
-    let mut moves_left = 8 * sorted.len();
-    for next in 1..sorted.len() {
-        let record = sorted[next];
-        let mut at = next;
-        while at > 0 && sorted[at - 1].hash > record.hash {
-            sorted[at] = sorted[at - 1];
-            at -= 1;
-        }
-        if at < next {
-            sorted[at] = record;
-            let Some(left) = moves_left.checked_sub(next - at) else {
-                return sorted.sort_unstable_by_key(|record| record.hash);
-            };
-            moves_left = left;
+    #[test]
+    fn segments_of_mixed_groups_drain_in_order_with_each_key_added_up() {
+        let (hasher, mut rng) = (Hasher::new(&[3; 64]), fastrand::Rng::with_seed(4));
+        for keeps_text in [false, true] {
+            let (mut batch, mut expected) = (Batch::new(64 << 20, keeps_text), BTreeMap::new());
+            let (mut combiner, mut hashes) = (Combiner::new(), Vec::new());
+            const LINES: u64 = 80_000;
+            for position in 0..LINES {
+                // One group of several buckets, some small ones, and segments of one group alone.
+                let group = if position > 30_000 && rng.u8(..4) == 0 {
+                    rng.u32(..9) * 2
+                } else {
+                    5
+                };
+                let number = rng.usize(..20_000);
+                let key = number.to_string().repeat(number % 31).into_bytes();
+                let amount = match rng.u8(..50) {
+                    0 => Amount {
+                        count: 1 << 33,
+                        sum: 0,
+                    },
+                    1 => Amount { count: 1, sum: -7 },
+                    _ => Amount { count: 1, sum: 0 },
+                };
+                let first = (
+                    Amount::default(),
+                    if keeps_text {
+                        key.clone()
+                    } else {
+                        position.to_le_bytes().into()
+                    },
+                );
+                expected
+                    .entry((group, hasher.hash(&key)))
+                    .or_insert(first)
+                    .0
+                    .add(amount)
+                    .unwrap();
+                if combiner.add(group, &key, amount, position).unwrap() || position + 1 == LINES {
+                    hasher.hash_all(&combiner.keys, &mut hashes);
+                    batch.absorb(&combiner, &hashes);
+                    combiner.clear();
+                }
+            }
+            let mut found = Vec::new();
+            let drained = batch.drain(|group, hash, amount, place| {
+                let place = match place {
+                    Place::Text(text) => text.to_vec(),
+                    Place::Input(position) => position.to_le_bytes().into(),
+                };
+                found.push(((group, hash), (amount, place)));
+                Ok(())
+            });
+            drained.unwrap();
+            assert!(found.into_iter().eq(expected));
         }
     }
 }

@@ -117,7 +117,7 @@ impl<'a> Counter<'a> {
             })
         };
         let mut open: Option<(Group, RunBuilder)> = None;
-        batch.drain(groups.len(), |group, hash, amount, place| {
+        batch.drain(|group, hash, amount, place| {
             let builder = match &mut open {
                 Some((current, builder)) if *current == group => builder,
                 other => {

@@ -1,82 +1,19 @@
 //! Adds what is new in the sources to a lasting store, one commit at a time.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
+use super::expiry::{Expiry, age};
 use super::formats::{Active, Formats};
 use super::reducer::{Body, Job, Origin, Reducer};
 use super::round::round;
-use super::{CountError, DiskLimits, Findings, Pause, Result, ViewSettings, limits, views};
-use crate::budget::Budget;
-use crate::source::{FollowOptions, Follower, Piece, Severity, Step, Subscription, spool_is_whole};
-use crate::store::{Catalog, RejectLimits, Scope, Store, Transaction, ViewId};
+use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
+use crate::source::{Checkpoint, Follower, Piece, Severity, Step, spool_is_whole};
+use crate::store::{Scope, Store, Transaction, ViewId};
 
 /// The merging done in one commit: some tens of milliseconds.
 const TIDY_QUOTA: u64 = 16 << 20;
 /// What a line may cost in the store beyond its text, in each view, with room for page rounding.
 const STORED_BYTES_PER_LINE: u64 = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    /// Keep going as the files grow.
-    Follow,
-    /// Add what is there now.
-    Merge,
-    /// Count what is there now afresh, unseen until [`Ingester::finish`].
-    Replace,
-}
-
-#[derive(Clone, Debug)]
-pub struct IngestSettings {
-    pub store_dir: PathBuf,
-    pub views: Vec<ViewSettings>,
-    /// The view that is to answer a query that names none.
-    pub default_view: Option<String>,
-    pub mode: Mode,
-    pub from_end: bool,
-    /// Count a last line that has no newline.
-    pub finish: bool,
-    pub rotated: Vec<String>,
-    pub disk: DiskLimits,
-    pub rejects: RejectLimits,
-    pub budget: Budget,
-    pub zone: TimeZone,
-}
-
-impl IngestSettings {
-    /// Fails on a rotated pattern or a spool name that is not valid. Reads nothing.
-    pub fn check_sources(&self) -> Result<()> {
-        self.follower(0.., Vec::new()).map(drop)
-    }
-
-    fn follower(
-        &self,
-        ids: impl Iterator<Item = ViewId>,
-        saved: Vec<(Vec<u8>, Vec<u8>)>,
-    ) -> Result<Follower> {
-        let options = FollowOptions {
-            limits: limits(&self.budget),
-            // A recount from the end would replace the counts with nothing.
-            from_end: self.from_end && self.mode != Mode::Replace,
-            finish: self.finish,
-            once: self.mode != Mode::Follow,
-            spool_dir: spool_dir(&self.store_dir),
-            rotated: self.rotated.clone(),
-        };
-        let subscribe = |(reader, view): (ViewId, &ViewSettings)| Subscription {
-            reader,
-            patterns: view.sources.clone(),
-        };
-        Ok(Follower::resume(
-            options,
-            ids.zip(&self.views).map(subscribe).collect(),
-            saved,
-        )?)
-    }
-}
 
 #[derive(Default)]
 pub struct Progress {
@@ -95,7 +32,7 @@ pub struct Ingester<'a> {
     /// Beside `settings.views`.
     pub view_ids: Vec<ViewId>,
     reported_formats: BTreeSet<(u64, ViewId)>,
-    expired_minute: Option<i64>,
+    expiry: Expiry,
     /// How many sources could not be read; each was logged.
     pub source_errors: u64,
 }
@@ -137,7 +74,7 @@ impl<'a> Ingester<'a> {
             settings,
             view_ids,
             reported_formats: BTreeSet::new(),
-            expired_minute: None,
+            expiry: Expiry::default(),
             source_errors: 0,
         })
     }
@@ -149,7 +86,8 @@ impl<'a> Ingester<'a> {
         now: i64,
         mut enough: impl FnMut(&Follower) -> bool,
     ) -> Result<Progress> {
-        self.expire(now)?;
+        self.expiry
+            .apply(self.store, self.settings, &self.view_ids, now)?;
         let room = match self.room()? {
             Ok(room) => room,
             Err(pause) => {
@@ -308,56 +246,6 @@ impl<'a> Ingester<'a> {
         })
     }
 
-    /// Drops what is past its time or over `maxDisk`.
-    fn expire(&mut self, now: i64) -> Result<()> {
-        let settings = self.settings;
-        let is_over = settings
-            .disk
-            .most_held()
-            .is_some_and(|most| self.store.catalog().held_bytes() > most);
-        // Spans end on the minute, so between minutes only the size can have changed.
-        if self.expired_minute.replace(now / 60) == Some(now / 60) && !is_over {
-            return Ok(());
-        }
-        let mut catalog = self.store.catalog().clone();
-        let aged = age(&mut catalog, settings, &self.view_ids, now);
-        for view in catalog
-            .views
-            .iter()
-            .filter(|_| aged && settings.mode != Mode::Follow)
-        {
-            let lines = |catalog: &Catalog| catalog.lines_held(view.id);
-            let dropped = lines(self.store.catalog())?.saturating_sub(lines(&catalog)?);
-            if dropped > 0 {
-                log::warn!(
-                    "view {}: dropped the counts of {dropped} lines older than it keeps",
-                    view.name
-                );
-            }
-        }
-        // Going well below the limit saves dropping a span at every commit.
-        let shed = settings
-            .disk
-            .most_held()
-            .filter(|_| is_over)
-            .and_then(|most| catalog.shed(most / 10 * 9, now));
-        let has_old_rejects = self
-            .store
-            .snapshot()?
-            .oldest_reject()?
-            .is_some_and(|time| time < now - settings.rejects.seconds);
-        if aged || shed.is_some() || has_old_rejects {
-            let mut transaction = self.store.begin()?;
-            transaction.catalog = catalog;
-            transaction.trim_rejects(&settings.rejects, now)?;
-            transaction.commit()?;
-        }
-        if let Some(before) = shed.and_then(|time| Timestamp::from_second(time).ok()) {
-            log::warn!("dropped the counts from before {before} to stay within maxDisk");
-        }
-        Ok(())
-    }
-
     fn log_notices(&mut self) {
         for notice in self.follower.notices() {
             let level = match notice.severity {
@@ -371,26 +259,7 @@ impl<'a> Ingester<'a> {
     }
 }
 
-/// Where the spool of the store in `store_dir` is.
-pub fn spool_dir(store_dir: &std::path::Path) -> PathBuf {
-    store_dir.join("spool")
-}
-
-fn age(catalog: &mut Catalog, settings: &IngestSettings, ids: &[ViewId], now: i64) -> bool {
-    let retentions = ids
-        .iter()
-        .zip(&settings.views)
-        .filter_map(|(&id, view)| Some((id, view.retention?)));
-    retentions.fold(false, |changed, (id, retention)| {
-        catalog.age(id, &retention, now) | changed
-    })
-}
-
-fn commit(
-    mut transaction: Transaction,
-    checkpoint: crate::source::Checkpoint,
-    now: i64,
-) -> Result<()> {
+fn commit(mut transaction: Transaction, checkpoint: Checkpoint, now: i64) -> Result<()> {
     transaction.put_sources(checkpoint.changes)?;
     checkpoint
         .forgotten

@@ -6,11 +6,9 @@
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u32x4, u32x16};
 
 use super::Hash;
+use super::keys::{Block, KeyBatch};
 
 const LANES: usize = 16;
-const BLOCK: usize = 64;
-/// The end marker and the 64-bit length that MD5 appends.
-const PADDING: usize = 9;
 
 /// floor(|sin(step + 1)| * 2^32), as RFC 1321 defines it.
 #[rustfmt::skip]
@@ -33,87 +31,6 @@ const SINES: [u32; 64] = [
     0xf753_7e82, 0xbd3a_f235, 0x2ad7_d2bb, 0xeb86_d391,
 ];
 
-#[derive(Clone, Copy)]
-struct Extent {
-    start: u32,
-    len: u32,
-}
-
-impl Extent {
-    fn blocks(self) -> usize {
-        (self.len as usize + PADDING).div_ceil(BLOCK)
-    }
-}
-
-/// Keys waiting to be hashed together; under 4 GiB in all.
-#[derive(Default)]
-pub struct KeyBatch {
-    /// Whole MD5 blocks up to `used`; stale bytes beyond, kept to avoid zeroing them again.
-    padded: Vec<u8>,
-    used: usize,
-    extents: Vec<Extent>,
-}
-
-impl KeyBatch {
-    #[inline]
-    pub fn push(&mut self, key: &[u8]) {
-        let extent = Extent {
-            start: self.used as u32,
-            len: key.len() as u32,
-        };
-        let size = extent.blocks() * BLOCK;
-        if self.padded.len() < self.used + size {
-            self.padded.resize(self.used + size, 0);
-        }
-        let message = &mut self.padded[self.used..self.used + size];
-        message[size - BLOCK..].fill(0);
-        message[..key.len()].copy_from_slice(key);
-        message[key.len()..key.len() + 8].copy_from_slice(&0x80u64.to_le_bytes());
-        let bits_with_salt = (key.len() + BLOCK) as u64 * 8;
-        message[size - 8..].copy_from_slice(&bits_with_salt.to_le_bytes());
-        self.used += size;
-        self.extents.push(extent);
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> &[u8] {
-        let Extent { start, len } = self.extents[index];
-        &self.padded[start as usize..][..len as usize]
-    }
-
-    pub fn len(&self) -> usize {
-        self.extents.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.used
-    }
-
-    pub fn clear(&mut self) {
-        self.used = 0;
-        self.extents.clear();
-    }
-
-    /// Key indices, roughly by ascending length: a counting sort on the number of blocks.
-    fn by_length(&self) -> Vec<u32> {
-        let class = |extent: &Extent| extent.blocks().min(255);
-        let mut starts = [0u32; 257];
-        for extent in &self.extents {
-            starts[class(extent) + 1] += 1;
-        }
-        for class in 1..starts.len() {
-            starts[class] += starts[class - 1];
-        }
-        let mut order = vec![0; self.len()];
-        for (index, extent) in self.extents.iter().enumerate() {
-            let next = &mut starts[class(extent)];
-            order[*next as usize] = index as u32;
-            *next += 1;
-        }
-        order
-    }
-}
-
 pub fn hash_all(level: Level, start: [u32; 4], keys: &KeyBatch, hashes: &mut [Hash]) {
     for group in keys.by_length().chunks(LANES) {
         dispatch!(level, simd => hash_group(simd, start, keys, group, hashes));
@@ -129,15 +46,13 @@ fn hash_group<S: Simd>(
     group: &[u32],
     hashes: &mut [Hash],
 ) {
-    let (blocks, _) = keys.padded.as_chunks::<BLOCK>();
-    let (mut first, mut last) = ([0; LANES], [0; LANES]);
+    // Spare lanes repeat the group's last key.
+    let messages: [&[Block]; LANES] =
+        std::array::from_fn(|lane| keys.padded(group[lane.min(group.len() - 1)] as usize));
     let (mut shortest, mut longest) = (usize::MAX, 0);
-    for (lane, &index) in group.iter().enumerate() {
-        let extent = keys.extents[index as usize];
-        first[lane] = extent.start as usize / BLOCK;
-        last[lane] = extent.blocks() - 1;
-        shortest = shortest.min(last[lane]);
-        longest = longest.max(last[lane]);
+    for message in messages {
+        shortest = shortest.min(message.len() - 1);
+        longest = longest.max(message.len() - 1);
     }
     let mut state = [u32x16::splat(simd, 0); 4];
     for word in 0..4 {
@@ -145,9 +60,9 @@ fn hash_group<S: Simd>(
     }
     for step in 0..=longest {
         // A lane that has finished hashes its last block again, and nobody reads the result.
-        let mut rows = [&blocks[0]; LANES];
+        let mut rows = [&messages[0][0]; LANES];
         for lane in 0..LANES {
-            rows[lane] = &blocks[first[lane] + step.min(last[lane])];
+            rows[lane] = &messages[lane][step.min(messages[lane].len() - 1)];
         }
         compress(&mut state, &transpose(simd, rows));
         if step < shortest {
@@ -155,7 +70,7 @@ fn hash_group<S: Simd>(
         }
         let [a, b, c, d] = [*state[0], *state[1], *state[2], *state[3]];
         for (lane, &index) in group.iter().enumerate() {
-            if last[lane] == step {
+            if messages[lane].len() - 1 == step {
                 let low = u64::from(a[lane]) | u64::from(b[lane]) << 32;
                 let high = u64::from(c[lane]) | u64::from(d[lane]) << 32;
                 hashes[index as usize] = Hash::from(low) | Hash::from(high) << 64;
@@ -167,7 +82,7 @@ fn hash_group<S: Simd>(
 /// From one block a lane to one message word a vector, in squares of four by four: shuffles
 /// within 128 bits are the cheap ones on every processor.
 #[inline(always)]
-fn transpose<S: Simd>(simd: S, rows: [&[u8; BLOCK]; LANES]) -> [u32x16<S>; 16] {
+fn transpose<S: Simd>(simd: S, rows: [&Block; LANES]) -> [u32x16<S>; 16] {
     let mut words = [u32x16::splat(simd, 0); 16];
     for quarter in 0..4 {
         let mut squares = [[u32x4::splat(simd, 0); 4]; 4];

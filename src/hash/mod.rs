@@ -1,10 +1,11 @@
 //! Salted MD5, of one key or of many at once.
 
+mod keys;
 mod lanes;
 
 use md5::{Digest, Md5};
 
-pub use lanes::KeyBatch;
+pub use keys::KeyBatch;
 
 /// A key's salted MD5, read as a little-endian number.
 pub type Hash = u128;

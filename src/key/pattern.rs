@@ -118,6 +118,11 @@ impl Sed {
     pub fn new(pattern: &str, replacement: &str) -> Result<Sed, SpecError> {
         SpecError::at_most(MAX_PATTERN_BYTES, replacement.len(), "bytes", "--sed")?;
         let groups = Groups::new("--sed", pattern)?;
+        let mut numbers = (1..=9).take(groups.names().count());
+        if let Some(number) = numbers.find(|number| replacement.contains(&format!("\\{number}"))) {
+            let problem = format!("a group is written ${{{number}}} here");
+            return Err(SpecError::invalid("--sed", replacement, problem));
+        }
         let mut pieces = Vec::new();
         let mut rest = replacement;
         while let Some((literal, after)) = rest.split_once('$') {

@@ -34,7 +34,9 @@ pub(super) enum Cause {
     CarriageReturns,
     #[error("the file shrank while it was being read")]
     Shrank,
-    #[error("is UTF-16, which only `top` reads; convert it with `iconv -f UTF-16 -t UTF-8`")]
+    #[error(
+        "is UTF-16, which only `top` and `uniq` read; convert it with `iconv -f UTF-16 -t UTF-8`"
+    )]
     Utf16,
     #[error("is not a regular file, so it cannot be resumed; pipe it to `topnd append`")]
     NotRegular,
@@ -54,6 +56,8 @@ pub(super) enum Cause {
         "the spool is at its cap of {cap} and nothing after line {lines} was appended; run topnd to empty it, or raise the cap"
     )]
     SpoolFull { cap: bytesize::ByteSize, lines: u64 },
+    #[error("stopped before the input ended, and nothing after line {0} was appended")]
+    Stopped(u64),
     #[error("the input is compressed; unpack it into the pipe")]
     CompressedInput,
 }

@@ -1,17 +1,15 @@
 //! Copies one committed state into a new store.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use super::lock::WriterLock;
 use super::tables::Table;
-use super::{Result, Role, Snapshot, Store, StoreError, exists};
+use super::{Result, Role, Snapshot, Store, StoreError, create_dir, exists};
 
 impl Snapshot {
     /// Makes `dir` a store with what this snapshot sees. It appears whole or not at all.
     pub fn back_up(&self, dir: &Path) -> Result<()> {
-        DirBuilder::new().recursive(true).mode(0o750).create(dir)?;
+        create_dir(dir)?;
         let _lock = WriterLock::take(dir, Role::Command)?;
         if exists(dir) {
             return Err(StoreError::Exists);

@@ -116,7 +116,7 @@ impl RunBuilder {
         self.run.text_bytes += text.len() as u64;
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&mut self, record: Record) {
         if self.filter_hashes.len() == KEYS_PER_PAGE {
             self.close_filter(record.hash - 1);
@@ -133,6 +133,7 @@ impl RunBuilder {
         }
     }
 
+    #[inline(never)]
     fn trim_head(&mut self) {
         if self.head.len() > HEAD_LEN {
             let measure = |record: &Record| record.amount.measure(self.layout.sums);
@@ -175,6 +176,7 @@ impl RunBuilder {
         self.emit(Kind::Text, (self.run.text_bytes - 1).into(), payload);
     }
 
+    #[inline(never)]
     fn close_filter(&mut self, last: Hash) {
         let mut payload = self.filter_from.to_le_bytes().to_vec();
         filter::encode(&self.filter_hashes, &mut payload);

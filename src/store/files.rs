@@ -1,11 +1,15 @@
-//! Creates the files in a store's directory.
+//! Creates a store's directory and the files in it: its group may read them, and others not.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 const MODE: u32 = 0o640;
+
+pub fn create_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o750).create(dir)
+}
 
 /// Fails if the file exists, so no link is followed. Root gives the file to the directory's
 /// owner, who would otherwise be locked out of their own store.

@@ -4,6 +4,8 @@
 //! uniform already, so their low bits choose a 256-bit block and one bit in each of its eight
 //! words. At 16 bits a key about one absent key in 700 passes.
 
+use fearless_simd::{Level, dispatch};
+
 use super::page::MAX_PAYLOAD;
 use crate::hash::Hash;
 
@@ -21,12 +23,13 @@ fn mask(hash: Hash, word: usize) -> u32 {
 
 pub fn encode(hashes: &[Hash], out: &mut Vec<u8>) {
     let mut blocks = vec![[0u32; 8]; hashes.len().div_ceil(KEYS_PER_BLOCK)];
-    for &hash in hashes {
+    // The eight words of a block are one vector, where the processor can shift each by its own amount.
+    dispatch!(Level::new(), _simd => for &hash in hashes {
         let index = block_of(hash, blocks.len());
         for (word, bits) in blocks[index].iter_mut().enumerate() {
             *bits |= mask(hash, word);
         }
-    }
+    });
     out.extend(
         blocks
             .as_flattened()

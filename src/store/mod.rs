@@ -30,6 +30,7 @@ pub use builder::{HEAD_LEN, Place, RunBuilder};
 pub use catalog::{Catalog, FORMAT_VERSION, Reading, Run, RunId, RunIds, Tallies, View, ViewId};
 pub use cursor::{Lookup, TextReader};
 pub use error::{StoreError, hush_caught_panics};
+pub use files::create_dir;
 pub use lock::{Health, Heartbeat, Role, heartbeat};
 pub use open::{Reader, Store, disk_usage, exists, free_space};
 pub use page::Page;

@@ -1,8 +1,8 @@
 //! Creating, opening and recovering stores.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase}
 
 use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
-use super::files::create_in;
+use super::files::{create_dir, create_in};
 use super::lock::WriterLock;
 use super::transaction::Drain;
 use super::{Catalog, Heartbeat, Result, Role, Snapshot, StoreError, Transaction};
@@ -63,7 +63,7 @@ pub struct Store {
 impl Store {
     /// Opens the lasting store in `dir`, creating it if there is none.
     pub fn open(dir: &Path, role: Role) -> Result<Store> {
-        DirBuilder::new().recursive(true).mode(0o750).create(dir)?;
+        create_dir(dir)?;
         let lock = WriterLock::take(dir, role)?;
         if !exists(dir) {
             Store::create(dir, |_| Ok(()))?;

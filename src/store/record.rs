@@ -62,6 +62,12 @@ impl Layout {
     #[inline(always)]
     pub(super) fn encode(self, record: &Record, out: &mut Vec<u8>) {
         out.extend_from_slice(&record.hash.to_le_bytes());
+        // Nearly always each varint is one byte, and the rest of the record one word.
+        let (count, len) = (record.amount.count, u64::from(record.len));
+        if (count | len) < 0x80 && !self.sums {
+            out.extend_from_slice(&(record.offset | count << 48 | len << 56).to_le_bytes());
+            return out.truncate(out.len() - usize::from(!self.text));
+        }
         out.extend_from_slice(&record.offset.to_le_bytes()[..OFFSET_LEN]);
         push_varint(record.amount.count.into(), out);
         if self.text {
@@ -155,6 +161,33 @@ mod tests {
             assert!(bytes.len() <= MAX_RECORD_LEN);
             assert_eq!(layout.decode(&mut &bytes[..]), Some(record));
             assert_eq!(layout.decode(&mut &bytes[..bytes.len() - 1]), None);
+        }
+    }
+
+    #[test]
+    fn records_read_back_on_both_sides_of_one_byte() {
+        for (text, count, len) in [
+            (true, 127, 127),
+            (true, 128, 1),
+            (true, 1, 128),
+            (false, 127, 0),
+            (false, 128, 0),
+        ] {
+            let layout = Layout {
+                sums: false,
+                text,
+                indexed: false,
+            };
+            let record = Record {
+                hash: 7,
+                amount: Amount { count, sum: 0 },
+                offset: (1 << 48) - 1,
+                len,
+            };
+            let mut bytes = Vec::new();
+            layout.encode(&record, &mut bytes);
+            let mut rest = &bytes[..];
+            assert_eq!((layout.decode(&mut rest), rest.len()), (Some(record), 0));
         }
     }
 

@@ -131,6 +131,15 @@ fn a_closed_pipe_is_a_quiet_exit_and_a_full_disk_is_not() {
 #[test]
 fn a_mistake_in_the_call_exits_with_2() {
     let sandbox = Sandbox::new();
+    sandbox
+        .run(&["top", "-n0"])
+        .exits(2, &["a whole number from 1"]);
+    sandbox
+        .run(&["query", "-k", "ip"])
+        .exits(2, &["--view", "--by"]);
+    sandbox
+        .run(&["merge", ".", "--since", "1h", "--vs", "90s"])
+        .exits(2, &["whole number of minutes"]);
     for (call, cause) in [
         (&["top", "-n", "0"][..], "--number"),
         (&["top", "--memory", "31MB"], "32MB"),

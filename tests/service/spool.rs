@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
-use crate::common::{Sandbox, eventually};
+use crate::common::{Sandbox, Signal, eventually};
 use crate::{distinct_lines, tally};
 
 #[test]
@@ -36,6 +36,32 @@ fn a_full_spool_can_fail_instead_and_keeps_what_fitted() {
     ran.exits(1, &["spool:app", "cap", "after line 100"]);
     sandbox.ok(&["ingest", "spool:app"]);
     assert_eq!(sandbox.ok(&["query"]), "100\t123456789\n");
+}
+
+#[test]
+fn sigterm_lets_the_pipe_run_empty_and_fails_if_it_never_ends() {
+    for ends in [true, false] {
+        let sandbox = Sandbox::new();
+        let _daemon = sandbox.start(&["run", "spool:app"]);
+        let mut appender = sandbox.spawn(
+            sandbox
+                .command(&["append", "spool:app"])
+                .stdin(Stdio::piped()),
+        );
+        let mut pipe = appender.0.stdin.take().unwrap();
+        pipe.write_all(b"before\n").unwrap();
+        sandbox.awaits("before\n");
+        appender.signal(Signal::TERM);
+        pipe.write_all(b"after\nunfinished").unwrap();
+        let _held = (!ends).then_some(pipe);
+        assert_eq!(appender.0.wait().unwrap().success(), ends);
+        if ends {
+            sandbox.awaits("before\nafter\nunfinished\n");
+        } else {
+            sandbox.awaits_message("nothing after line 2");
+            sandbox.awaits("before\nafter\n");
+        }
+    }
 }
 
 #[test]

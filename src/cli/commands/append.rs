@@ -1,8 +1,7 @@
 //! `topnd append`
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
@@ -10,6 +9,7 @@ use bytesize::ByteSize;
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::count::spool_dir;
 use crate::source::{self, AppendOptions, WhenFull};
+use crate::store;
 
 /// Queue lines from standard input for the source spool:NAME
 #[derive(clap::Args)]
@@ -20,6 +20,7 @@ Examples:
   journalctl -f -o json | topnd append journal
   topnd run -k _SYSTEMD_UNIT spool:journal")]
 pub struct Args {
+    /// The spool, with or without `spool:`
     name: String,
 
     /// The most that the queue holds uncounted [default: 1GB]
@@ -54,16 +55,15 @@ impl Args {
         };
         context.announce_store();
         let dir = context.store_dir()?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o750)
-            .create(dir)
-            .with_context(|| dir.display().to_string())?;
+        store::create_dir(dir).with_context(|| dir.display().to_string())?;
+        let stop = Arc::default();
+        signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::clone(&stop))?;
         Ok(source::append(
             &spool_dir(dir),
             &self.name,
             io::stdin().lock(),
             options,
+            &stop,
         )?)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 
 use crate::cli::config::SYSTEM_CONFIG;
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::counting::FollowArgs;
+use crate::cli::follow::FollowArgs;
 use crate::cli::output::{Stdout, printable};
 use crate::count::Mode;
 

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
 
-    /// [default: every view]
+    /// Only this view [default: every view]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,
 

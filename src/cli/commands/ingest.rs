@@ -8,15 +8,17 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use crate::cli::context::Globals;
-use crate::cli::counting::{FollowArgs, check_rejects};
+use crate::cli::follow::FollowArgs;
 use crate::cli::output::grouped;
 use crate::cli::progress::Progress;
-use crate::cli::report;
+use crate::cli::report::{self, check_rejects};
 use crate::count::{Findings, IngestSettings, Ingester, Mode};
 use crate::store::{Role, Scope, Store};
 
-/// The most reading that an interruption can cost.
-const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// Counting waits while a commit syncs, so the time between them doubles from the first of these
+/// to the second. That is also the most reading that an interruption can cost.
+const COMMIT_INTERVALS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// Merging that is not urgent is kept to this, or to an eighth of what was read if that is more.
 const LEAST_MERGING: u64 = 32 << 20;
 
@@ -40,6 +42,7 @@ pub struct Args {
     #[arg(long = "final")]
     finish: bool,
 
+    /// What becomes of the counts that the store holds
     #[arg(long, default_value = "merge")]
     mode: IngestMode,
 
@@ -119,17 +122,19 @@ impl Args {
 
 fn read_all(ingester: &mut Ingester) -> Result<Findings> {
     let (bar, mut findings, mut total) = (Progress::new(), Findings::default(), 0);
+    let [mut interval, longest] = COMMIT_INTERVALS;
     loop {
         let (started, now) = (Instant::now(), Timestamp::now().as_second());
         let mut shown = started;
         let progress = ingester.step(now, |follower| {
-            if total == 0 || shown.elapsed() >= COMMIT_INTERVAL / 10 {
+            if total == 0 || shown.elapsed() >= PROGRESS_INTERVAL {
                 let unread = follower.unread_bytes();
                 (shown, total) = (Instant::now(), total.max(unread).max(1));
                 bar.set(total - unread, Some(total));
             }
-            started.elapsed() >= COMMIT_INTERVAL
+            started.elapsed() >= interval
         })?;
+        interval = longest.min(interval * 2);
         findings.absorb(progress.findings);
         while ingester.tidy(Scope::Urgent, now)? > 0 {}
         match progress.pause {

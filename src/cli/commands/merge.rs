@@ -9,10 +9,9 @@ use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::narrow::NarrowArgs;
 use crate::cli::one_off;
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
-use crate::cli::time::{Seconds, WindowArgs};
+use crate::cli::time::ComparisonArgs;
 use crate::count::Scratch;
 use crate::fleet::Selection;
-use crate::query::Question;
 
 /// Print the most frequent keys over the exports of many hosts
 #[derive(clap::Args)]
@@ -29,16 +28,12 @@ pub struct Args {
     #[command(flatten)]
     rank: RankArgs,
 
-    /// [default: the only one]
+    /// The view to ask [default: the only one]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,
 
     #[command(flatten)]
-    window: WindowArgs,
-
-    /// Rank by the increase over the same window this long before
-    #[arg(long = "vs", value_name = "LENGTH", requires = "since")]
-    versus: Option<Seconds>,
+    comparison: ComparisonArgs,
 
     #[command(flatten)]
     narrow: NarrowArgs,
@@ -48,10 +43,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::Never)?;
         let now = ZonedDateTime::now();
-        let question = Question {
-            versus: self.versus.map(|back| back.0),
-            ..self.window.question(&now)?
-        };
+        let question = self.comparison.question(&now)?;
         let (now, space) = (now.timestamp().as_second(), &context.space);
         let view = self.view.as_deref();
         let mut selection = Selection::new(&self.paths, view, &question, now, space.budget)?;
@@ -61,7 +53,7 @@ impl Args {
             let totals = selection.count(&mut scratch, &narrowing);
             Ok((scratch, totals?))
         })?;
-        let (compares, limit) = (self.versus.is_some(), self.rank.limit(&context));
+        let (compares, limit) = (question.versus.is_some(), self.rank.limit(&context));
         let (summary, ranking) = one_off::read_scratch(&context, &scratch, compares, |counts| {
             let summary = Summary {
                 view: Some(selection.view),

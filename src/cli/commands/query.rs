@@ -7,8 +7,7 @@ use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::freshness::{Freshness, blindness};
 use crate::cli::narrow::{self, NarrowArgs};
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
-use crate::cli::time::{Seconds, WindowArgs};
-use crate::query::Question;
+use crate::cli::time::ComparisonArgs;
 
 /// Print the most frequent keys in the store
 #[derive(clap::Args)]
@@ -28,31 +27,17 @@ pub struct Args {
     view: Option<String>,
 
     #[command(flatten)]
-    window: WindowArgs,
-
-    /// Rank by the increase over the same window this long before
-    #[arg(long = "vs", value_name = "LENGTH", requires = "since", value_parser = whole_minutes)]
-    versus: Option<Seconds>,
+    comparison: ComparisonArgs,
 
     #[command(flatten)]
     narrow: NarrowArgs,
-}
-
-/// Counts are kept by the minute, so no other shift gives two windows of one length.
-fn whole_minutes(text: &str) -> Result<Seconds, String> {
-    Some(text.parse::<Seconds>()?)
-        .filter(|length| length.0 % 60 == 0)
-        .ok_or("it must be a whole number of minutes".to_owned())
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         let now = ZonedDateTime::now();
-        let question = Question {
-            versus: self.versus.map(|back| back.0),
-            ..self.window.question(&now)?
-        };
+        let question = self.comparison.question(&now)?;
         let now = now.timestamp().as_second();
         context.announce_store();
         let behind = context.in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))?;
@@ -62,7 +47,11 @@ impl Args {
             let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
             let summary = Summary {
                 view: Some(view.name.clone()),
-                window_name: self.window.length().map(|length| length.to_string()),
+                window_name: self
+                    .comparison
+                    .window
+                    .length()
+                    .map(|length| length.to_string()),
                 tallies: Some(view.tallies),
                 warnings: coverage_warnings(&coverage)
                     .into_iter()

@@ -10,10 +10,10 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::counting::ViewArgs;
 use crate::cli::output::{Stdout, TextOrJson, key_fields, printable};
 use crate::cli::time::instant;
 use crate::cli::usage;
+use crate::cli::views::ViewArgs;
 use crate::count::retry_rejects;
 use crate::key::KeyOptions;
 use crate::store::{Reject, RejectSet, Tallies, View};

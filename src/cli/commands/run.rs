@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 
 use crate::cli::config::Address;
 use crate::cli::context::{Context, Globals};
-use crate::cli::counting::FollowArgs;
+use crate::cli::follow::FollowArgs;
 use crate::count::Mode;
 use crate::daemon::metrics::ScrapeSettings;
 use crate::daemon::{self, Settings};

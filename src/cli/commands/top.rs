@@ -7,9 +7,9 @@ use anyhow::Result;
 use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::counting::ViewArgs;
 use crate::cli::output::{self, RankArgs, Summary};
 use crate::cli::time::WindowArgs;
+use crate::cli::views::ViewArgs;
 use crate::cli::{one_off, report, sample};
 use crate::count::Scratch;
 use crate::query::{Coverage, Question};

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::counting::ViewArgs;
 use crate::cli::one_off;
 use crate::cli::output::Stdout;
+use crate::cli::views::ViewArgs;
 use crate::count::{Counted, Places, limits};
 use crate::query::{Counts, Marks};
 use crate::store::Amount;

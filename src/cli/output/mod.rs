@@ -50,7 +50,7 @@ pub enum TextOrJson {
 #[derive(clap::Args, Clone, Debug)]
 pub struct RankArgs {
     /// How many rows to print [default: 10]
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", value_parser = super::mistakes::positive)]
     number: Option<NonZeroUsize>,
 
     /// Print every key

@@ -93,7 +93,8 @@ impl Template {
             }
         }
         if variables.is_empty() {
-            let problem = "expected nginx variables such as $remote_addr, in single quotes to keep the shell from expanding them";
+            let problem = "expected nginx variables such as $remote_addr, in single quotes to keep the shell from expanding them. \
+                The common and combined formats, Apache's too, need no option";
             return Err(SpecError::invalid(OPTION, text, problem));
         }
         Ok(Template { lead, variables })

@@ -119,7 +119,7 @@ fn nothing_is_detected_until_a_field_is_named_or_a_time_needed() {
 #[test]
 fn mistaken_options_are_refused_with_the_cause() {
     let long = "a".repeat(20_000);
-    let cases: [(&[&str], &str); 15] = [
+    let cases: [(&[&str], &str); _] = [
         (&["-f", "0"], "numbered from 1"),
         (&["-f", "ip"], "names go with -k"),
         (&["-f", "1", "-k", "ip"], "cannot be used together"),
@@ -134,6 +134,8 @@ fn mistaken_options_are_refused_with_the_cause() {
         (&["-e", "(a)", "--sum", "2"], "no group 2"),
         (&["-g", &long], "the limit is 16384"),
         (&["-g", "(a{1000}){1000}"], "size limit"),
+        (&["-s", "(a)", r"<\1>"], "a group is written ${1}"),
+        (&["--log-format", "COMBINED"], "need no option"),
         (&["--log-format", "%h %l"], "nginx variables"),
     ];
     for (flags, cause) in cases {

@@ -1,17 +1,18 @@
 //! Writes whole lines to a spool, beside any number of other appenders.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::{LOCK_FILE, Spool, source_name, whole_length};
+use super::files::{create_shared_file, no_follow, prepare};
+use super::{PREFIX, Spool, source_name, whole_length};
 use crate::source::content::{self, Content};
 use crate::source::error::{Cause, InFile, SourceError, display_name};
 use crate::source::lines::count_newlines;
@@ -24,6 +25,8 @@ const SEGMENTS_IN_CAP: u64 = 8;
 /// The longest that a written line goes without being synced.
 const SYNC_DELAY: Duration = Duration::from_millis(200);
 const RETRY_DELAY: Duration = Duration::from_millis(100);
+/// A service and its logger are stopped together, and the pipe still holds the last lines.
+const STOP_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 pub struct AppendOptions {
@@ -40,13 +43,15 @@ pub enum WhenFull {
     Fail,
 }
 
-/// Appends the lines of `input` to the spool `name`, until the input ends.
+/// Appends the lines of `input` to the spool `name`, until the input ends or soon after `stop`.
 pub fn append(
     spool_dir: &Path,
     name: &str,
     mut input: impl Read + AsFd,
     options: AppendOptions,
+    stop: &AtomicBool,
 ) -> Result<(), SourceError> {
+    let name = name.strip_prefix(PREFIX).unwrap_or(name);
     let spool = Spool::new(spool_dir, name)?;
     let directory = spool.directory.clone();
     let lock = prepare(spool_dir, &spool).in_file(&directory)?;
@@ -57,13 +62,15 @@ pub fn append(
         options,
         unsynced: None,
         has_waited: false,
+        stop,
+        stopped_at: None,
     };
     let copied = appender.copy(&mut input);
     let synced = appender.sync().map_err(Cause::from);
     copied.and(synced).in_file(&appender.name)
 }
 
-struct Appender {
+struct Appender<'a> {
     name: PathBuf,
     spool: Spool,
     lock: File,
@@ -71,9 +78,11 @@ struct Appender {
     /// The segment last written, and since when it has needed a sync.
     unsynced: Option<(File, Instant)>,
     has_waited: bool,
+    stop: &'a AtomicBool,
+    stopped_at: Option<Instant>,
 }
 
-impl Appender {
+impl Appender<'_> {
     fn copy(&mut self, input: &mut (impl Read + AsFd)) -> Result<(), Cause> {
         let mut splitter = Splitter::new(Limits {
             chunk_bytes: READ_BYTES,
@@ -81,7 +90,12 @@ impl Appender {
         });
         let mut buffer = vec![0; READ_BYTES];
         loop {
-            self.sync_before_blocking(input)?;
+            if self.must_stop() {
+                return Err(Cause::Stopped(splitter.position().lines));
+            }
+            if !self.wait_for(input)? {
+                continue;
+            }
             let read = match input.read(&mut buffer) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 read => read?,
@@ -103,17 +117,25 @@ impl Appender {
         }
     }
 
-    fn sync_before_blocking(&mut self, input: &impl AsFd) -> io::Result<()> {
-        let Some((_, since)) = &self.unsynced else {
-            return Ok(());
-        };
-        let left = SYNC_DELAY.saturating_sub(since.elapsed());
+    fn must_stop(&mut self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+            && self.stopped_at.get_or_insert_with(Instant::now).elapsed() >= STOP_GRACE
+    }
+
+    /// Waits no longer than a sync may, and returns whether there is something to read.
+    fn wait_for(&mut self, input: &impl AsFd) -> io::Result<bool> {
+        let unsynced_for = self.unsynced.as_ref().map(|(_, since)| since.elapsed());
+        let left = SYNC_DELAY.saturating_sub(unsynced_for.unwrap_or_default());
         let timeout = Timespec::try_from(left).unwrap_or_default();
         let mut readable = [PollFd::new(input, PollFlags::IN)];
-        if left.is_zero() || rustix::event::poll(&mut readable, Some(&timeout)) != Ok(1) {
+        let is_ready = match rustix::event::poll(&mut readable, Some(&timeout)) {
+            Err(rustix::io::Errno::INTR) => false,
+            ready => ready? == 1,
+        };
+        if left.is_zero() || !is_ready {
             self.sync()?;
         }
-        Ok(())
+        Ok(is_ready)
     }
 
     fn sync(&mut self) -> io::Result<()> {
@@ -168,7 +190,7 @@ impl Appender {
                 Err(error) if is_disk_full(&error) => error.into(),
                 Err(error) => return Err(error.into()),
             };
-            if self.options.when_full == WhenFull::Fail {
+            if self.options.when_full == WhenFull::Fail || self.must_stop() {
                 return Err(full);
             }
             if !std::mem::replace(&mut self.has_waited, true) {
@@ -250,54 +272,6 @@ impl Appender {
         create_shared_file(&self.spool.segment_path(start))?;
         File::open(&self.spool.directory)?.sync_all()
     }
-}
-
-/// Creates the spool if need be, and opens its lock file.
-fn prepare(spool_dir: &Path, spool: &Spool) -> io::Result<File> {
-    create_shared_directory(spool_dir)?;
-    create_shared_directory(&spool.directory)?;
-    let path = spool.directory.join(LOCK_FILE);
-    match create_shared_file(&path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            no_follow().append(true).open(path)
-        }
-        created => created,
-    }
-}
-
-/// Gives a new directory its parent's group, so that the daemon can empty it whoever made it.
-fn create_shared_directory(path: &Path) -> io::Result<()> {
-    let parent = path
-        .parent()
-        .filter(|parent| !parent.as_os_str().is_empty());
-    let parent = parent.unwrap_or(Path::new("."));
-    fs::create_dir_all(parent)?;
-    match fs::create_dir(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
-        created => created?,
-    }
-    let directory = no_follow().read(true).open(path)?;
-    let parent = File::open(parent)?;
-    // Refused to a user outside that group, whose own group then has to do.
-    let _ = fchown(&directory, None, Some(parent.metadata()?.gid()));
-    directory.set_permissions(Permissions::from_mode(0o2770))?;
-    parent.sync_all()
-}
-
-fn create_shared_file(path: &Path) -> io::Result<File> {
-    let file = no_follow().append(true).create_new(true).open(path)?;
-    // Not left to the directory's setgid bit, which systemd clears when it takes a directory over.
-    let group = fs::metadata(path.with_file_name("."))?.gid();
-    let _ = fchown(&file, None, Some(group));
-    file.set_permissions(Permissions::from_mode(0o660))?;
-    Ok(file)
-}
-
-/// An appender may be root, in a directory that others can write.
-fn no_follow() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.custom_flags(libc::O_NOFOLLOW);
-    options
 }
 
 fn is_disk_full(error: &io::Error) -> bool {

@@ -5,6 +5,7 @@
 //! follows the last one may be torn, and the next appender cuts it off.
 
 mod append;
+mod files;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

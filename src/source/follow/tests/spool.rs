@@ -2,12 +2,14 @@
 
 use std::io::{Seek, pipe};
 use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::AtomicBool;
 use std::thread;
 
 use super::*;
 use crate::source::spool::Spool;
 use crate::source::{AppendOptions, WhenFull, append, spool_is_whole};
 
+static NO_STOP: AtomicBool = AtomicBool::new(false);
 const ROOMY: AppendOptions = AppendOptions {
     cap_bytes: 1 << 20,
     when_full: WhenFull::Fail,
@@ -26,7 +28,7 @@ fn append_text(
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(text.as_ref()).unwrap();
     input.rewind().unwrap();
-    append(spool_dir, "s", input, options)
+    append(spool_dir, "s", input, options, &NO_STOP)
 }
 
 impl Rig {
@@ -66,7 +68,7 @@ fn a_line_is_written_while_the_input_stays_open() {
     let mut rig = Rig::new(&["spool:s"]);
     let (input, mut writer) = pipe().unwrap();
     let spool_dir = rig.options.spool_dir.clone();
-    let appender = thread::spawn(move || append(&spool_dir, "s", input, ROOMY));
+    let appender = thread::spawn(move || append(&spool_dir, "s", input, ROOMY, &NO_STOP));
     writer.write_all(b"a\nb").unwrap();
     let deadline = Instant::now() + Duration::from_secs(20);
     while rig.counts(0).is_empty() && Instant::now() < deadline {
@@ -107,7 +109,7 @@ fn concurrent_appenders_wait_at_the_cap_and_never_mix_lines() {
                 .chunks(333)
                 .for_each(|part| writer.write_all(part).unwrap())
         });
-        thread::spawn(move || append(&spool_dir, "s", input, options))
+        thread::spawn(move || append(&spool_dir, "s", input, options, &NO_STOP))
     });
     let mut rng = fastrand::Rng::with_seed(1);
     while !appenders.iter().all(|appender| appender.is_finished()) {
@@ -267,6 +269,7 @@ fn bad_names_and_compressed_input_are_refused() {
             name,
             tempfile::tempfile().unwrap(),
             ROOMY,
+            &NO_STOP,
         )
         .unwrap_err();
         assert!(error.to_string().contains("a spool's name"), "{name}");

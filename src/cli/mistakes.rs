@@ -1,0 +1,69 @@
+//! What is said of a call that clap could not parse.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap::error::{ContextKind, ContextValue};
+
+use super::Cli;
+use super::output::Verdict;
+
+pub fn explain(mut error: clap::Error) -> ExitCode {
+    let command = command_named();
+    // To a monitoring system, clap's usual 2 would mean CRITICAL.
+    if error.use_stderr() && command.as_deref() == Some("check") {
+        let message = error.to_string().replace(">|--", "> or --");
+        let reason = message.split("\n\n").next().unwrap_or_default();
+        return Verdict::unknown(reason.trim_start_matches("error: "))
+            .print()
+            .into();
+    }
+    if let Some(tip) = tip(&error, command.as_deref()) {
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
+    }
+    error.exit()
+}
+
+/// Parses a number of rows or threads; the standard message speaks of a "non-zero type".
+pub fn positive(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "expected a whole number from 1")
+}
+
+fn tip(error: &clap::Error, command: Option<&str>) -> Option<&'static str> {
+    let word = |kind| error.get(kind).map(ToString::to_string);
+    if word(ContextKind::InvalidSubcommand).is_some_and(|word| Path::new(&word).is_file()) {
+        return Some("to count a file, run 'topnd top FILE'");
+    }
+    let chooses_key = matches!(
+        &*word(ContextKind::InvalidArg)?,
+        "-k" | "--key" | "-f" | "--fields"
+    );
+    (chooses_key && matches!(command?, "query" | "merge")).then_some(
+        "the key was chosen when the lines were counted: pick a --view, or regroup its columns with --by",
+    )
+}
+
+fn command_named() -> Option<String> {
+    let (cli, mut args) = (Cli::command(), std::env::args_os().skip(1));
+    while let Some(arg) = args.next() {
+        let is_named = |option: &clap::Arg| {
+            option
+                .get_long()
+                .is_some_and(|long| arg == *format!("--{long}"))
+                || option
+                    .get_short()
+                    .is_some_and(|short| arg == *format!("-{short}"))
+        };
+        if cli.get_arguments().any(is_named) {
+            args.next();
+        } else if let Some(command) = cli.find_subcommand(&arg) {
+            return Some(command.get_name().to_owned());
+        }
+    }
+    None
+}
