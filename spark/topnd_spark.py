@@ -98,6 +98,16 @@ def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:
     )
 
 
+def as_text(lines: DataFrame) -> DataFrame:
+    """One column of lines with their LF, the first of a partition led by its `piece` as JSON.
+
+    Spark measures every column of an Arrow batch after every row, which costs more than counting.
+    """
+    line = F.concat("line", F.lit(b"\n"))
+    led = F.concat(F.to_json("piece").cast("binary"), F.lit(b"\n"), line)
+    return lines.select(F.when(F.isnull("piece"), line).otherwise(led).alias("line"))
+
+
 def joined(batch: pa.RecordBatch) -> bytes:
     """The lines of a batch, which Arrow holds end to end."""
     lines = batch.column("line").cast(pa.large_binary())
@@ -126,11 +136,12 @@ def combine(
     batches = iter(batches)
     if (first := next(batches, None)) is None:
         return
-    piece = first.column("piece")[0].as_py()
+    lead, _, text = joined(first).partition(b"\n")
+    piece = json.loads(lead)
     shipped = Path(SparkFiles.get(binary))
     top = [str(shipped) if shipped.is_file() else binary, "top", *options]
     # After a BOM, topnd takes no bytes from the middle of a file for a BOM or an archive's magic.
-    opening = (BOM if piece["start"] else b"") + joined(first)
+    opening = (BOM if piece["start"] else b"") + text
     if not piece["is_whole"] and not piece["start"]:
         sample = subprocess.run([*top, "--sample", "-n1", "-"], input=opening, capture_output=True)
         if b"read as csv" in sample.stdout.partition(b"\n")[0].lower():
@@ -238,8 +249,7 @@ def main() -> None:
         elif is_plain:
             amounts = keys_without_combiner(read_lines(spark, args.paths), args.fields)
         else:
-            lines = read_lines(spark, args.paths)
-            amounts = lines.withColumn("line", F.concat("line", F.lit(b"\n"))).mapInArrow(
+            amounts = as_text(read_lines(spark, args.paths)).mapInArrow(
                 lambda batches: combine(batches, args.topnd, args.options, rejected), AMOUNTS
             )
         rows = b"".join(rank(amounts, args.number, skips_empty=is_plain))
