@@ -64,7 +64,7 @@ fn describe(view: &View) -> String {
     format!(
         "`{}`{}",
         view.definition,
-        if view.horizons.is_some() {
+        if view.has_windows() {
             ""
         } else {
             " without windows"

@@ -11,7 +11,6 @@ use super::header::{Definition, Origin};
 use super::layout::{self, Day, Host};
 use super::reader::Reader;
 use super::schema::Row;
-use super::window::{overlap, window_of};
 use super::writer::Writer;
 use super::{Fault, Result, at};
 use crate::query::{Counts, QueryError, Workspace};
@@ -123,7 +122,7 @@ impl<'a> Export<'a> {
 
     /// Every day in the window that the store or the directory has.
     fn partitions(&self, view: &'a View) -> Result<Vec<Partition<'a>>> {
-        if self.window.is_some() && view.horizons.is_none() {
+        if self.window.is_some() && !view.has_windows() {
             return Err(QueryError::NoWindows(view.name.clone()).into());
         }
         let dir = layout::view_dir(&self.destination.root, &view.name);
@@ -137,7 +136,7 @@ impl<'a> Export<'a> {
         }
         let is_wanted = |day: Day| {
             day.zip(self.window)
-                .is_none_or(|(day, window)| overlap(window, window_of(Grain::Day.at(day))))
+                .is_none_or(|(day, window)| window.overlaps(Grain::Day.at(day).window()))
         };
         let wanted = days.into_iter().filter(|(day, _)| is_wanted(*day));
         let partition = |(day, spans)| Partition {
@@ -216,7 +215,7 @@ impl<'a> Export<'a> {
         let scan_memory = self.space.budget.working / 4;
         for (&span, runs) in &partition.spans {
             let counts = self.counts(view, span, runs, excerpt);
-            let span = span.map(window_of);
+            let span = span.map(Span::window);
             counts.each_key((0, 1), scan_memory, |key, amount, _| {
                 writer.push(Row { key, span, amount })
             })?;
@@ -234,7 +233,7 @@ impl<'a> Export<'a> {
         excerpt: &'c mut Catalog,
     ) -> Counts<'c> {
         excerpt.runs = runs.iter().map(|&run| (run.id, run.clone())).collect();
-        let window = span.map_or(Window::ALL, window_of);
+        let window = span.map_or(Window::ALL, Span::window);
         Counts::new(self.snapshot, excerpt, view, window)
     }
 

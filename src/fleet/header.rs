@@ -32,7 +32,7 @@ impl Definition {
             flags: view.definition.clone(),
             columns: view.columns.clone(),
             has_sum: view.layout.sums,
-            has_windows: view.horizons.is_some(),
+            has_windows: view.has_windows(),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::header::{Definition, Header};
 use super::layout::{self, Day};
 use super::reader::{Batch, Reader};
 use super::schema::Row;
-use super::window::{CoarseSpans, encloses, overlap, reach, window_of};
+use super::window::{CoarseSpans, reach};
 use super::{Fault, FleetError, Result, at};
 use crate::budget::Budget;
 use crate::count::{Counter, Scratch};
@@ -56,7 +56,7 @@ impl Listing {
         }
         let extent =
             (contents.extent).map_or(Window::ALL, |(since, until)| Window { since, until });
-        if overlap(extent, reach) {
+        if extent.overlaps(reach) {
             self.coarse_spans.0.extend(contents.coarse_spans);
             self.bytes += BYTES_PER_FILE + path.as_os_str().len();
             self.files.push(Listed {
@@ -127,14 +127,14 @@ impl Selection {
             until: a.until.max(b.until),
         });
         let coverage = listing.coarse_spans.coverage(question, now, extent);
-        let is_windowed = *question != Question::default();
+        let is_windowed = question.is_windowed();
         let main = coverage.window.filter(|_| is_windowed);
         let mut sides = vec![(Scratch::MAIN, main.unwrap_or(Window::ALL))];
         sides.extend(coverage.baseline.map(|window| (Scratch::BASELINE, window)));
         // An older export of a day can reach into a window that the newer one does not.
         let is_needed = |file: &Listed| {
-            let day = (file.day).map_or(Window::ALL, |day| window_of(Grain::Day.at(day)));
-            sides.iter().any(|&(_, window)| overlap(window, day))
+            let day = (file.day).map_or(Window::ALL, |day| Grain::Day.at(day).window());
+            sides.iter().any(|&(_, window)| window.overlaps(day))
         };
         files.retain(is_needed);
 
@@ -183,7 +183,7 @@ impl Selection {
             for batch in batches {
                 for (&(view, window), total) in self.sides.iter().zip(&mut totals) {
                     let group = counter.group(view, None);
-                    let is_inside = |row: &Row| row.span.is_none_or(|span| overlap(window, span));
+                    let is_inside = |row: &Row| row.span.is_none_or(|span| window.overlaps(span));
                     for row in batch.rows().filter(is_inside) {
                         total.add(row.amount)?;
                         if let Some(key) = narrowing.apply(row.key, &mut buffer) {
@@ -223,7 +223,7 @@ impl Selection {
     fn check_edges(&self, batch: &Batch) -> std::result::Result<(), Fault> {
         let is_cut = |span| {
             let mut windows = self.sides.iter().map(|&(_, window)| window);
-            windows.any(|window| overlap(window, span) && !encloses(window, span))
+            windows.any(|window| window.overlaps(span) && !window.encloses(span))
         };
         match batch.rows().filter_map(|row| row.span).any(is_cut) {
             true => Err(Fault::Changed),
@@ -281,7 +281,7 @@ fn twice_named_store(files: &[Listed]) -> Option<String> {
 }
 
 fn unequal_windows(coverage: &Coverage) -> Option<String> {
-    let [now, before] = [coverage.window?, coverage.baseline?].map(|w| w.until - w.since);
+    let [now, before] = [coverage.window?, coverage.baseline?].map(Window::seconds);
     (now != before).then(|| {
         format!("the spans that are kept make the window {now} s long and its baseline {before} s")
     })

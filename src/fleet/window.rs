@@ -12,7 +12,7 @@ pub struct CoarseSpans(pub BTreeSet<(i64, i64)>);
 impl CoarseSpans {
     /// `extent` is all that the exports hold.
     pub fn coverage(&self, question: &Question, now: i64, extent: Option<Window>) -> Coverage {
-        if *question == Question::default() {
+        if !question.is_windowed() {
             return Coverage {
                 window: extent,
                 ..Coverage::default()
@@ -58,20 +58,5 @@ pub fn reach(question: &Question, now: i64) -> Window {
     Window {
         since: asked.since - question.versus.unwrap_or(0) - margin,
         until: asked.until + margin,
-    }
-}
-
-pub fn overlap(a: Window, b: Window) -> bool {
-    a.since < b.until && b.since < a.until
-}
-
-pub fn encloses(outer: Window, inner: Window) -> bool {
-    outer.since <= inner.since && inner.until <= outer.until
-}
-
-pub fn window_of(span: Span) -> Window {
-    Window {
-        since: span.start,
-        until: span.end(),
     }
 }

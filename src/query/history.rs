@@ -32,20 +32,14 @@ impl History {
             since: Window::ALL.until,
             until: Window::ALL.since,
         });
-        let since = if asked.since == Window::ALL.since {
-            held.since
-        } else {
-            asked.since
-        };
-        let until = if asked.until == Window::ALL.until {
-            held.until
-        } else {
-            asked.until
-        };
-        let window = view.widen(Window { since, until });
+        let [since, until] = asked.edges();
+        let window = view.widen(Window {
+            since: since.unwrap_or(held.since),
+            until: until.unwrap_or(held.until),
+        });
 
         let finest = horizons.span_at(window.since).grain.seconds();
-        let shortest = finest.max((window.until - window.since) / (most_steps.max(2) as i64 - 1));
+        let shortest = finest.max(window.seconds() / (most_steps.max(2) as i64 - 1));
         let round = STEP_MINUTES
             .iter()
             .map(|minutes| minutes * 60)

@@ -24,6 +24,11 @@ pub struct Coverage {
 }
 
 impl Question {
+    /// False where it asks for all that is kept.
+    pub fn is_windowed(&self) -> bool {
+        *self != Question::default()
+    }
+
     /// Without `until`, a window ends with the current second.
     pub fn window(&self, now: i64) -> Window {
         let open_end = if self.since.is_some() {
@@ -46,7 +51,7 @@ impl Question {
     ) -> Result<(Counts<'a>, Coverage)> {
         let counts = |window| Counts::new(snapshot, catalog, view, window);
         let held = catalog.held(view);
-        if *self == Question::default() {
+        if !self.is_windowed() {
             return Ok((
                 counts(Window::ALL),
                 Coverage {

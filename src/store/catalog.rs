@@ -310,6 +310,10 @@ impl View {
         }
     }
 
+    pub fn has_windows(&self) -> bool {
+        self.horizons.is_some()
+    }
+
     /// The window that answers for `asked`: whole spans, and only what is kept.
     pub fn widen(&self, asked: Window) -> Window {
         self.horizons

@@ -39,6 +39,13 @@ impl Span {
         self.start + self.grain.seconds()
     }
 
+    pub fn window(self) -> Window {
+        Window {
+            since: self.start,
+            until: self.end(),
+        }
+    }
+
     /// The hour of a minute, or the day of an hour.
     pub fn parent(self) -> Option<Span> {
         match self.grain {
@@ -63,8 +70,28 @@ impl Window {
         until: 86_400 << 33,
     };
 
+    pub fn seconds(self) -> i64 {
+        self.until - self.since
+    }
+
+    /// `since` and `until`, each `None` where it is that of [`Window::ALL`].
+    pub fn edges(self) -> [Option<i64>; 2] {
+        [
+            (self.since != Window::ALL.since).then_some(self.since),
+            (self.until != Window::ALL.until).then_some(self.until),
+        ]
+    }
+
+    pub fn overlaps(self, other: Window) -> bool {
+        self.since < other.until && other.since < self.until
+    }
+
+    pub fn encloses(self, inner: Window) -> bool {
+        self.since <= inner.since && inner.until <= self.until
+    }
+
     pub fn contains(self, span: Span) -> bool {
-        self.since <= span.start && span.end() <= self.until
+        self.encloses(span.window())
     }
 
     pub fn shifted(self, seconds: i64) -> Window {

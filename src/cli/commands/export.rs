@@ -10,7 +10,6 @@ use crate::cli::freshness::Freshness;
 use crate::cli::time::WindowArgs;
 use crate::cli::usage;
 use crate::fleet::{Destination, Export, Host};
-use crate::query::Question;
 
 /// Write the store's counts as Parquet, one file a view and UTC day
 #[derive(clap::Args)]
@@ -63,7 +62,7 @@ impl Args {
                 destination: &destination,
                 snapshot,
                 catalog,
-                window: (question != Question::default()).then(|| question.window(now)),
+                window: question.is_windowed().then(|| question.window(now)),
                 replaces: self.replace,
                 space: &context.space,
             };

@@ -45,7 +45,7 @@ impl Args {
         let view = context.read_store(|_, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
             anyhow::ensure!(
-                self.since.is_none() || view.horizons.is_some(),
+                self.since.is_none() || view.has_windows(),
                 QueryError::NoWindows(view.name.clone())
             );
             Ok(view.name.clone())

@@ -92,7 +92,7 @@ impl Status<'_> {
                 "definition": view.definition,
                 "columns": view.columns,
                 "tallies": view.tallies,
-                "windows": view.horizons.is_some(),
+                "windows": view.has_windows(),
                 "held": self.catalog.held(view).map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
                 "runs": self.catalog.runs_of(view.id).count(),
                 "bytes": self.view_bytes(view),

@@ -12,7 +12,7 @@ use crate::cli::time::WindowArgs;
 use crate::cli::views::ViewArgs;
 use crate::cli::{one_off, report, sample};
 use crate::count::Scratch;
-use crate::query::{Coverage, Question};
+use crate::query::Coverage;
 
 /// Count files, or standard input, once
 #[derive(clap::Args)]
@@ -51,7 +51,8 @@ impl Args {
         let context = Context::new(globals, SystemConfig::Never)?;
         let (start, limit) = (ZonedDateTime::now(), self.rank.limit(&context));
         let question = self.window.question(&start)?;
-        let window = (question != Question::default())
+        let window = question
+            .is_windowed()
             .then(|| question.window(start.timestamp().as_second()));
         let spec = self.view.spec(&context.config)?;
         let spec = Arc::new(if window.is_some() {

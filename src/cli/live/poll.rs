@@ -95,7 +95,7 @@ fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result
     context.read_store(|snapshot, catalog| {
         views.extend(catalog.visible_views().map(|view| view.name.clone()));
         let view = context.view(catalog, Some(&subject.view))?;
-        let has_windows = view.horizons.is_some();
+        let has_windows = view.has_windows();
         let question = Question {
             since: subject
                 .window

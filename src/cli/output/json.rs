@@ -76,6 +76,6 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
 }
 
 fn span(window: Window) -> Value {
-    let edge = |time: i64, open: i64| (time != open).then(|| instant(time));
-    json!({"since": edge(window.since, Window::ALL.since), "until": edge(window.until, Window::ALL.until)})
+    let [since, until] = window.edges().map(|edge| edge.map(instant));
+    json!({"since": since, "until": until})
 }

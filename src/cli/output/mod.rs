@@ -140,17 +140,11 @@ impl Summary {
 }
 
 pub fn describe_window(window: Window) -> String {
-    let edge = |time: i64, open: i64, name: &str| {
-        if time == open {
-            name.to_owned()
-        } else {
-            local(time)
-        }
-    };
+    let [since, until] = window.edges().map(|edge| edge.map(local));
     format!(
         "{} to {}",
-        edge(window.since, Window::ALL.since, "the start"),
-        edge(window.until, Window::ALL.until, "the end")
+        since.as_deref().unwrap_or("the start"),
+        until.as_deref().unwrap_or("the end")
     )
 }
 
@@ -166,11 +160,10 @@ pub fn coverage_warnings(coverage: &Coverage) -> Vec<String> {
     let dropped = coverage
         .dropped_before
         .map(|time| format!("counts from before {} are no longer kept", local(time)));
-    let length = |window: Window| window.until - window.since;
     let uneven = coverage
         .window
         .zip(coverage.baseline)
-        .filter(|&(window, baseline)| length(window) != length(baseline));
+        .filter(|&(window, baseline)| window.seconds() != baseline.seconds());
     let uneven = uneven.map(|(_, baseline)| {
         format!(
             "the earlier window is of another length: {}",

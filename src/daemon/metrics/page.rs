@@ -105,12 +105,9 @@ impl Page {
         if subject.has_sum {
             self.sum(WINDOW_AMOUNT, &shared, subject.total.sum);
         }
-        if let Some(span) = subject.span {
-            let edges = [
-                (WINDOW_START, span.since, Window::ALL.since),
-                (WINDOW_END, span.until, Window::ALL.until),
-            ];
-            for (name, time, _) in edges.into_iter().filter(|(_, time, open)| time != open) {
+        let edges = subject.span.map(Window::edges).unwrap_or_default();
+        for (name, edge) in [WINDOW_START, WINDOW_END].into_iter().zip(edges) {
+            if let Some(time) = edge {
                 self.gauge(name, &shared, time);
             }
         }
