@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 use super::time::Seconds;
 use crate::key::{Input, KeyOptions};
-use crate::source::WhenFull;
+use crate::source::{WhenFull, is_spool};
 
 pub const SYSTEM_CONFIG: &str = "/etc/topnd/conf.json";
 const LARGEST_FILE: u64 = 1 << 20;
@@ -157,10 +157,6 @@ impl Config {
             .find(|(held, _)| held == name)
             .map(|(_, view)| view)
     }
-}
-
-pub fn is_spool(source: &Path) -> bool {
-    source.as_os_str().as_encoded_bytes().starts_with(b"spool:")
 }
 
 /// Names become labels and directory names, so they are kept plain.

@@ -7,12 +7,13 @@ use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 
-use super::config::{Config, Start, ViewConfig, is_spool};
+use super::config::{Config, Start, ViewConfig};
 use super::context::{Context, Globals, SystemConfig};
 use super::time::Seconds;
 use super::usage;
 use super::views::ViewArgs;
 use crate::count::{DiskLimits, IngestSettings, Mode, ViewSettings};
+use crate::source::{is_spool, is_stdin};
 use crate::store::{RejectLimits, Retention};
 
 /// What `ingest` and `run` share.
@@ -164,7 +165,7 @@ impl FollowArgs {
 }
 
 fn absolute(source: &Path) -> Result<PathBuf> {
-    if source == Path::new("-") {
+    if is_stdin(source) {
         return Err(usage(
             "standard input has no place to resume from: pipe it to `topnd append NAME` and name spool:NAME",
         ));

@@ -1,6 +1,6 @@
 //! What `top`, `uniq` and the topN mode share: counting files once and ranking the result.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,6 +12,7 @@ use super::report::check_rejects;
 use crate::count::{Counted, OneOff, Places, Reread, Scratch};
 use crate::key::KeySpec;
 use crate::query::{self, Counts, MOST_LOCATED_ROWS, QueryError, Ranking};
+use crate::source::is_stdin;
 use crate::store::Window;
 
 /// No file means standard input.
@@ -51,7 +52,7 @@ pub fn count(
     let size = |path: &PathBuf| {
         path.metadata()
             .ok()
-            .filter(|file| file.is_file() && path != Path::new("-"))
+            .filter(|file| file.is_file() && !is_stdin(path))
             .map(|file| file.len())
     };
     let (progress, total) = (Progress::new(), paths.iter().map(size).sum());

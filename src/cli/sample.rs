@@ -10,9 +10,9 @@ use jiff::ZonedDateTime;
 use super::context::Context;
 use super::output::{Stdout, printable};
 use super::time::instant;
-use crate::count::{format_of, name_of, stream_of};
+use crate::count::{format_of, limits};
 use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome};
-use crate::source::lines;
+use crate::source::{lines, name_of, stream_of};
 
 /// Prints the first `limit` lines of each file.
 pub fn print(
@@ -24,7 +24,7 @@ pub fn print(
     Stdout::write(|out| {
         for path in paths {
             let (name, budget) = (name_of(path), &context.space.budget);
-            let mut stream = stream_of(path, crate::count::limits(budget))?;
+            let mut stream = stream_of(path, limits(budget))?;
             let (mut format, mut number) = (None, 0);
             while number < limit
                 && let Some(chunk) = stream.next_chunk()?

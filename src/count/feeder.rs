@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use super::reducer::{Body, Job, Origin, Source, Target, Timing};
 use super::reread::Stretch;
-use super::{
-    CHUNK_BYTES, CountError, OneOff, Places, Replay, Result, Scratch, format_of, limits, name_of,
-    stream_of,
-};
+use super::{CHUNK_BYTES, CountError, OneOff, Places, Replay, Result, Scratch, format_of, limits};
 use crate::key::Format;
-use crate::source::{self, LineStream, Opened, PlainFile};
+use crate::source::{self, LineStream, Opened, PlainFile, is_stdin, name_of, stream_of};
 
 const RANGE_BYTES: u64 = 8 * CHUNK_BYTES as u64;
 /// This many files stay open until their keys are fetched, so that a rotation cannot intervene.
@@ -115,7 +112,7 @@ impl<'a> Feeder<'a> {
             self.replay.begin(
                 path.is_file()
                     .then_some(path)
-                    .filter(|&path| path != Path::new("-")),
+                    .filter(|&path| !is_stdin(path)),
             );
         }
         self.current = Some(match opened {

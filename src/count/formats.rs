@@ -1,9 +1,8 @@
-//! Decides, once for each followed file and view, which input format it is in.
+//! Decides which input format a source is in: for a followed file, once for each view.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::one_off::format_of;
 use super::reducer::{Source, Target, Timing};
 use super::{CountError, Result};
 use crate::key::{Format, KeySpec};
@@ -122,4 +121,17 @@ impl<'a> Formats<'a> {
         }
         Ok(())
     }
+}
+
+/// The format that `spec` reads in a source that begins with `opening`; `None` while it is blank.
+pub fn format_of(spec: &KeySpec, name: &str, opening: &[u8]) -> Result<Option<Format>> {
+    let detected = spec.detect(opening).and_then(|format| {
+        format
+            .map(|format| spec.check(&format).map(|()| format))
+            .transpose()
+    });
+    detected.map_err(|error| CountError::Format {
+        name: name.to_owned(),
+        error,
+    })
 }

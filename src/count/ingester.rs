@@ -7,7 +7,7 @@ use super::formats::{Active, Formats};
 use super::reducer::{Body, Job, Origin, Reducer};
 use super::round::round;
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
-use crate::source::{Checkpoint, Follower, Piece, Severity, Step, spool_is_whole};
+use crate::source::{Checkpoint, Follower, Piece, Severity, Step, count_newlines, spool_is_whole};
 use crate::store::{Scope, Store, Transaction, ViewId};
 
 /// The merging done in one commit: some tens of milliseconds.
@@ -209,7 +209,7 @@ impl<'a> Ingester<'a> {
                         {
                             return Err(failure);
                         }
-                        let lines = memchr::memchr_iter(b'\n', &chunk.bytes).count() as u64;
+                        let lines = count_newlines(&chunk.bytes);
                         stored_bytes += (chunk.bytes.len() as u64 + lines * STORED_BYTES_PER_LINE)
                             * readers.len() as u64;
                         if !feed.send(Job {

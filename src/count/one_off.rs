@@ -7,10 +7,10 @@ use jiff::tz::TimeZone;
 
 use super::feeder::Feeder;
 use super::reducer::Reducer;
-use super::{CountError, Findings, Replay, Reread, Result, Scratch, limits};
+use super::{Findings, Replay, Reread, Result, Scratch, limits};
 use crate::budget::Budget;
-use crate::key::{Format, KeySpec};
-use crate::source::{self, Limits, LineStream, Opened};
+use crate::key::KeySpec;
+use crate::source::{self, Opened, is_stdin, name_of};
 use crate::store::Window;
 
 /// What a record's offset points at.
@@ -91,39 +91,10 @@ impl OneOff<'_> {
         let mut all = true;
         for path in self.paths {
             let is_pipe =
-                path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file());
+                is_stdin(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file());
             all &=
                 !is_pipe && matches!(source::open(path, limits(&self.budget))?, Opened::Plain(_));
         }
         Ok(all)
     }
-}
-
-/// Any input, read from start to end by one thread.
-pub fn stream_of(path: &Path, limits: Limits) -> Result<LineStream> {
-    Ok(match source::open(path, limits)? {
-        Opened::Plain(file) => file.into_stream(),
-        Opened::Stream(stream) => stream,
-    })
-}
-
-pub fn name_of(path: &Path) -> Arc<str> {
-    if path == Path::new("-") {
-        "standard input".into()
-    } else {
-        path.to_string_lossy().into()
-    }
-}
-
-/// The format that `spec` reads in a source that begins with `opening`; `None` while it is blank.
-pub fn format_of(spec: &KeySpec, name: &str, opening: &[u8]) -> Result<Option<Format>> {
-    let detected = spec.detect(opening).and_then(|format| {
-        format
-            .map(|format| spec.check(&format).map(|()| format))
-            .transpose()
-    });
-    detected.map_err(|error| CountError::Format {
-        name: name.to_owned(),
-        error,
-    })
 }

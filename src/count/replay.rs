@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::reducer::Source;
-use super::{CountError, Result, stream_of};
-use crate::source::{Chunk, Limits, lines};
+use super::{CountError, Result};
+use crate::source::{Chunk, Limits, lines, stream_of};
 use crate::store::StoreError;
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Replay {
         let (mut number, mut piped_offset) = (0, 0);
         for part in &self.parts {
             let stream = part.path.as_ref().map(|path| stream_of(path, limits));
-            let mut stream = stream.transpose()?;
+            let mut stream = stream.transpose().map_err(CountError::from)?;
             // Lines appended since can move the ends of chunks, so those are cut as they were.
             let mut bytes = Vec::new();
             for &(len, checksum) in &part.chunks {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{CountError, Mode, Result};
 use crate::key::KeySpec;
+use crate::source::is_spool;
 use crate::store::{Catalog, Horizons, Layout, Retention, Transaction, View, ViewId};
 
 #[derive(Clone, Debug)]
@@ -55,7 +56,7 @@ impl ViewSettings {
 
     /// A view that understood no line may read its files again. The spool it cannot.
     fn can_start_over(&self, held: &View) -> bool {
-        let reads_spool = self.sources.iter().any(|source| !source.is_absolute());
+        let reads_spool = self.sources.iter().any(|source| is_spool(source));
         held.tallies.read == 0 || held.tallies.understood() == 0 && !reads_spool
     }
 }

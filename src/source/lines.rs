@@ -79,6 +79,6 @@ fn newline_mask(block: &[u8; BLOCK]) -> u64 {
     dispatch!(const { Level::baseline() }, simd => mask(simd, block))
 }
 
-pub(super) fn count_newlines(bytes: &[u8]) -> u64 {
+pub fn count_newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }

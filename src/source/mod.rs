@@ -16,8 +16,8 @@ pub use follow::{
     Checkpoint, FollowOptions, Follower, Piece, Severity, SourcesStatus, Step, Subscription,
     describe,
 };
-pub use lines::lines;
+pub use lines::{count_newlines, lines};
 pub use plain::PlainFile;
 pub use splitter::{Chunk, Limits};
-pub use spool::{AppendOptions, WhenFull, append, spool_is_whole};
-pub use stream::{LineStream, Opened, open};
+pub use spool::{AppendOptions, WhenFull, append, is_spool, spool_is_whole, spools_in};
+pub use stream::{LineStream, Opened, is_stdin, name_of, open, stream_of};

@@ -14,22 +14,44 @@ use super::splitter::{Chunk, Limits, Splitter};
 
 /// The most that Linux grants an unprivileged process by default.
 const PIPE_BYTES: usize = 1 << 20;
+const STDIN_NAME: &str = "standard input";
 
 pub enum Opened {
     Plain(PlainFile),
     Stream(LineStream),
 }
 
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// What messages and reports call the input at `path`.
+pub fn name_of(path: &Path) -> Arc<str> {
+    if is_stdin(path) {
+        STDIN_NAME.into()
+    } else {
+        path.to_string_lossy().into()
+    }
+}
+
 /// Opens a file, or standard input for `-`.
 pub fn open(path: &Path, limits: Limits) -> Result<Opened, SourceError> {
-    if path == Path::new("-") {
-        let name = Path::new("standard input");
+    if is_stdin(path) {
+        let name = Path::new(STDIN_NAME);
         let file = File::from(io::stdin().as_fd().try_clone_to_owned().in_file(name)?);
         open_file(name, file, limits, Access::InOrder).in_file(name)
     } else {
         let file = File::open(path).in_file(path)?;
         open_file(path, file, limits, Access::Anywhere).in_file(path)
     }
+}
+
+/// Any input, read from start to end by one thread.
+pub fn stream_of(path: &Path, limits: Limits) -> Result<LineStream, SourceError> {
+    Ok(match open(path, limits)? {
+        Opened::Plain(file) => file.into_stream(),
+        Opened::Stream(stream) => stream,
+    })
 }
 
 #[derive(PartialEq)]

@@ -14,11 +14,11 @@ use crate::cli::output::{
     terminal_width,
 };
 use crate::cli::time::{Seconds, WindowArgs, instant};
-use crate::count::{limits, stream_of};
+use crate::count::limits;
 use crate::hash::KeyBatch;
 use crate::key::{Decimal, split_columns};
 use crate::query::{History, Question};
-use crate::source::lines;
+use crate::source::{lines, stream_of};
 use crate::store::Amount;
 
 /// What a key of a batch costs beside its text: its hash twice over, and its amount.

@@ -62,13 +62,7 @@ fn size(bytes: u64) -> String {
 impl Status<'_> {
     /// Queues that `append` has made and no view reads, as a mistyped name leaves.
     fn unread_spools(&self) -> Vec<String> {
-        let queues = std::fs::read_dir(spool_dir(self.dir))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.path().is_dir());
-        let names = queues.map(|entry| format!("spool:{}", entry.file_name().to_string_lossy()));
-        names
+        source::spools_in(&spool_dir(self.dir))
             .filter(|name| {
                 self.sources
                     .sources

@@ -72,6 +72,21 @@ impl Spool {
     }
 }
 
+pub fn is_spool(pattern: &Path) -> bool {
+    pattern
+        .as_os_str()
+        .as_encoded_bytes()
+        .starts_with(PREFIX.as_bytes())
+}
+
+/// Each spool in `spool_dir` as `spool:NAME`; none if the directory cannot be read.
+pub fn spools_in(spool_dir: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(spool_dir).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.path().is_dir())
+        .map(|entry| format!("{PREFIX}{}", entry.file_name().to_string_lossy()))
+}
+
 /// False if `pattern` names a spool whose first lines have been deleted.
 /// A spool that cannot be read is left for the follower to report.
 pub fn spool_is_whole(spool_dir: &Path, pattern: &Path) -> bool {
