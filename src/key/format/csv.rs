@@ -93,7 +93,7 @@ pub struct Cells<'a> {
     line: &'a [u8],
     separator: u8,
     at: usize,
-    pub is_open: bool,
+    is_open: bool,
 }
 
 impl<'a> Cells<'a> {

@@ -182,3 +182,15 @@ pub(super) struct SpoolRecord {
     /// Readers whose views no longer list this spool, and so do not keep its segments.
     pub detached: Vec<ReaderId>,
 }
+
+impl SpoolRecord {
+    /// The offset that every reader which keeps segments has reached.
+    pub fn passed(&self) -> u64 {
+        let holding = self
+            .cursors
+            .all()
+            .iter()
+            .filter(|cursor| !self.detached.contains(&cursor.reader));
+        holding.map(|cursor| cursor.offset).min().unwrap_or(0)
+    }
+}

@@ -173,7 +173,7 @@ impl Follower {
     }
 
     /// Brings a record up to date. Returns false if its file has other content now.
-    pub(super) fn refresh(&mut self, id: GenerationId, sighting: &Sighting) -> bool {
+    fn refresh(&mut self, id: GenerationId, sighting: &Sighting) -> bool {
         let stat = &sighting.stat;
         let generation = self.ledger.generation(id);
         let retired = self.ledger.family(&generation.family).run.retired;

@@ -287,13 +287,7 @@ impl SpoolReader {
 
     /// Notes how far the checkpoint being taken lets segments be deleted.
     pub fn checkpoint(&mut self, ledger: &mut Ledger) {
-        let record = self.record(ledger);
-        let holding = record
-            .cursors
-            .all()
-            .iter()
-            .filter(|cursor| !record.detached.contains(&cursor.reader));
-        self.passed = holding.map(|cursor| cursor.offset).min().unwrap_or(0);
+        self.passed = self.record(ledger).passed();
     }
 
     pub fn committed(&mut self, ledger: &mut Ledger) {

@@ -98,12 +98,7 @@ pub fn describe(
     }
     for (name, record) in &ledger.spools {
         let source = SharedPath::new(source_name(name));
-        let holding = record
-            .cursors
-            .all()
-            .iter()
-            .filter(|cursor| !record.detached.contains(&cursor.reader));
-        let offset = holding.map(|cursor| cursor.offset).min().unwrap_or(0);
+        let offset = record.passed();
         sources.push(SourceStatus {
             generation: Some(record.generation),
             name: source.to_string(),
