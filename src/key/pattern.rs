@@ -106,6 +106,15 @@ impl Groups {
     }
 }
 
+/// Splits what follows a `$` into `name` or `{name}`, and the rest.
+pub fn split_variable(text: &str) -> (&str, &str) {
+    let braced = text
+        .strip_prefix('{')
+        .and_then(|inner| inner.split_once('}'));
+    let name_end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    braced.unwrap_or(text.split_at(name_end.unwrap_or(text.len())))
+}
+
 /// A global substitution. `Regex::replace_all` would allocate for every line.
 #[derive(Clone, Debug)]
 pub struct Sed {
@@ -126,11 +135,7 @@ impl Sed {
         let mut pieces = Vec::new();
         let mut rest = replacement;
         while let Some((literal, after)) = rest.split_once('$') {
-            let braced = after
-                .strip_prefix('{')
-                .and_then(|inner| inner.split_once('}'));
-            let name_end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            let (name, tail) = braced.unwrap_or(after.split_at(name_end.unwrap_or(after.len())));
+            let (name, tail) = split_variable(after);
             if name.is_empty() {
                 pieces.push((format!("{literal}$"), None));
                 rest = after.strip_prefix('$').unwrap_or(after);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::key::{
     error::SpecError,
-    pattern::MAX_PATTERN_BYTES,
+    pattern::{MAX_PATTERN_BYTES, split_variable},
     scan::{all_digits, closing_quote, find, word_end},
 };
 
@@ -65,11 +65,7 @@ impl Template {
         let lead = pieces.next().unwrap_or_default().to_owned();
         let mut variables: Vec<Variable> = Vec::new();
         for piece in pieces {
-            let braced = piece
-                .strip_prefix('{')
-                .and_then(|inner| inner.split_once('}'));
-            let name_end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            let (name, then) = braced.unwrap_or(piece.split_at(name_end.unwrap_or(piece.len())));
+            let (name, then) = split_variable(piece);
             if name.is_empty() {
                 return Err(SpecError::invalid(
                     OPTION,
