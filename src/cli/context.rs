@@ -9,12 +9,13 @@ use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
 
 use super::config::{Config, SYSTEM_CONFIG};
+use super::freshness::Freshness;
 use super::usage;
 use crate::budget::Budget;
-use crate::count::CountError;
+use crate::count::{CountError, Scratch};
 use crate::fleet::FleetError;
-use crate::query::{QueryError, Workspace};
-use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View};
+use crate::query::{Counts, QueryError, Workspace};
+use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View, Window};
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "General")]
@@ -140,12 +141,12 @@ impl Context {
 
     /// Runs `work`, which counts into a scratch store, and names its place in any error of that.
     pub fn in_scratch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        work().map_err(|error| {
-            blame_store(
-                error,
-                format!("the scratch store in {}", self.space.tmp_dir.display()),
-            )
-        })
+        work().map_err(|error| self.blame_scratch(error))
+    }
+
+    pub fn blame_scratch(&self, error: anyhow::Error) -> anyhow::Error {
+        let place = self.space.tmp_dir.display();
+        blame_store(error, format!("the scratch store in {place}"))
     }
 
     /// Runs `read` on the last commit. Print afterwards: until it returns, the daemon cannot reuse pages.
@@ -153,6 +154,26 @@ impl Context {
         self.in_store(|dir| {
             let snapshot = Reader::open(dir)?.snapshot()?;
             read(&snapshot, &snapshot.catalog()?)
+        })
+    }
+
+    /// Runs `read` on the main view of a scratch store, compared with its baseline if asked.
+    pub fn read_scratch<T>(
+        &self,
+        scratch: &Scratch,
+        compares: bool,
+        read: impl FnOnce(&Counts) -> Result<T>,
+    ) -> Result<T> {
+        self.in_scratch(|| {
+            let (snapshot, catalog) = (scratch.store.snapshot()?, scratch.store.catalog());
+            let [main, baseline] = [Scratch::MAIN, Scratch::BASELINE].map(|id| {
+                Counts::new(&snapshot, catalog, &catalog.views[id as usize], Window::ALL)
+            });
+            read(&if compares {
+                main.against(baseline)
+            } else {
+                main
+            })
         })
     }
 
@@ -165,6 +186,10 @@ impl Context {
             store.close()?;
             Ok(written)
         })
+    }
+
+    pub fn freshness(&self, now: i64) -> Result<Freshness> {
+        self.in_store(|dir| Freshness::of(dir, now))
     }
 
     /// Tells a person at a terminal which store it is, where they did not say.

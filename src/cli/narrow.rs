@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use super::context::Context;
-use super::one_off::read_scratch;
 use super::usage;
 use crate::count::{Counter, Scratch};
 use crate::key::Narrowing;
@@ -56,11 +55,7 @@ pub fn rank(
     let parts = budget
         .threads
         .max((counts.records() / RECORDS_PER_PART) as usize);
-    let in_scratch = |error: StoreError| {
-        context
-            .in_scratch(|| Err::<(), _>(error.into()))
-            .unwrap_err()
-    };
+    let in_scratch = |error: StoreError| context.blame_scratch(error.into());
     let mut scratch =
         Scratch::new(&context.space.tmp_dir, counts.measure().has_sum, true).map_err(in_scratch)?;
     let regroup = |counter: &mut Counter, work: crossbeam_channel::Receiver<usize>| {
@@ -89,7 +84,7 @@ pub fn rank(
         .map_err(in_scratch)?;
     outcomes.into_iter().collect::<Result<(), StoreError>>()?;
     let compares = counts.baseline_total()?.is_some();
-    read_scratch(context, &scratch, compares, |counts| {
+    context.read_scratch(&scratch, compares, |counts| {
         Ok(counts.top(limit, None, &space)?)
     })
 }

@@ -72,25 +72,6 @@ pub fn check(counted: &Counted) -> Result<()> {
     check_rejects(&counted.findings, Scratch::MAIN, "")
 }
 
-/// Runs `read` on the main view of a scratch store, compared with its baseline if asked.
-pub fn read_scratch<T>(
-    context: &Context,
-    scratch: &Scratch,
-    compares: bool,
-    read: impl FnOnce(&Counts) -> Result<T>,
-) -> Result<T> {
-    context.in_scratch(|| {
-        let (snapshot, catalog) = (scratch.store.snapshot()?, scratch.store.catalog());
-        let [main, baseline] = [Scratch::MAIN, Scratch::BASELINE]
-            .map(|id| Counts::new(&snapshot, catalog, &catalog.views[id as usize], Window::ALL));
-        read(&if compares {
-            main.against(baseline)
-        } else {
-            main
-        })
-    })
-}
-
 pub fn rank(
     context: &Context,
     counted: &Counted,

@@ -120,6 +120,12 @@ impl WindowArgs {
         }
     }
 
+    /// The question, and the present in Unix seconds, from one reading of the clock.
+    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
+        let now = ZonedDateTime::now();
+        Ok((self.question(&now)?, now.timestamp().as_second()))
+    }
+
     pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
         let since = self
             .since
@@ -165,11 +171,10 @@ pub struct ComparisonArgs {
 }
 
 impl ComparisonArgs {
-    pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
-        Ok(Question {
-            versus: self.versus.map(|back| back.0),
-            ..self.window.question(now)?
-        })
+    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
+        let (question, now) = self.window.question_now()?;
+        let versus = self.versus.map(|back| back.0);
+        Ok((Question { versus, ..question }, now))
     }
 }
 

@@ -1,11 +1,10 @@
 //! `topnd check`
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::Exit;
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::{Freshness, blindness};
+use crate::cli::freshness::blindness;
 use crate::cli::narrow::{self, NarrowArgs};
 use crate::cli::output::{State, Summary, Verdict, coverage_warnings, describe_window};
 use crate::cli::threshold::Threshold;
@@ -71,9 +70,8 @@ impl Args {
 
     fn examine(&self, globals: Globals) -> Result<Verdict> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let now = ZonedDateTime::now();
-        let (question, now) = (self.window.question(&now)?, now.timestamp().as_second());
-        let freshness = context.in_store(|dir| Freshness::of(dir, now))?;
+        let (question, now) = self.window.question_now()?;
+        let freshness = context.freshness(now)?;
         context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
             let narrowing = self.narrow.narrowing(&view.columns)?;

@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
 use crate::cli::time::WindowArgs;
 use crate::cli::usage;
 use crate::fleet::{Destination, Export, Host};
@@ -42,15 +40,13 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let now = ZonedDateTime::now();
-        let question = self.window.question(&now)?;
-        let now = now.timestamp().as_second();
+        let (question, now) = self.window.question_now()?;
         let host = self.host.map_or_else(own_host, Ok)?;
         context.announce_store();
         // A missing store or view is reported before any directory is made.
         context.read_store(|_, catalog| context.view(catalog, self.view.as_deref()).map(drop))?;
         let destination = Destination::lock(&self.to, host)?;
-        if let Some(behind) = context.in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))? {
+        if let Some(behind) = context.freshness(now)?.warning() {
             log::warn!("{behind}");
         }
         context.read_store(|snapshot, catalog| {

@@ -5,10 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
 use crate::cli::output::{
     Stdout, coverage_warnings, describe_window, grouped, printable, show_measure, sparkline,
     terminal_width,
@@ -53,13 +51,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let now = ZonedDateTime::now();
-        let (question, now) = (self.window.question(&now)?, now.timestamp().as_second());
+        let (question, now) = self.window.question_now()?;
         context.announce_store();
-        let mut warnings: Vec<String> = context
-            .in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))?
-            .into_iter()
-            .collect();
+        let mut warnings: Vec<String> = context.freshness(now)?.warning().into_iter().collect();
         context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
             let is_misshapen = |key: &OsString| {

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::narrow::NarrowArgs;
-use crate::cli::one_off;
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
 use crate::cli::time::ComparisonArgs;
 use crate::count::Scratch;
@@ -42,9 +40,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::Never)?;
-        let now = ZonedDateTime::now();
-        let question = self.comparison.question(&now)?;
-        let (now, space) = (now.timestamp().as_second(), &context.space);
+        let (question, now) = self.comparison.question_now()?;
+        let space = &context.space;
         let view = self.view.as_deref();
         let mut selection = Selection::new(&self.paths, view, &question, now, space.budget)?;
         let narrowing = self.narrow.narrowing(&selection.definition.columns)?;
@@ -54,7 +51,7 @@ impl Args {
             Ok((scratch, totals?))
         })?;
         let (compares, limit) = (question.versus.is_some(), self.rank.limit(&context));
-        let (summary, ranking) = one_off::read_scratch(&context, &scratch, compares, |counts| {
+        let (summary, ranking) = context.read_scratch(&scratch, compares, |counts| {
             let summary = Summary {
                 view: Some(selection.view),
                 total,

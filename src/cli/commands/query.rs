@@ -1,10 +1,9 @@
 //! `topnd query`
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::{Freshness, blindness};
+use crate::cli::freshness::blindness;
 use crate::cli::narrow::{self, NarrowArgs};
 use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
 use crate::cli::time::ComparisonArgs;
@@ -36,11 +35,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let now = ZonedDateTime::now();
-        let question = self.comparison.question(&now)?;
-        let now = now.timestamp().as_second();
+        let (question, now) = self.comparison.question_now()?;
         context.announce_store();
-        let behind = context.in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))?;
+        let behind = context.freshness(now)?.warning();
         let (summary, ranking) = context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
             let narrowing = self.narrow.narrowing(&view.columns)?;

@@ -82,18 +82,17 @@ impl Args {
                 tallies.filtered
             );
         }
-        let (summary, ranking) =
-            one_off::read_scratch(&context, &counted.scratch, false, |counts| {
-                let summary = Summary {
-                    coverage: Coverage {
-                        window,
-                        ..Coverage::default()
-                    },
-                    tallies: Some(tallies),
-                    ..Summary::of(counts, spec.columns())?
-                };
-                Ok((summary, one_off::rank(&context, &counted, counts, limit)?))
-            })?;
+        let (summary, ranking) = context.read_scratch(&counted.scratch, false, |counts| {
+            let summary = Summary {
+                coverage: Coverage {
+                    window,
+                    ..Coverage::default()
+                },
+                tallies: Some(tallies),
+                ..Summary::of(counts, spec.columns())?
+            };
+            Ok((summary, one_off::rank(&context, &counted, counts, limit)?))
+        })?;
         output::print(self.rank.format(), &summary, ranking)
     }
 }

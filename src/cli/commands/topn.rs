@@ -30,7 +30,7 @@ pub fn run(globals: Globals) -> Result<()> {
         one_off::places_for(limit),
     )?;
     one_off::check(&counted)?;
-    let mut ranking = one_off::read_scratch(&context, &counted.scratch, false, |counts| {
+    let mut ranking = context.read_scratch(&counted.scratch, false, |counts| {
         one_off::rank(&context, &counted, counts, limit)
     })?;
     Stdout::write(|out| {

@@ -75,7 +75,7 @@ impl Args {
                 !self.unique
             }
         };
-        one_off::read_scratch(&context, &counted.scratch, false, |counts| {
+        context.read_scratch(&counted.scratch, false, |counts| {
             Stdout::write(|out| match self.count {
                 true => Ok(writeln!(
                     out,

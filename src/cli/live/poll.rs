@@ -91,7 +91,7 @@ pub fn serve(context: &Context, requests: &Receiver<Request>, answers: &Sender<A
 
 fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result<Reading> {
     let (subject, now) = (&request.subject, Timestamp::now().as_second());
-    let freshness = context.in_store(|dir| Freshness::of(dir, now))?;
+    let freshness = context.freshness(now)?;
     context.read_store(|snapshot, catalog| {
         views.extend(catalog.visible_views().map(|view| view.name.clone()));
         let view = context.view(catalog, Some(&subject.view))?;
