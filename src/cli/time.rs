@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::usage;
 use crate::query::Question;
+use crate::store::Window;
 
 const LONGEST: i64 = 1000 * 365 * 86_400;
 
@@ -206,6 +207,15 @@ pub fn local(seconds: i64) -> String {
     ZonedDateTime::new(time, jiff::tz::TimeZone::system())
         .strftime(format)
         .to_string()
+}
+
+pub fn describe_window(window: Window) -> String {
+    let [since, until] = window.edges().map(|edge| edge.map(local));
+    format!(
+        "{} to {}",
+        since.as_deref().unwrap_or("the start"),
+        until.as_deref().unwrap_or("the end")
+    )
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use crate::cli::Exit;
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::freshness::blindness;
 use crate::cli::narrow::{self, NarrowArgs};
-use crate::cli::output::{State, Summary, Verdict, coverage_warnings, describe_window};
+use crate::cli::output::{State, Summary, Verdict, coverage_warnings};
 use crate::cli::threshold::Threshold;
-use crate::cli::time::{Seconds, WindowArgs};
+use crate::cli::time::{Seconds, WindowArgs, describe_window};
 use crate::key::Decimal;
 use crate::query::Row;
 

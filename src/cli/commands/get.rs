@@ -8,10 +8,9 @@ use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::output::{
-    Stdout, coverage_warnings, describe_window, grouped, printable, show_measure, sparkline,
-    terminal_width,
+    Stdout, coverage_warnings, grouped, printable, show_measure, sparkline, terminal_width,
 };
-use crate::cli::time::{Seconds, WindowArgs, instant};
+use crate::cli::time::{Seconds, WindowArgs, describe_window, instant};
 use crate::count::limits;
 use crate::hash::KeyBatch;
 use crate::key::{Decimal, split_columns};

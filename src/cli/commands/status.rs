@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::freshness::Freshness;
-use crate::cli::output::{Stdout, TextOrJson, describe_window, grouped, printable};
-use crate::cli::time::{instant, local};
+use crate::cli::output::{Stdout, TextOrJson, grouped, printable};
+use crate::cli::time::{describe_window, instant, local};
 use crate::count::spool_dir;
 use crate::source::{self, SourcesStatus};
 use crate::store::{self, Catalog, FORMAT_VERSION, Tallies, View};

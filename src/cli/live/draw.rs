@@ -10,9 +10,9 @@ use unicode_width::UnicodeWidthStr;
 use super::controls::Controls;
 use super::poll::{Entry, Reading};
 use crate::cli::output::{
-    describe_window, fit, grouped, key_names, printable, share, show_measure, sparkline,
-    widest_that_fits,
+    fit, grouped, key_names, printable, show_lines, show_measure, sparkline, widest_that_fits,
 };
+use crate::cli::time::describe_window;
 
 const GAP: usize = 2;
 /// The title, the span, the table's header and the help.
@@ -83,11 +83,7 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
         }
         Some(Ok(reading)) => {
             let lines = reading.summary.total.count;
-            let mut parts = vec![format!(
-                "{} line{}",
-                grouped(lines),
-                if lines == 1 { "" } else { "s" }
-            )];
+            let mut parts = vec![show_lines(lines)];
             parts.extend(reading.summary.coverage.window.map(describe_window));
             frame.render_widget(fit(&parts.join(", "), span.width.into()).dim(), span);
             match reading.entries.is_empty() {
@@ -165,7 +161,7 @@ fn table(reading: &Reading, width: usize) -> Table<'static> {
         Column::numbers(if has_sum { "sum" } else { "count" }, measures),
         Column::numbers(
             "share",
-            entries.iter().map(|entry| share(summary, measure(entry))),
+            entries.iter().map(|entry| summary.share(measure(entry))),
         ),
     ];
     if let Some(seconds) = reading.seconds {

@@ -1,10 +1,12 @@
 //! Printing results.
 
+mod cells;
 mod delimited;
 mod json;
 mod plugin;
 mod prom;
 mod screen;
+mod summary;
 mod table;
 
 use std::io::{self, IsTerminal};
@@ -12,17 +14,17 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 
+pub use cells::{
+    fit, grouped, key_cells, key_names, show_lines, show_measure, sparkline, terminal_width,
+    widest_that_fits,
+};
 pub use json::key_fields;
 pub use plugin::{State, Verdict};
 pub use screen::{Stdout, printable};
-pub use table::{
-    fit, grouped, key_cells, key_names, share, sparkline, terminal_width, widest_that_fits,
-};
+pub use summary::{Summary, coverage_warnings};
 
-use super::time::local;
-use crate::key::Decimal;
-use crate::query::{Counts, Coverage, Measure, Ranking};
-use crate::store::{Amount, Tallies, Window};
+use super::context::Context;
+use crate::query::Ranking;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -63,7 +65,7 @@ pub struct RankArgs {
 }
 
 impl RankArgs {
-    pub fn limit(&self, context: &super::context::Context) -> usize {
+    pub fn limit(&self, context: &Context) -> usize {
         if self.all {
             usize::MAX
         } else {
@@ -78,99 +80,6 @@ impl RankArgs {
             Format::Tsv
         })
     }
-}
-
-/// All of an answer but its rows.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub view: Option<String>,
-    /// The length of a window that ends now, such as `5m`.
-    pub window_name: Option<String>,
-    /// Empty where keys are raw bytes.
-    pub columns: Vec<String>,
-    pub measure: Measure,
-    /// Over all keys, printed or not.
-    pub total: Amount,
-    /// Present where two windows are compared.
-    pub baseline_total: Option<Amount>,
-    pub coverage: Coverage,
-    pub tallies: Option<Tallies>,
-    pub warnings: Vec<String>,
-}
-
-/// A count, or a sum, whichever ranks the rows.
-pub fn show_measure(measure: i128, has_sum: bool) -> String {
-    if has_sum {
-        Decimal(measure).to_string()
-    } else {
-        measure.to_string()
-    }
-}
-
-impl Summary {
-    pub fn of(counts: &Counts, columns: &[String]) -> Result<Summary> {
-        Ok(Summary {
-            view: None,
-            window_name: None,
-            columns: columns.to_vec(),
-            measure: counts.measure(),
-            total: counts.total()?,
-            baseline_total: counts.baseline_total()?,
-            coverage: Coverage::default(),
-            tallies: None,
-            warnings: Vec::new(),
-        })
-    }
-
-    fn show(&self, measure: i128) -> String {
-        show_measure(measure, self.measure.has_sum)
-    }
-
-    fn show_amount(&self, amount: Amount) -> String {
-        self.show(amount.measure(self.measure.has_sum))
-    }
-
-    fn show_change(&self, score: i128) -> String {
-        format!("{}{}", if score > 0 { "+" } else { "" }, self.show(score))
-    }
-
-    fn compares(&self) -> bool {
-        self.baseline_total.is_some()
-    }
-}
-
-pub fn describe_window(window: Window) -> String {
-    let [since, until] = window.edges().map(|edge| edge.map(local));
-    format!(
-        "{} to {}",
-        since.as_deref().unwrap_or("the start"),
-        until.as_deref().unwrap_or("the end")
-    )
-}
-
-/// What a reader must be told where an answer covers other times than were asked for.
-pub fn coverage_warnings(coverage: &Coverage) -> Vec<String> {
-    let widened = coverage.window.filter(|_| coverage.widened);
-    let widened = widened.map(|window| {
-        format!(
-            "the window was widened to the spans that are kept: {}",
-            describe_window(window)
-        )
-    });
-    let dropped = coverage
-        .dropped_before
-        .map(|time| format!("counts from before {} are no longer kept", local(time)));
-    let uneven = coverage
-        .window
-        .zip(coverage.baseline)
-        .filter(|&(window, baseline)| window.seconds() != baseline.seconds());
-    let uneven = uneven.map(|(_, baseline)| {
-        format!(
-            "the earlier window is of another length: {}",
-            describe_window(baseline)
-        )
-    });
-    widened.into_iter().chain(uneven).chain(dropped).collect()
 }
 
 pub fn print(format: Format, summary: &Summary, mut ranking: Ranking) -> Result<()> {

@@ -1,13 +1,15 @@
 //! A ranking for people, fitted to the terminal.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::{Summary, describe_window, printable};
-use crate::key::split_columns;
+use super::{
+    Summary, fit, grouped, key_cells, key_names, show_lines, terminal_width, widest_that_fits,
+};
+use crate::cli::time::describe_window;
 use crate::query::{Ranking, Row};
 
 const HEADER: Style = Style::new().bold();
@@ -15,8 +17,6 @@ const BAR: Style = AnsiColor::Cyan.on_default();
 const FOOTER: Style = Style::new().dimmed();
 /// Columns are sized for this many rows at a time, so that `--all` needs no more memory.
 const PAGE_ROWS: usize = 1000;
-/// More of a value than any terminal shows.
-const SHOWN_BYTES: usize = 1024;
 const GAP: &str = "  ";
 
 struct Line {
@@ -24,15 +24,6 @@ struct Line {
     /// From 0 to 1.
     bar: f64,
     keys: Vec<String>,
-}
-
-pub fn terminal_width() -> Option<usize> {
-    let terminal = rustix::termios::tcgetwinsize(io::stdout())
-        .ok()
-        .map(|size| usize::from(size.ws_col));
-    terminal
-        .filter(|&width| width > 0)
-        .or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
 }
 
 pub fn print(summary: &Summary, ranking: &mut Ranking) -> Result<()> {
@@ -86,38 +77,6 @@ fn header(summary: &Summary) -> (Vec<String>, Vec<String>) {
     )
 }
 
-/// The headers of a key's columns.
-pub fn key_names(columns: &[String]) -> Vec<String> {
-    let names = columns
-        .iter()
-        .map(|name| printable(name.as_bytes()).into_owned());
-    names
-        .chain(columns.is_empty().then(|| "key".to_owned()))
-        .collect()
-}
-
-/// The start of each column of `key`, as harmless text.
-pub fn key_cells(columns: &[String], key: &[u8]) -> Vec<String> {
-    let show = |value: &[u8]| match value.split_at_checked(SHOWN_BYTES) {
-        Some((start, [_, ..])) => format!("{}…", printable(start)),
-        _ => printable(value).into_owned(),
-    };
-    match columns.is_empty() {
-        true => vec![show(key)],
-        false => split_columns(key).map(|value| show(&value)).collect(),
-    }
-}
-
-/// `measure` as a percentage of the total, where sums of both signs leave that a meaning.
-pub fn share(summary: &Summary, measure: i128) -> String {
-    let share = measure as f64 / summary.total.measure(summary.measure.has_sum) as f64;
-    if (0.0..=1.0).contains(&share) {
-        format!("{:.1}%", share * 100.0)
-    } else {
-        "-".to_owned()
-    }
-}
-
 fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
     let mut numbers = vec![rank.to_string()];
     if summary.compares() {
@@ -134,7 +93,7 @@ fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
     } else {
         numbers.push(grouped(summary.show(row.score)));
         numbers.extend(summary.measure.has_sum.then(|| grouped(row.amount.count)));
-        numbers.push(share(summary, row.score));
+        numbers.push(summary.share(row.score));
     }
     Line {
         numbers,
@@ -177,71 +136,13 @@ fn render(line: &Line, widths: &[usize], terminal: Option<usize>) -> String {
     text
 }
 
-/// The largest cap on the width of a column under which all of them fit in `room`.
-pub fn widest_that_fits(widths: &[usize], mut room: usize) -> usize {
-    let mut ascending = widths.to_vec();
-    ascending.sort_unstable();
-    for (index, &width) in ascending.iter().enumerate() {
-        let fair = room / (widths.len() - index);
-        if width > fair {
-            return fair.max(1);
-        }
-        room -= width;
-    }
-    usize::MAX
-}
-
-/// `text`, cut with an ellipsis if it takes more than `width` cells.
-pub fn fit(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        // A variation selector can widen the character before it.
-        used += if *c == '\u{fe0f}' {
-            1
-        } else {
-            c.width().unwrap_or(0)
-        };
-        used < width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
-}
-
 fn bar(fraction: f64, width: usize) -> String {
     let eighths = (fraction * (width * 8) as f64).ceil() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// One character a value, scaled to the largest; a blank for zero or less.
-pub fn sparkline(values: &[i128]) -> String {
-    let largest = values.iter().copied().max().unwrap_or(0).max(1) as f64;
-    let level = |value: i128| (value.max(0) as f64 / largest * 8.0).ceil() as usize;
-    values
-        .iter()
-        .map(|&value| [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][level(value)])
-        .collect()
-}
-
-/// A number with commas between its thousands.
-pub fn grouped(number: impl ToString) -> String {
-    let mut text = number.to_string();
-    let first_digit = text.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
-    let mut at = text.find('.').unwrap_or(text.len());
-    while at > first_digit + 3 {
-        at -= 3;
-        text.insert(at, ',');
-    }
-    text
-}
-
 fn footer(summary: &Summary) -> String {
-    let mut parts = vec![format!(
-        "{} line{}",
-        grouped(summary.total.count),
-        if summary.total.count == 1 { "" } else { "s" }
-    )];
+    let mut parts = vec![show_lines(summary.total.count)];
     parts.extend(
         summary
             .measure
@@ -293,13 +194,5 @@ mod tests {
                 "{width}: {text}"
             );
         }
-    }
-
-    #[test]
-    fn thousands_are_grouped_before_the_point_only() {
-        assert_eq!(
-            ["999", "1000", "-123456.7891", "+100"].map(grouped),
-            ["999", "1,000", "-123,456.7891", "+100"]
-        );
     }
 }
