@@ -1,7 +1,7 @@
 //! Reading one run forwards: its records, its text and its head.
 
-use super::catalog::RunId;
 use super::page::{Kind, StoredPage, missing_page};
+use super::run::RunId;
 use super::{Layout, Record, Result, Run, Snapshot, StoreError, filter};
 use crate::hash::Hash;
 

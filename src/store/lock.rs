@@ -15,7 +15,7 @@ use super::files::create_in;
 use super::{Result, StoreError};
 
 const FILE_NAME: &str = "lock";
-/// The writer locks from byte 0; the length tells its role.
+/// Clear of the writer's own lock, which starts at byte 0 and whose length tells its role.
 const HEARTBEAT_START: i64 = 16;
 const BYTES_PER_SECOND: i64 = 16;
 

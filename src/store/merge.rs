@@ -4,10 +4,10 @@
 //! point and its inputs for those above, so queries stay exact, a crash loses one slice at most,
 //! and the pages that were read are free for the next slice to write.
 
-use super::catalog::RunId;
 use super::cursor::Cursor;
 use super::page::{Kind, PAGE_SIZE, page_key};
 use super::plan::{Job, Planner};
+use super::run::RunId;
 use super::tables::Table;
 use super::{
     Layout, Place, Result, Run, RunBuilder, Scanner, Scope, Slice, Snapshot, Store, StoreError,

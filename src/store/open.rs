@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,12 +9,11 @@ use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase}
 
 use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
-use super::files::{create_dir, create_in};
+use super::files::{FILE_NAME, create_dir, create_in, exists};
 use super::lock::WriterLock;
 use super::transaction::Drain;
 use super::{Catalog, Heartbeat, Result, Role, Snapshot, StoreError, Transaction};
 
-const FILE_NAME: &str = "counts.redb";
 const UNFINISHED_NAME: &str = "counts.redb.new";
 /// Pages are written once and read in order, so a larger cache would gain nothing.
 const CACHE_BYTES: usize = 2 << 20;
@@ -28,25 +26,6 @@ fn builder() -> Builder {
         .set_cache_size(CACHE_BYTES)
         .set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder
-}
-
-/// True also where that cannot be told, so that opening it reports the real cause.
-pub fn exists(dir: &Path) -> bool {
-    dir.join(FILE_NAME).try_exists().unwrap_or(true)
-}
-
-/// The disk blocks of the store's file, in bytes. The file is sparse, so its length says little.
-pub fn disk_usage(dir: &Path) -> io::Result<u64> {
-    Ok(fs::metadata(dir.join(FILE_NAME))?.blocks() * 512)
-}
-
-/// The free and the total bytes of the file system that holds `dir`.
-pub fn free_space(dir: &Path) -> io::Result<(u64, u64)> {
-    let stats = rustix::fs::statvfs(dir)?;
-    Ok((
-        stats.f_bavail * stats.f_frsize,
-        stats.f_blocks * stats.f_frsize,
-    ))
 }
 
 /// The one handle that may write to a store.
@@ -194,7 +173,7 @@ impl Store {
             .join(FILE_NAME);
         let file =
             redb::backends::FileBackend::new(File::options().read(true).write(true).open(path)?);
-        let file = super::backend::faulty::FaultyFile(file, faults);
+        let file = super::faults::FaultyFile(file, faults);
         self.database = Some(Guarded::new(guarded(|| {
             Ok(builder().create_with_backend(file)?)
         })?));

@@ -6,7 +6,7 @@
 
 use redb::OwnedAccessGuard;
 
-use super::catalog::RunId;
+use super::run::RunId;
 use super::tables::{CHECKSUM_LEN, seal};
 use super::{Result, StoreError};
 use crate::hash::Hash;

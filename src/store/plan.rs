@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalog::{Merge, RunId};
+use super::run::{Merge, RunId};
 use super::{Catalog, Result, Run, Scanner, Slice, Snapshot, Span, View};
 use crate::hash::Hash;
 

@@ -7,9 +7,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::catalog::RunId;
 use super::cursor::Cursor;
 use super::page::PAGE_SIZE;
+use super::run::RunId;
 use super::{Amount, Layout, Record, Result, Run, Snapshot, TextReader};
 use crate::hash::Hash;
 

@@ -6,9 +6,9 @@ use redb::{
     ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
 };
 
-use super::catalog::RunId;
 use super::error::guarded;
 use super::page::{Kind, StoredPage, missing_page, page_key};
+use super::run::RunId;
 use super::tables::{Table, from_json, unseal};
 use super::{Catalog, FORMAT_VERSION, Reading, Result, Run, StoreError, ViewId};
 

@@ -1,0 +1,98 @@
+//! A view: what it counts, and what became of the lines that it read.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Horizons, Layout, Window};
+
+pub type ViewId = u32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    pub id: ViewId,
+    pub name: String,
+    /// The key, filters and sum. Counts under different definitions never mix.
+    pub definition: String,
+    /// The key options last used, as in the configuration. Those for the input may be corrected.
+    pub options: serde_json::Value,
+    /// The names of the key's columns; empty where the key is raw bytes.
+    pub columns: Vec<String>,
+    pub layout: Layout,
+    /// `None` where the view keeps only totals.
+    pub horizons: Option<Horizons>,
+    /// Being filled to replace the view of the same name, and invisible until then.
+    pub staged: bool,
+    pub tallies: Tallies,
+    /// The lines rejected since the last commit in which a line was understood.
+    pub rejected_lately: u64,
+}
+
+impl View {
+    /// An empty view without a name or windows.
+    pub fn new(layout: Layout) -> View {
+        View {
+            id: 0,
+            name: String::new(),
+            definition: String::new(),
+            options: serde_json::Value::Null,
+            columns: Vec::new(),
+            layout,
+            horizons: None,
+            staged: false,
+            tallies: Tallies::default(),
+            rejected_lately: 0,
+        }
+    }
+
+    pub fn has_windows(&self) -> bool {
+        self.horizons.is_some()
+    }
+
+    /// The window that answers for `asked`: whole spans, and only what is kept.
+    pub fn widen(&self, asked: Window) -> Window {
+        self.horizons
+            .map_or(Window::ALL, |horizons| horizons.widen(asked))
+    }
+}
+
+/// What became of the lines that a view read. `read` is always the sum of the next four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tallies {
+    pub read: u64,
+    pub counted: u64,
+    pub filtered: u64,
+    pub blank: u64,
+    pub rejected: u64,
+    /// Counted lines whose timestamp was wild, and which were placed at the time they were read.
+    pub misdated: u64,
+    /// Filtered lines that were older than the view keeps.
+    pub expired: u64,
+}
+
+impl Tallies {
+    /// The lines that were read as their format, whether or not they were wanted.
+    pub fn understood(&self) -> u64 {
+        self.counted + self.filtered
+    }
+}
+
+impl std::ops::AddAssign for Tallies {
+    fn add_assign(&mut self, other: Tallies) {
+        self.read += other.read;
+        self.counted += other.counted;
+        self.filtered += other.filtered;
+        self.blank += other.blank;
+        self.rejected += other.rejected;
+        self.misdated += other.misdated;
+        self.expired += other.expired;
+    }
+}
+
+/// How one view has read one file generation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub tallies: Tallies,
+    /// The input choice under which `format` was decided.
+    pub input: String,
+    pub format: Option<serde_json::Value>,
+}
