@@ -21,7 +21,6 @@ pub use located::{Input, MOST_LOCATED_ROWS};
 pub use marks::Marks;
 pub use ranking::Ranking;
 pub use row::{Measure, Row};
-pub use top::Workspace;
 pub use window::{Coverage, Question};
 
 use crate::budget::Budget;
@@ -48,6 +47,13 @@ pub enum QueryError {
 }
 
 pub type Result<T> = std::result::Result<T, QueryError>;
+
+/// The memory, threads and directory that a query may use.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub budget: Budget,
+    pub tmp_dir: PathBuf,
+}
 
 /// The runs that answer one question.
 pub struct Counts<'a> {

@@ -4,8 +4,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,18 +13,6 @@ use super::sorter::{Segment, Sorted, Sorter, spill_error};
 use super::{Result, Workspace};
 
 const READ_BUFFER: usize = 1 << 16;
-
-impl Read for Segment {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = buffer
-            .len()
-            .min((self.range.end - self.range.start) as usize);
-        self.file
-            .read_exact_at(&mut buffer[..len], self.range.start)?;
-        self.range.start += len as u64;
-        Ok(len)
-    }
-}
 
 /// The next row of one sorted part. The greatest is the one to print first.
 struct Head {

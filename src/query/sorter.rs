@@ -4,8 +4,9 @@
 //! last row kept is then the bar that later rows must beat, which nearly all fail by score alone.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +18,18 @@ use crate::store::Amount;
 pub struct Segment {
     pub file: Arc<File>,
     pub range: Range<u64>,
+}
+
+impl Read for Segment {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = buffer
+            .len()
+            .min((self.range.end - self.range.start) as usize);
+        self.file
+            .read_exact_at(&mut buffer[..len], self.range.start)?;
+        self.range.start += len as u64;
+        Ok(len)
+    }
 }
 
 pub enum Sorted {

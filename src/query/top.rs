@@ -1,19 +1,9 @@
 //! The top N of runs that keep their text.
 
-use std::path::PathBuf;
-
 use super::sorter::Sorter;
-use super::{Counts, Ranking, Result};
-use crate::budget::Budget;
+use super::{Counts, Ranking, Result, Workspace};
 use crate::key::Narrowing;
 use crate::store::{Amount, Slice, TextReader};
-
-/// The memory, threads and directory that a query may use.
-#[derive(Clone, Debug)]
-pub struct Workspace {
-    pub budget: Budget,
-    pub tmp_dir: PathBuf,
-}
 
 impl Counts<'_> {
     /// The best `limit` rows among the keys that `filter`, which must not regroup, lets through.
