@@ -51,11 +51,11 @@ impl ViewArgs {
             config,
         )?;
         anyhow::ensure!(
-            spec.identity() == view.definition,
+            spec.definition() == view.definition,
             "the view `{}` holds counts of `{}`, not of `{}`: only its input can be corrected",
             view.name,
             view.definition,
-            spec.identity()
+            spec.definition()
         );
         Ok(spec)
     }

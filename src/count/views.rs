@@ -22,7 +22,7 @@ impl ViewSettings {
     fn to_view(&self) -> View {
         View {
             name: self.name.clone(),
-            definition: self.spec.identity().to_owned(),
+            definition: self.spec.definition().to_owned(),
             options: serde_json::json!(self.spec.options()),
             columns: self.spec.columns().to_vec(),
             horizons: self.retention.map(|_| Horizons::default()),

@@ -32,7 +32,7 @@ const OPERATORS: [(&str, &str); 11] = [
 #[derive(Clone, Debug)]
 pub struct Condition {
     pub term: Term,
-    /// The one spelling of this condition, which is part of a view's stored identity.
+    /// The one spelling of this condition, which is part of a view's stored definition.
     pub label: Label,
     test: Test,
 }

@@ -7,9 +7,9 @@
 mod columns;
 mod condition;
 mod decimal;
+mod definition;
 mod error;
 mod format;
-mod identity;
 mod keyer;
 mod narrowing;
 mod operand;

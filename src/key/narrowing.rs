@@ -7,7 +7,7 @@ use super::{
     error::SpecError,
     pattern::Greps,
     term::Term,
-    transform::Workspace,
+    transform::Rewriter,
 };
 
 /// The name of the only column of a raw key.
@@ -21,7 +21,7 @@ pub struct Narrowing {
     by: Vec<(usize, Term)>,
     is_raw: bool,
     columns: Vec<String>,
-    workspace: Workspace,
+    rewriter: Rewriter,
 }
 
 impl Narrowing {
@@ -54,7 +54,7 @@ impl Narrowing {
             },
             by,
             is_raw,
-            workspace: Workspace::default(),
+            rewriter: Rewriter::default(),
         })
     }
 
@@ -87,7 +87,7 @@ impl Narrowing {
         };
         for (index, condition) in &self.conditions {
             let value = column(*index);
-            let value = self.workspace.transform(&condition.term.transforms, &value);
+            let value = self.rewriter.transform(&condition.term.transforms, &value);
             if condition.holds(value, Marks::Plain) != Ok(true) {
                 return None;
             }
@@ -101,7 +101,7 @@ impl Narrowing {
                 buffer.push(b'\t');
             }
             let value = column(*index);
-            let value = self.workspace.transform(&term.transforms, &value);
+            let value = self.rewriter.transform(&term.transforms, &value);
             if self.columns.is_empty() {
                 buffer.extend_from_slice(value);
             } else {

@@ -3,9 +3,9 @@
 use super::{
     columns::unique_names,
     condition::Condition,
+    definition::{describe, quote},
     error::{FormatError, SpecError},
     format::{self, Format, Reader, Template},
-    identity::{describe, quote},
     options::{Input, KeyOptions},
     outcome::{Label, label},
     pattern::{Greps, Groups, Sed},
@@ -35,7 +35,7 @@ pub struct KeySpec {
     template: Option<Template>,
     keep_blank: bool,
     columns: Vec<String>,
-    identity: String,
+    definition: String,
     input_choice: String,
     options: KeyOptions,
 }
@@ -105,7 +105,7 @@ impl KeySpec {
             keep_blank: options.keep_blank,
             options: options.clone(),
             columns: Vec::new(),
-            identity: String::new(),
+            definition: String::new(),
             input_choice: match (options.input.unwrap_or(Input::Auto), &options.log_format) {
                 (input, Some(text)) => format!("--input {input} --log-format {}", quote(text)),
                 (input, None) => format!("--input {input}"),
@@ -120,7 +120,7 @@ impl KeySpec {
                 "a time takes no transforms",
             ));
         }
-        spec.identity = describe(&spec, options);
+        spec.definition = describe(&spec, options);
         Ok(spec)
     }
 
@@ -192,9 +192,9 @@ impl KeySpec {
         }
     }
 
-    /// The key, filters and sum as flags, in one spelling. Counts with equal identities may be mixed.
-    pub fn identity(&self) -> &str {
-        &self.identity
+    /// The key, filters and sum as flags, in one spelling. Counts mix only where this is equal.
+    pub fn definition(&self) -> &str {
+        &self.definition
     }
 
     /// The names of the key's escaped, tab-separated columns; empty when the key is raw bytes.

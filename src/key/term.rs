@@ -63,7 +63,7 @@ impl Term {
     }
 }
 
-/// The one spelling of this term, which is part of a view's stored identity.
+/// The one spelling of this term, which is part of a view's stored definition.
 impl fmt::Display for Term {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let needs_quotes = self.name.contains(|c| ",|()=!<>~".contains(c))

@@ -74,12 +74,12 @@ impl fmt::Display for Transform {
 
 /// Two buffers that take turns as the input and output of a chain of rewrites.
 #[derive(Clone, Debug, Default)]
-pub struct Workspace {
+pub struct Rewriter {
     current: Vec<u8>,
     next: Vec<u8>,
 }
 
-impl Workspace {
+impl Rewriter {
     #[inline]
     pub fn transform<'a>(&'a mut self, transforms: &[Transform], value: &'a [u8]) -> &'a [u8] {
         if transforms.is_empty() {

@@ -13,7 +13,7 @@ use super::{
     spec::{KeySpec, Origin},
     split::Splitter,
     timing::NamedTime,
-    transform::Workspace,
+    transform::Rewriter,
 };
 
 /// What a view needs in order to give a line a time.
@@ -32,7 +32,7 @@ pub struct View {
     time: Option<NamedTime>,
     requires_time: bool,
     key: KeyBuilder,
-    workspace: Workspace,
+    rewriter: Rewriter,
     keep_blank: bool,
     uses_fields: bool,
     unwraps: bool,
@@ -66,10 +66,10 @@ impl View {
                 parts: spec.key.iter().map(&mut bind).collect(),
                 has_columns: !spec.columns().is_empty(),
                 seds: spec.seds.clone(),
-                edits: Workspace::default(),
+                edits: Rewriter::default(),
                 joined: Vec::new(),
             },
-            workspace: Workspace::default(),
+            rewriter: Rewriter::default(),
             keep_blank: spec.keeps_blank(),
             uses_fields: spec.counted_terms().next().is_some(),
             unwraps: spec.unwraps(),
@@ -148,7 +148,7 @@ impl View {
         let mut untestable = None;
         for (operand, condition) in &self.conditions {
             let holds = values.get(operand).and_then(|value| {
-                let value = self.workspace.transform(&operand.transforms, value);
+                let value = self.rewriter.transform(&operand.transforms, value);
                 condition
                     .holds(value, operand.dialect.marks)
                     .map_err(|error| Reason::Number(operand.name, error))
@@ -165,12 +165,12 @@ impl View {
         let sum = match &self.sum {
             Some(operand) if !is_blank => summand(
                 operand,
-                self.workspace
+                self.rewriter
                     .transform(&operand.transforms, values.get(operand)?),
             )?,
             _ => 0,
         };
-        let key = self.key.build(&values, &mut self.workspace)?;
+        let key = self.key.build(&values, &mut self.rewriter)?;
         let time = match (when, &mut self.time) {
             (None, _) => None,
             (Some(when), Some(named)) => Some(named.read(&values, when.now)?),
@@ -198,7 +198,7 @@ struct KeyBuilder {
     parts: Vec<Operand>,
     has_columns: bool,
     seds: Vec<Sed>,
-    edits: Workspace,
+    edits: Rewriter,
     joined: Vec<u8>,
 }
 
@@ -207,7 +207,7 @@ impl KeyBuilder {
     fn build<'a>(
         &'a mut self,
         values: &Values<'a>,
-        workspace: &mut Workspace,
+        rewriter: &mut Rewriter,
     ) -> Result<&'a [u8], Reason> {
         // The usual key is one field as it stands, and needs no copy.
         if let ([only], []) = (&self.parts[..], &self.seds[..])
@@ -218,13 +218,13 @@ impl KeyBuilder {
                 return Ok(value);
             }
         }
-        self.assemble(values, workspace)
+        self.assemble(values, rewriter)
     }
 
     fn assemble<'a>(
         &'a mut self,
         values: &Values<'a>,
-        workspace: &mut Workspace,
+        rewriter: &mut Rewriter,
     ) -> Result<&'a [u8], Reason> {
         self.joined.clear();
         for (index, part) in self.parts.iter().enumerate() {
@@ -232,7 +232,7 @@ impl KeyBuilder {
                 self.joined
                     .push(if self.has_columns { b'\t' } else { b' ' });
             }
-            let value = workspace.transform(&part.transforms, values.get(part)?);
+            let value = rewriter.transform(&part.transforms, values.get(part)?);
             if self.has_columns {
                 // Edited before escaping, so that a substitution cannot add or merge columns.
                 push_column(

@@ -6,20 +6,20 @@ use crate::key::Narrowing;
 use crate::store::{Amount, Slice, TextReader};
 
 impl Counts<'_> {
-    /// The best `limit` rows among the keys that `filter`, which must not regroup, lets through.
+    /// The best `limit` rows among the keys that `narrowing`, which must not regroup, lets through.
     pub fn top(
         &self,
         limit: usize,
-        filter: Option<&Narrowing>,
+        narrowing: Option<&Narrowing>,
         space: &Workspace,
     ) -> Result<Ranking> {
-        let filter = filter.filter(|filter| !filter.is_empty());
-        if filter.is_none()
+        let narrowing = narrowing.filter(|narrowing| !narrowing.is_empty());
+        if narrowing.is_none()
             && let Some(ranking) = self.top_from_heads(limit, space)?
         {
             return Ok(ranking);
         }
-        self.top_from_scan(limit, filter, space)
+        self.top_from_scan(limit, narrowing, space)
     }
 
     pub(crate) fn top_from_heads(
@@ -48,22 +48,22 @@ impl Counts<'_> {
     pub(crate) fn top_from_scan(
         &self,
         limit: usize,
-        filter: Option<&Narrowing>,
+        narrowing: Option<&Narrowing>,
         space: &Workspace,
     ) -> Result<Ranking> {
         let measure = self.measure();
         let sorters = self.scan(&space.budget, |scanner| {
             let mut sorter = self.sorter(limit, space);
-            let (mut slice, mut filter, mut buffer) =
-                (Slice::default(), filter.cloned(), Vec::new());
+            let (mut slice, mut narrowing, mut buffer) =
+                (Slice::default(), narrowing.cloned(), Vec::new());
             while scanner.next(&mut slice)? {
                 for (index, total) in slice.totals.iter().enumerate() {
                     let baseline = slice.baseline(index);
                     if sorter.wants(measure.score(total.amount, baseline)) {
                         let key = scanner.text(total)?;
-                        if filter
+                        if narrowing
                             .as_mut()
-                            .is_none_or(|filter| filter.apply(key, &mut buffer).is_some())
+                            .is_none_or(|narrowing| narrowing.apply(key, &mut buffer).is_some())
                         {
                             sorter.push(key, total.amount, baseline)?;
                         }

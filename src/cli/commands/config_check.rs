@@ -72,7 +72,7 @@ impl Args {
                 let line = format!(
                     "view {}: {}, from {sources}",
                     view.name,
-                    view.spec.identity()
+                    view.spec.definition()
                 );
                 writeln!(out, "{}", printable(line.as_bytes()))?;
             }

@@ -15,11 +15,11 @@ const MOST_KEYS: usize = 1000;
 pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
     let subject = Subject {
         view: summary.view.as_deref(),
-        window: summary.window_name.as_deref(),
+        window_name: summary.window_name.as_deref(),
         has_sum: summary.measure.has_sum,
         compares: summary.compares(),
         total: summary.total,
-        span: summary.coverage.window,
+        window: summary.coverage.window,
     };
     let mut page = Page::default();
     if !page.add_ranking(&subject, ranking, MOST_KEYS)? {

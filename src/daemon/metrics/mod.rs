@@ -198,11 +198,11 @@ fn add_store(page: &mut Page, settings: &ScrapeSettings, now: i64) -> Result<()>
         let (counts, coverage) = question.counts(&snapshot, &catalog, view, now)?;
         let subject = Subject {
             view: Some(&view.name),
-            window: window.map(|(name, _)| name),
+            window_name: window.map(|(name, _)| name),
             has_sum: view.layout.sums,
             compares: false,
             total: counts.total()?,
-            span: coverage.window,
+            window: coverage.window,
         };
         page.add_ranking(
             &subject,

@@ -57,11 +57,11 @@ const WINDOW_END: Name = (
 pub struct Subject<'a> {
     pub view: Option<&'a str>,
     /// The length of a window that ends now, such as `5m`.
-    pub window: Option<&'a str>,
+    pub window_name: Option<&'a str>,
     pub has_sum: bool,
     pub compares: bool,
     pub total: Amount,
-    pub span: Option<Window>,
+    pub window: Option<Window>,
 }
 
 /// Samples in the order added, grouped by metric as the format demands.
@@ -97,7 +97,7 @@ impl Page {
         ranking: &mut Ranking,
         most_keys: usize,
     ) -> Result<bool> {
-        let shared: Labels = [("view", subject.view), ("window", subject.window)]
+        let shared: Labels = [("view", subject.view), ("window", subject.window_name)]
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?.to_owned())))
             .collect();
@@ -105,7 +105,7 @@ impl Page {
         if subject.has_sum {
             self.sum(WINDOW_AMOUNT, &shared, subject.total.sum);
         }
-        let edges = subject.span.map(Window::edges).unwrap_or_default();
+        let edges = subject.window.map(Window::edges).unwrap_or_default();
         for (name, edge) in [WINDOW_START, WINDOW_END].into_iter().zip(edges) {
             if let Some(time) = edge {
                 self.gauge(name, &shared, time);

@@ -44,8 +44,8 @@ fn the_configuration_and_the_flags_give_the_same_options() {
 }
 
 #[test]
-fn identity_ignores_spelling_and_the_input_format() {
-    let identity =
+fn definition_ignores_spelling_and_the_input_format() {
+    let definition =
         "-k 'ip|cidr(24,64),status' -g a -g b --where 'status>=500' -s 'it'\\''s' '' --sum bytes";
     let rest = ["-s", "it's", "", "--sum", "bytes"];
     let one = [
@@ -74,13 +74,13 @@ fn identity_ignores_spelling_and_the_input_format() {
         "--time",
         "t",
     ];
-    assert_eq!(spec(&[&one[..], &rest].concat()).identity(), identity);
-    assert_eq!(spec(&[&other[..], &rest].concat()).identity(), identity);
-    assert_eq!(spec(&[]).identity(), "whole lines");
+    assert_eq!(spec(&[&one[..], &rest].concat()).definition(), definition);
+    assert_eq!(spec(&[&other[..], &rest].concat()).definition(), definition);
+    assert_eq!(spec(&[]).definition(), "whole lines");
 }
 
 #[test]
-fn views_that_count_differently_have_different_identities() {
+fn views_that_count_differently_have_different_definitions() {
     let views: [&[&str]; 12] = [
         &[],
         &["--keep-blank"],
@@ -95,11 +95,11 @@ fn views_that_count_differently_have_different_identities() {
         &["--where", "a=\"7\""],
         &["-g", "a -g b"],
     ];
-    let identities: std::collections::HashSet<_> = views
+    let definitions: std::collections::HashSet<_> = views
         .iter()
-        .map(|flags| spec(flags).identity().to_owned())
+        .map(|flags| spec(flags).definition().to_owned())
         .collect();
-    assert_eq!(identities.len(), views.len());
+    assert_eq!(definitions.len(), views.len());
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn damaged_openings_give_a_format_or_a_printable_message() {
 }
 
 #[test]
-fn damaged_options_are_refused_or_have_a_stable_identity() {
+fn damaged_options_are_refused_or_have_a_stable_definition() {
     let mut rng = Rng::with_seed(5);
     for _ in 0..3_000 {
         let mut text = |valid| damage(&mut rng, valid).to_str_lossy().into_owned();
@@ -175,8 +175,8 @@ fn damaged_options_are_refused_or_have_a_stable_identity() {
                 ..KeyOptions::default()
             };
             assert_eq!(
-                KeySpec::new(&respelled).unwrap().identity(),
-                spec.identity()
+                KeySpec::new(&respelled).unwrap().definition(),
+                spec.definition()
             );
         }
     }
