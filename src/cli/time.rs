@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::usage;
 use crate::query::Question;
+use crate::store::Window;
 
 const LONGEST: i64 = 1000 * 365 * 86_400;
 
@@ -120,6 +121,12 @@ impl WindowArgs {
         }
     }
 
+    /// The question, and the present in Unix seconds, from one reading of the clock.
+    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
+        let now = ZonedDateTime::now();
+        Ok((self.question(&now)?, now.timestamp().as_second()))
+    }
+
     pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
         let since = self
             .since
@@ -165,11 +172,10 @@ pub struct ComparisonArgs {
 }
 
 impl ComparisonArgs {
-    pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
-        Ok(Question {
-            versus: self.versus.map(|back| back.0),
-            ..self.window.question(now)?
-        })
+    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
+        let (question, now) = self.window.question_now()?;
+        let versus = self.versus.map(|back| back.0);
+        Ok((Question { versus, ..question }, now))
     }
 }
 
@@ -201,6 +207,15 @@ pub fn local(seconds: i64) -> String {
     ZonedDateTime::new(time, jiff::tz::TimeZone::system())
         .strftime(format)
         .to_string()
+}
+
+pub fn describe_window(window: Window) -> String {
+    let [since, until] = window.edges().map(|edge| edge.map(local));
+    format!(
+        "{} to {}",
+        since.as_deref().unwrap_or("the start"),
+        until.as_deref().unwrap_or("the end")
+    )
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{CountError, Mode, Result};
 use crate::key::KeySpec;
+use crate::source::is_spool;
 use crate::store::{Catalog, Horizons, Layout, Retention, Transaction, View, ViewId};
 
 #[derive(Clone, Debug)]
@@ -21,7 +22,7 @@ impl ViewSettings {
     fn to_view(&self) -> View {
         View {
             name: self.name.clone(),
-            definition: self.spec.identity().to_owned(),
+            definition: self.spec.definition().to_owned(),
             options: serde_json::json!(self.spec.options()),
             columns: self.spec.columns().to_vec(),
             horizons: self.retention.map(|_| Horizons::default()),
@@ -55,7 +56,7 @@ impl ViewSettings {
 
     /// A view that understood no line may read its files again. The spool it cannot.
     fn can_start_over(&self, held: &View) -> bool {
-        let reads_spool = self.sources.iter().any(|source| !source.is_absolute());
+        let reads_spool = self.sources.iter().any(|source| is_spool(source));
         held.tallies.read == 0 || held.tallies.understood() == 0 && !reads_spool
     }
 }
@@ -64,7 +65,7 @@ fn describe(view: &View) -> String {
     format!(
         "`{}`{}",
         view.definition,
-        if view.horizons.is_some() {
+        if view.has_windows() {
             ""
         } else {
             " without windows"

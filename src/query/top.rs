@@ -1,35 +1,25 @@
 //! The top N of runs that keep their text.
 
-use std::path::PathBuf;
-
 use super::sorter::Sorter;
-use super::{Counts, Ranking, Result};
-use crate::budget::Budget;
+use super::{Counts, Ranking, Result, Workspace};
 use crate::key::Narrowing;
 use crate::store::{Amount, Slice, TextReader};
 
-/// The memory, threads and directory that a query may use.
-#[derive(Clone, Debug)]
-pub struct Workspace {
-    pub budget: Budget,
-    pub tmp_dir: PathBuf,
-}
-
 impl Counts<'_> {
-    /// The best `limit` rows among the keys that `filter`, which must not regroup, lets through.
+    /// The best `limit` rows among the keys that `narrowing`, which must not regroup, lets through.
     pub fn top(
         &self,
         limit: usize,
-        filter: Option<&Narrowing>,
+        narrowing: Option<&Narrowing>,
         space: &Workspace,
     ) -> Result<Ranking> {
-        let filter = filter.filter(|filter| !filter.is_empty());
-        if filter.is_none()
+        let narrowing = narrowing.filter(|narrowing| !narrowing.is_empty());
+        if narrowing.is_none()
             && let Some(ranking) = self.top_from_heads(limit, space)?
         {
             return Ok(ranking);
         }
-        self.top_from_scan(limit, filter, space)
+        self.top_from_scan(limit, narrowing, space)
     }
 
     pub(crate) fn top_from_heads(
@@ -58,22 +48,22 @@ impl Counts<'_> {
     pub(crate) fn top_from_scan(
         &self,
         limit: usize,
-        filter: Option<&Narrowing>,
+        narrowing: Option<&Narrowing>,
         space: &Workspace,
     ) -> Result<Ranking> {
         let measure = self.measure();
         let sorters = self.scan(&space.budget, |scanner| {
             let mut sorter = self.sorter(limit, space);
-            let (mut slice, mut filter, mut buffer) =
-                (Slice::default(), filter.cloned(), Vec::new());
+            let (mut slice, mut narrowing, mut buffer) =
+                (Slice::default(), narrowing.cloned(), Vec::new());
             while scanner.next(&mut slice)? {
                 for (index, total) in slice.totals.iter().enumerate() {
                     let baseline = slice.baseline(index);
                     if sorter.wants(measure.score(total.amount, baseline)) {
                         let key = scanner.text(total)?;
-                        if filter
+                        if narrowing
                             .as_mut()
-                            .is_none_or(|filter| filter.apply(key, &mut buffer).is_some())
+                            .is_none_or(|narrowing| narrowing.apply(key, &mut buffer).is_some())
                         {
                             sorter.push(key, total.amount, baseline)?;
                         }

@@ -5,20 +5,17 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
 use crate::cli::output::{
-    Stdout, coverage_warnings, describe_window, grouped, printable, show_measure, sparkline,
-    terminal_width,
+    Stdout, coverage_warnings, grouped, printable, show_measure, sparkline, terminal_width,
 };
-use crate::cli::time::{Seconds, WindowArgs, instant};
-use crate::count::{limits, stream_of};
+use crate::cli::time::{Seconds, WindowArgs, describe_window, instant};
+use crate::count::limits;
 use crate::hash::KeyBatch;
 use crate::key::{Decimal, split_columns};
 use crate::query::{History, Question};
-use crate::source::lines;
+use crate::source::{lines, stream_of};
 use crate::store::Amount;
 
 /// What a key of a batch costs beside its text: its hash twice over, and its amount.
@@ -53,13 +50,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let now = ZonedDateTime::now();
-        let (question, now) = (self.window.question(&now)?, now.timestamp().as_second());
+        let (question, now) = self.window.question_now()?;
         context.announce_store();
-        let mut warnings: Vec<String> = context
-            .in_store(|dir| Ok(Freshness::of(dir, now)?.warning()))?
-            .into_iter()
-            .collect();
+        let mut warnings: Vec<String> = context.freshness(now)?.warning().into_iter().collect();
         context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
             let is_misshapen = |key: &OsString| {

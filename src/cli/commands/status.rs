@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::freshness::Freshness;
-use crate::cli::output::{Stdout, TextOrJson, describe_window, grouped, printable};
-use crate::cli::time::{instant, local};
+use crate::cli::output::{Stdout, TextOrJson, grouped, printable};
+use crate::cli::time::{describe_window, instant, local};
 use crate::count::spool_dir;
 use crate::source::{self, SourcesStatus};
 use crate::store::{self, Catalog, FORMAT_VERSION, Tallies, View};
@@ -62,13 +62,7 @@ fn size(bytes: u64) -> String {
 impl Status<'_> {
     /// Queues that `append` has made and no view reads, as a mistyped name leaves.
     fn unread_spools(&self) -> Vec<String> {
-        let queues = std::fs::read_dir(spool_dir(self.dir))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.path().is_dir());
-        let names = queues.map(|entry| format!("spool:{}", entry.file_name().to_string_lossy()));
-        names
+        source::spools_in(&spool_dir(self.dir))
             .filter(|name| {
                 self.sources
                     .sources
@@ -92,7 +86,7 @@ impl Status<'_> {
                 "definition": view.definition,
                 "columns": view.columns,
                 "tallies": view.tallies,
-                "windows": view.horizons.is_some(),
+                "windows": view.has_windows(),
                 "held": self.catalog.held(view).map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
                 "runs": self.catalog.runs_of(view.id).count(),
                 "bytes": self.view_bytes(view),

@@ -12,7 +12,7 @@ use crate::cli::time::WindowArgs;
 use crate::cli::views::ViewArgs;
 use crate::cli::{one_off, report, sample};
 use crate::count::Scratch;
-use crate::query::{Coverage, Question};
+use crate::query::Coverage;
 
 /// Count files, or standard input, once
 #[derive(clap::Args)]
@@ -51,7 +51,8 @@ impl Args {
         let context = Context::new(globals, SystemConfig::Never)?;
         let (start, limit) = (ZonedDateTime::now(), self.rank.limit(&context));
         let question = self.window.question(&start)?;
-        let window = (question != Question::default())
+        let window = question
+            .is_windowed()
             .then(|| question.window(start.timestamp().as_second()));
         let spec = self.view.spec(&context.config)?;
         let spec = Arc::new(if window.is_some() {
@@ -81,18 +82,17 @@ impl Args {
                 tallies.filtered
             );
         }
-        let (summary, ranking) =
-            one_off::read_scratch(&context, &counted.scratch, false, |counts| {
-                let summary = Summary {
-                    coverage: Coverage {
-                        window,
-                        ..Coverage::default()
-                    },
-                    tallies: Some(tallies),
-                    ..Summary::of(counts, spec.columns())?
-                };
-                Ok((summary, one_off::rank(&context, &counted, counts, limit)?))
-            })?;
+        let (summary, ranking) = context.read_scratch(&counted.scratch, false, |counts| {
+            let summary = Summary {
+                coverage: Coverage {
+                    window,
+                    ..Coverage::default()
+                },
+                tallies: Some(tallies),
+                ..Summary::of(counts, spec.columns())?
+            };
+            Ok((summary, one_off::rank(&context, &counted, counts, limit)?))
+        })?;
         output::print(self.rank.format(), &summary, ranking)
     }
 }

@@ -91,11 +91,11 @@ pub fn serve(context: &Context, requests: &Receiver<Request>, answers: &Sender<A
 
 fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result<Reading> {
     let (subject, now) = (&request.subject, Timestamp::now().as_second());
-    let freshness = context.in_store(|dir| Freshness::of(dir, now))?;
+    let freshness = context.freshness(now)?;
     context.read_store(|snapshot, catalog| {
         views.extend(catalog.visible_views().map(|view| view.name.clone()));
         let view = context.view(catalog, Some(&subject.view))?;
-        let has_windows = view.horizons.is_some();
+        let has_windows = view.has_windows();
         let question = Question {
             since: subject
                 .window
