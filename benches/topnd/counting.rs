@@ -114,6 +114,8 @@ pub fn scaling(bench: &Bench) -> Result<()> {
         bench.report("ingest / top", ingest.seconds / two.seconds, AtMost(2.5));
         if workload == Zipf {
             bench.report("pipe / file", pipe.seconds / two.seconds, AtMost(1.5));
+            // What the pipe itself costs, whoever reads it.
+            bench.compare([format!("wc -l {file}"), format!("cat {file} | wc -l")])?;
         }
     }
 
