@@ -15,7 +15,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::time::Seconds;
+use super::time::{Keep, Seconds};
 use crate::key::{Input, KeyOptions};
 use crate::source::{WhenFull, is_spool};
 
@@ -57,7 +57,7 @@ pub struct Config {
     pub windows: Option<bool>,
     pub keep_minutes: Option<Seconds>,
     pub keep_hours: Option<Seconds>,
-    pub keep: Option<Seconds>,
+    pub keep: Option<Keep>,
     pub max_disk: Option<ByteSize>,
     pub min_free: Option<ByteSize>,
     pub max_rejects: Option<ByteSize>,
@@ -98,12 +98,12 @@ pub struct ViewConfig {
     pub windows: Option<bool>,
     pub keep_minutes: Option<Seconds>,
     pub keep_hours: Option<Seconds>,
-    pub keep: Option<Seconds>,
+    pub keep: Option<Keep>,
 }
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Config> {
-        Config::parse(path).with_context(|| path.display().to_string())
+        Config::parse(path).with_context(|| format!("the configuration {}", path.display()))
     }
 
     fn parse(path: &Path) -> anyhow::Result<Config> {

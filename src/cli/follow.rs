@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::config::{Config, Start, ViewConfig};
 use super::context::{Context, Globals, SystemConfig};
-use super::time::Seconds;
+use super::time::{Keep, Seconds};
 use super::usage;
 use super::views::ViewArgs;
 use crate::count::{DiskLimits, IngestSettings, Mode, ViewSettings};
@@ -37,7 +37,7 @@ pub struct FollowArgs {
 
     /// Drop counts older than this, such as 90d [default: for ever]
     #[arg(long, value_name = "LENGTH")]
-    keep: Option<Seconds>,
+    keep: Option<Keep>,
 
     /// Drop the oldest spans to keep the store within this size
     #[arg(long, env = "TOPND_MAX_DISK", value_name = "SIZE")]
@@ -87,6 +87,7 @@ impl FollowArgs {
             .views
             .chosen(config)?
             .into_iter()
+            .filter(|(_, view)| mode != Mode::Replace || self.is_about(*view))
             .map(|(name, view)| self.view_settings(name, view, config));
         let views: Vec<ViewSettings> = views.collect::<Result<_>>()?;
         let max_disk = self.max_disk.or(config.max_disk);
@@ -121,6 +122,11 @@ impl FollowArgs {
         })
     }
 
+    /// With key options, the flags that discard counts are about the view that those define.
+    fn is_about(&self, configured: Option<&ViewConfig>) -> bool {
+        configured.is_none() || !self.views.keys.defines_key()
+    }
+
     fn view_settings(
         &self,
         name: &str,
@@ -142,9 +148,13 @@ impl FollowArgs {
         let retention = Retention {
             minutes: seconds(own.keep_minutes.or(config.keep_minutes)).unwrap_or(defaults.minutes),
             hours: seconds(own.keep_hours.or(config.keep_hours)).unwrap_or(defaults.hours),
-            keep: seconds(self.keep.or(own.keep).or(config.keep)),
+            keep: (self.keep.filter(|_| self.is_about(view)))
+                .or(own.keep)
+                .or(config.keep)
+                .map(|keep| keep.0),
         };
-        let has_windows = !self.no_windows && own.windows.or(config.windows).unwrap_or(true);
+        let has_windows = !(self.no_windows && self.is_about(view))
+            && own.windows.or(config.windows).unwrap_or(true);
         anyhow::ensure!(
             has_windows || own.keep.is_none(),
             "the configuration's views.{name}: `keep` needs windows"

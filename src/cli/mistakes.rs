@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use super::Cli;
 use super::output::Verdict;
@@ -39,13 +39,15 @@ fn tip(error: &clap::Error, command: Option<&str>) -> Option<&'static str> {
     if word(ContextKind::InvalidSubcommand).is_some_and(|word| Path::new(&word).is_file()) {
         return Some("to count a file, run 'topnd top FILE'");
     }
-    let chooses_key = matches!(
-        &*word(ContextKind::InvalidArg)?,
-        "-k" | "--key" | "-f" | "--fields"
-    );
-    (chooses_key && matches!(command?, "query" | "merge")).then_some(
-        "the key was chosen when the lines were counted: pick a --view, or regroup its columns with --by",
-    )
+    let flag =
+        word(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
+    match (command, flag.as_str()) {
+        (None, _) => Some("flags follow a command, as in 'topnd top -f 1 FILE'"),
+        (Some("query" | "merge"), "-k" | "--key" | "-f" | "--fields") => Some(
+            "the key was chosen when the lines were counted: pick a --view, or regroup its columns with --by",
+        ),
+        _ => None,
+    }
 }
 
 fn command_named() -> Option<String> {

@@ -15,12 +15,31 @@ use crate::query::{self, Counts, MOST_LOCATED_ROWS, QueryError, Ranking};
 use crate::source::is_stdin;
 use crate::store::Window;
 
-/// No file means standard input.
-pub fn or_stdin(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    if paths.is_empty() {
-        paths.push("-".into());
+/// No file means standard input. As in `ingest`, a name that does not exist may be a glob.
+pub fn inputs(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
+    let mut inputs = Vec::new();
+    for path in paths {
+        let pattern = path.to_str().filter(|_| path.symlink_metadata().is_err());
+        let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
+        let mut matches = matches
+            .into_iter()
+            .flatten()
+            .collect::<Result<Vec<_>, _>>()?;
+        matches.retain(|found| !found.is_dir());
+        inputs.extend(if matches.is_empty() {
+            vec![path]
+        } else {
+            matches
+        });
     }
-    paths
+    if inputs.is_empty() {
+        inputs.push("-".into());
+    }
+    Ok(inputs)
 }
 
 /// Offsets into the input keep the scratch store small, where few keys are to be fetched.

@@ -1,14 +1,39 @@
 //! Tells what one call read: in the `--report` file, and in warnings.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::count::Findings;
 use crate::store::{Tallies, ViewId};
+
+/// How every report begins.
+const OPENING: &[u8] = b"{\n  \"version\":";
+
+/// Parses `--report`. In `--report access.log*` the shell has made a log of its value.
+pub fn destination() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(check_destination)
+}
+
+fn check_destination(path: PathBuf) -> Result<PathBuf> {
+    anyhow::ensure!(path != Path::new("-"), "name a file, or /dev/stderr");
+    let mut opening = Vec::new();
+    if path.is_file() && path != Path::new("/dev/stderr") {
+        File::open(&path)?
+            .take(OPENING.len() as u64)
+            .read_to_end(&mut opening)?;
+    }
+    anyhow::ensure!(
+        opening.is_empty() || opening == OPENING,
+        "the file exists and is no report, so it is not overwritten"
+    );
+    Ok(path)
+}
 
 /// `views` names the views of `findings`; the first one's tallies also stand as `tallies`.
 pub fn write(

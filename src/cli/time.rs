@@ -55,8 +55,41 @@ impl TryFrom<String> for Seconds {
     }
 }
 
+/// For how many seconds counts are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Keep(pub i64);
+
+impl FromStr for Keep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Keep, String> {
+        // Reading six months as six minutes would delete the counts at once.
+        if let Some(number) = text
+            .trim()
+            .strip_suffix(['m', 'M'])
+            .and_then(|number| number.trim().parse::<u16>().ok())
+        {
+            let days = u32::from(number) * 30;
+            return Err(format!(
+                "`{text}` could be minutes or months: write {number}min or {days}d"
+            ));
+        }
+        text.parse().map(|Seconds(seconds)| Keep(seconds))
+    }
+}
+
+impl TryFrom<String> for Keep {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Keep, String> {
+        text.parse()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
+    Now,
     Ago(Seconds),
     Instant(Timestamp),
     Local(DateTime),
@@ -67,6 +100,9 @@ impl FromStr for Moment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Moment, String> {
+        if text.eq_ignore_ascii_case("now") {
+            return Ok(Moment::Now);
+        }
         let time_of_day =
             || Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text));
         (time_of_day().ok().map(Moment::TimeOfDay))
@@ -82,6 +118,7 @@ impl Moment {
     fn resolve(self, now: &ZonedDateTime, after: Option<i64>) -> Result<i64, jiff::Error> {
         let zone = now.time_zone();
         Ok(match self {
+            Moment::Now => now.timestamp().as_second(),
             Moment::Ago(Seconds(seconds)) => now.timestamp().as_second() - seconds,
             Moment::Instant(instant) => instant.as_second(),
             Moment::Local(local) => zone.to_timestamp(local)?.as_second(),
@@ -107,7 +144,7 @@ pub struct WindowArgs {
     #[arg(long, value_name = "TIME")]
     pub since: Option<Moment>,
 
-    /// Only lines before this time
+    /// Only lines before this time, which may be `now`
     #[arg(long, value_name = "TIME")]
     pub until: Option<Moment>,
 }

@@ -215,7 +215,7 @@ impl<'a, 'c> Sink<'a, 'c> {
             return;
         }
         let (lane, reason) = (&mut self.lanes[target], reason.to_string());
-        lane.reject_bytes += line.len() + reason.len() + 72;
+        lane.reject_bytes += size_of::<Reject>() + line.len() + reason.len();
         lane.rejects.push(Reject {
             offset: spot.offset,
             line: spot.line.unwrap_or(0),

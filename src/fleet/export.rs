@@ -108,6 +108,16 @@ impl<'a> Export<'a> {
                 plan.push((self.decide(&partition, &mut excerpt)?, partition));
             }
         }
+        if plan.iter().all(|(_, partition)| partition.spans.is_empty()) {
+            log::warn!(
+                "the store has no counts to export{}",
+                if self.window.is_some() {
+                    " in this window"
+                } else {
+                    ""
+                }
+            );
+        }
         // Removals go first: after a crash, counts may be missing but never doubled.
         plan.sort_by_key(|(action, _)| *action != Action::Remove);
         for (action, partition) in plan {

@@ -32,7 +32,7 @@ pub enum FleetError {
     File { path: PathBuf, fault: Fault },
     #[error("the exports hold no view `{0}`")]
     NoSuchView(String),
-    #[error("the exports hold the views `{0}` and `{1}`: choose one with --view")]
+    #[error("the exports hold several views, such as `{0}` and `{1}`: choose one with --view")]
     SeveralViews(String, String),
     #[error("the view `{view}` has definitions that cannot be added up: {first}, and {second}")]
     Definitions {

@@ -143,12 +143,11 @@ impl Selection {
             return Err(QueryError::NoWindows(view).into());
         }
         keep_newest(&mut files)?;
-        let warnings = [twice_named_store(&files), unequal_windows(&coverage)];
         Ok(Selection {
             view,
             definition,
             coverage,
-            warnings: warnings.into_iter().flatten().collect(),
+            warnings: twice_named_store(&files).into_iter().collect(),
             files,
             sides,
             budget: Budget {
@@ -277,12 +276,5 @@ fn twice_named_store(files: &[Listed]) -> Option<String> {
                 )
             })
         })
-    })
-}
-
-fn unequal_windows(coverage: &Coverage) -> Option<String> {
-    let [now, before] = [coverage.window?, coverage.baseline?].map(Window::seconds);
-    (now != before).then(|| {
-        format!("the spans that are kept make the window {now} s long and its baseline {before} s")
     })
 }

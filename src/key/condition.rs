@@ -89,6 +89,25 @@ fn is_number_with_more(value: &str) -> bool {
         )
 }
 
+/// What to write instead, where an unquoted value looks like more than one plain value. Taken as
+/// text, it would pass every line or none.
+fn advice_on(written: &str, operator: &str) -> Option<&'static str> {
+    let is_like = |shape| Regex::new(shape).is_ok_and(|shape| shape.is_match(written.as_bytes()));
+    if unquote(written).is_some() {
+        None
+    } else if is_like(r"(?i-u)(\s(and|or)\s|&&|\|\|)\s*[\w.@]+\s*(!?[=~]|[<>])") {
+        Some("give one condition for each --where, all of which must hold")
+    } else if matches!(operator, "=" | "!=")
+        && is_like(r"(?i-u)^(\dxx|\d{3}([,| ]+\d{3})+|.+\*|\*\.\w+)$")
+    {
+        Some(
+            "there are no lists or wildcards, so use a pattern such as status~^5 or status!~^(200|304)$",
+        )
+    } else {
+        None
+    }
+}
+
 impl Condition {
     pub fn parse(text: &str) -> Result<Condition, SpecError> {
         let invalid = |problem: &str| SpecError::invalid(OPTION, text, problem);
@@ -112,6 +131,12 @@ impl Condition {
                 "write a plain number, with no unit and one condition for each --where; \
                  to compare as text, put the value in double quotes",
             ));
+        }
+
+        if let Some(advice) = advice_on(written, operator) {
+            return Err(invalid(&format!(
+                "{advice}; to mean this very text, put it in double quotes"
+            )));
         }
 
         let number = Number::read(written.as_bytes(), Marks::Plain);

@@ -193,3 +193,16 @@ fn a_killed_count_leaves_nothing_behind() {
     drop(top);
     assert_eq!(std::fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_quoted_glob_is_expanded_unless_a_file_has_that_name() {
+    let sandbox = Sandbox::new();
+    for name in ["a1.log", "a2.log", ".a3.log", "a[12].log"] {
+        sandbox.write(name, "x\n");
+    }
+    assert_eq!(sandbox.ok(&["top", "*.log"]), "3\tx\n");
+    assert_eq!(sandbox.ok(&["top", "a[12].log"]), "1\tx\n");
+    sandbox
+        .run(&["top", "b*.log"])
+        .exits(1, &["b*.log", "No such file"]);
+}

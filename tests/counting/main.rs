@@ -9,6 +9,7 @@ mod formats;
 mod input;
 mod output;
 mod rejects;
+mod safeguards;
 mod samples;
 mod uniq;
 mod views;

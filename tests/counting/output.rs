@@ -147,6 +147,7 @@ fn a_mistake_in_the_call_exits_with_2() {
         (&["top", "-g", "("], "--grep"),
         (&["top", "--since", "soon"], "15m"),
         (&["ingest", "-"], "topnd append"),
+        (&["-f", "1"], "topnd top -f 1"),
         (&[], "Usage"),
     ] {
         sandbox.run(call).exits(2, &[cause]);

@@ -162,7 +162,7 @@ fn a_condition_that_would_be_ordered_as_text_by_mistake_is_refused() {
         top(condition).exits(2, &["plain number"]);
     }
     top("time<2026-03-02").exits(1, &["--since"]);
-    top("status=5xx").exits(0, &["all 4 lines were filtered"]);
+    top("status=\"5xx\"").exits(0, &["all 4 lines were filtered"]);
     assert_eq!(top("bytes>1e2").ok(), "1\t192.0.2.2\n");
 }
 

@@ -226,6 +226,10 @@ fn vs_ranks_by_increase_and_marks_new_keys() {
         sandbox.ok(&query),
         "20\t30\t10\trising\n5\t5\tnew\tfresh\n0\t50\t50\tsteady\n-7\t0\t7\tgone\n"
     );
+    assert_eq!(
+        sandbox.ok(&[&query[..], &["-o", "csv", "-n", "2"]].concat()),
+        "change,count,before,new,key\n20,30,10,false,rising\n5,5,0,true,fresh\n"
+    );
     let answer = sandbox.json(&[&query[..], &["-o", "json"]].concat());
     assert_eq!(
         answer["rows"][1],

@@ -49,6 +49,10 @@ pub struct Args {
     #[arg(long, value_name = "LENGTH", default_value = "60s")]
     max_lag: Seconds,
 
+    // Hides the global `-w`, which a user of monitoring plugins means for `--warn`.
+    #[arg(id = "width", long = "width", hide = true, global = true, env = "TOPND_WIDTH", value_parser = crate::cli::mistakes::positive)]
+    _width: Option<std::num::NonZeroUsize>,
+
     /// The view to ask [default: defaultView, else the first]
     #[arg(long, value_name = "NAME")]
     view: Option<String>,

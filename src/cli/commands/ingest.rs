@@ -47,7 +47,7 @@ pub struct Args {
     mode: IngestMode,
 
     /// Write what was read to this file, as JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = report::destination())]
     report: Option<PathBuf>,
 
     #[command(flatten)]

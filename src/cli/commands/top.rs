@@ -36,7 +36,7 @@ pub struct Args {
     sample: bool,
 
     /// Write what was read to this file, as JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = report::destination())]
     report: Option<PathBuf>,
 
     #[command(flatten)]
@@ -60,7 +60,7 @@ impl Args {
         } else {
             spec
         });
-        let files = one_off::or_stdin(self.files);
+        let files = one_off::inputs(self.files)?;
         if self.sample {
             return sample::print(&files, &spec, limit, &context);
         }

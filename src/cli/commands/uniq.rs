@@ -60,13 +60,7 @@ impl Args {
         } else {
             Places::Lines
         };
-        let counted = one_off::count(
-            &context,
-            &one_off::or_stdin(self.files),
-            &spec,
-            None,
-            places,
-        )?;
+        let counted = one_off::count(&context, &one_off::inputs(self.files)?, &spec, None, places)?;
         one_off::check(&counted)?;
         let selects = |amount: Amount| {
             if amount.count == 1 {

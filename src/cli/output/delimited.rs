@@ -12,15 +12,10 @@ use crate::query::{Ranking, Row};
 /// The numbers that lead a row, apart from the plain case of a count alone.
 fn numbers(summary: &Summary, row: &Row) -> Vec<String> {
     if summary.compares() {
-        let before = if row.baseline.count == 0 {
-            "new".to_owned()
-        } else {
-            summary.show_amount(row.baseline)
-        };
         return vec![
             summary.show(row.score),
             summary.show_amount(row.amount),
-            before,
+            summary.show_amount(row.baseline),
         ];
     }
     let sum = summary
@@ -35,9 +30,14 @@ fn numbers(summary: &Summary, row: &Row) -> Vec<String> {
 pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
     let is_plain = !summary.compares() && !summary.measure.has_sum;
     while let Some(row) = ranking.next_row()? {
-        match is_plain {
-            true => out.write_all(itoa::Buffer::new().format(row.amount.count).as_bytes())?,
-            false => out.write_all(numbers(summary, row).join("\t").as_bytes())?,
+        if is_plain {
+            out.write_all(itoa::Buffer::new().format(row.amount.count).as_bytes())?;
+        } else {
+            let mut numbers = numbers(summary, row);
+            if summary.compares() && row.baseline.count == 0 {
+                numbers[2] = "new".to_owned();
+            }
+            out.write_all(numbers.join("\t").as_bytes())?;
         }
         [b"\t", &row.key[..], b"\n"]
             .into_iter()
@@ -54,7 +54,7 @@ pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
         "count"
     };
     let mut header = match (summary.compares(), summary.measure.has_sum) {
-        (true, _) => vec!["change", measure, "before"],
+        (true, _) => vec!["change", measure, "before", "new"],
         (false, true) => vec!["sum", "count"],
         (false, false) => vec!["count"],
     };
@@ -70,6 +70,11 @@ pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
     while let Some(row) = ranking.next_row()? {
         let mut cells: Vec<Cow<[u8]>> = numbers(summary, row)
             .into_iter()
+            .chain(
+                summary
+                    .compares()
+                    .then(|| (row.baseline.count == 0).to_string()),
+            )
             .map(|number| number.into_bytes().into())
             .collect();
         match summary.columns.is_empty() {

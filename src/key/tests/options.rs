@@ -128,6 +128,17 @@ fn mistaken_options_are_refused_with_the_cause() {
         (&["-k", "ip|upper"], "cidr, lower, route and mask"),
         (&["-k", "ip|cidr(33)"], "up to 32"),
         (&["--where", "status"], "one of = !="),
+        (&["--where", "status!=2xx"], "no lists or wildcards"),
+        (&["--where", "status!=200,304"], "no lists or wildcards"),
+        (&["--where", "path!=/api/*"], "no lists or wildcards"),
+        (
+            &["--where", "method!=GET and status=200"],
+            "one condition for each",
+        ),
+        (
+            &["--where", "path!~^/api && status>=500"],
+            "one condition for each",
+        ),
         (&["--where", "status=>500"], "write >="),
         (&["--where", "bytes>1,000"], "thousands"),
         (&["-s", "(a)", "$1x"], "${1}x"),

@@ -1,0 +1,76 @@
+//! Calls that look harmless, and would destroy something if taken at their word.
+
+use crate::common::Sandbox;
+
+/// A store with the views `first` and `second`, of lines from 2020.
+fn two_views() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("old", "1600000000 a x\n1600000000 a y\n");
+    sandbox.write("other", "1600000000 b z\n");
+    let views = r#"{"first": {"fields": 2}, "second": {"fields": 3}}"#;
+    sandbox.write(
+        "c.json",
+        format!(r#"{{"sources": ["old"], "time": "1", "views": {views}}}"#),
+    );
+    sandbox.ok(&["ingest", "-c", "c.json"]);
+    sandbox
+}
+
+#[test]
+fn with_key_options_replacing_and_keeping_spare_the_configured_views() {
+    let sandbox = two_views();
+    for flags in [
+        "--mode replace other",
+        "--keep 1d",
+        "--mode replace --no-windows",
+    ] {
+        sandbox
+            .shell(&format!("topnd ingest -c c.json -f 2,3 {flags}"))
+            .ok();
+        assert_eq!(
+            sandbox.ok(&["query", "--view", "first"]),
+            "2\ta\n",
+            "{flags}"
+        );
+    }
+    assert_eq!(
+        sandbox.ok(&["query", "--view", "default"]),
+        "1\ta x\n1\ta y\n"
+    );
+}
+
+#[test]
+fn keeping_for_minutes_or_months_must_say_which() {
+    let sandbox = two_views();
+    sandbox
+        .run(&["ingest", "-c", "c.json", "--keep", "6m"])
+        .exits(2, &["6min", "180d"]);
+    sandbox.write("months.json", r#"{"sources": ["old"], "keep": "3M"}"#);
+    sandbox
+        .run(&["ingest", "-c", "months.json"])
+        .exits(1, &["keep", "90d"]);
+    assert_eq!(sandbox.ok(&["query", "--view", "first"]), "2\ta\n");
+    sandbox.ok(&["ingest", "-c", "c.json", "--keep", "6min"]);
+    assert_eq!(sandbox.ok(&["query", "--view", "first"]), "");
+}
+
+#[test]
+fn a_report_replaces_an_older_report_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.log", "{\"version\":1}\n");
+    sandbox.write("app.log.1", "a\n");
+    for command in ["top", "ingest"] {
+        sandbox
+            .shell(&format!("topnd {command} --report app.log*"))
+            .exits(2, &["app.log", "no report"]);
+        sandbox.ok(&[command, "--report", "report", "app.log.1"]);
+    }
+    assert_eq!(sandbox.read("app.log"), "{\"version\":1}\n");
+}
+
+#[test]
+fn check_takes_no_threshold_for_a_number_of_threads() {
+    let ran = Sandbox::new().run(&["check", "--crit", "5", "-w", "1"]);
+    assert_eq!(ran.code, Some(3));
+    assert!(ran.text().contains("unexpected argument '-w'"), "{ran:?}");
+}
