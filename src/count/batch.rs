@@ -286,7 +286,17 @@ mod tests {
                     .0
                     .add(amount)
                     .unwrap();
-                if combiner.add(group, &key, amount, position).unwrap() || position + 1 == LINES {
+                if combiner
+                    .add(
+                        combiner.quick_hash(group, &key),
+                        group,
+                        &key,
+                        amount,
+                        position,
+                    )
+                    .unwrap()
+                    || position + 1 == LINES
+                {
                     hasher.hash_all(&combiner.keys, &mut hashes);
                     batch.absorb(&combiner, &hashes);
                     combiner.clear();

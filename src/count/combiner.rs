@@ -8,6 +8,7 @@ use std::hash::Hasher;
 use foldhash::SharedSeed;
 use foldhash::fast::FoldHasher;
 
+use super::memory::prefetch;
 use crate::hash::KeyBatch;
 use crate::store::{Amount, Result, StoreError};
 
@@ -52,13 +53,36 @@ impl Combiner {
         }
     }
 
+    #[inline(always)]
+    pub fn quick_hash(&self, group: Group, key: &[u8]) -> u64 {
+        let mut hasher = FoldHasher::with_seed(
+            self.seed.wrapping_add(u64::from(group) << 32),
+            self.shared_seed,
+        );
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    /// Brings the slots of these quick hashes into the nearest cache.
+    #[inline(always)]
+    pub fn prefetch(&self, hashes: &[u64]) {
+        prefetch(
+            hashes
+                .iter()
+                .map(|&hash| self.slots[hash as usize % SLOTS] as u8),
+        );
+    }
+
     /// Returns whether the table is now full, and must be emptied before the next key.
     #[inline(always)]
-    pub fn add(&mut self, group: Group, key: &[u8], amount: Amount, position: u64) -> Result<bool> {
-        let mut hasher = FoldHasher::with_seed(self.seed, self.shared_seed);
-        hasher.write(key);
-        hasher.write_u32(group);
-        let hash = hasher.finish();
+    pub fn add(
+        &mut self,
+        hash: u64,
+        group: Group,
+        key: &[u8],
+        amount: Amount,
+        position: u64,
+    ) -> Result<bool> {
         let tag = (hash >> 32) as u32 & !0xffff;
         let mut slot = hash as usize % SLOTS;
         while self.slots[slot] != 0 {

@@ -12,6 +12,9 @@ use crate::store::{
     Amount, Layout, Page, RejectSet, Result, Run, RunBuilder, RunIds, Span, ViewId,
 };
 
+/// As many short keys as stay in the nearest cache between two looks at them.
+pub const KEYS_AT_ONCE: usize = 64;
+
 /// What reducers send to the writer.
 pub enum Output {
     Pages(Vec<Page>),
@@ -65,10 +68,39 @@ impl<'a> Counter<'a> {
         })
     }
 
-    /// `position` matters only where runs keep no text, and must rise from call to call.
+    /// `position` matters only where runs keep no text, and must rise for each key.
     #[inline(always)]
     pub fn add(&mut self, group: Group, key: &[u8], amount: Amount, position: u64) -> Result<()> {
-        if self.combiner.add(group, key, amount, position)? {
+        let hash = self.combiner.quick_hash(group, key);
+        self.add_hashed(hash, group, key, amount, position)
+    }
+
+    /// Counts each key once, at its position. Hashing them all first is quicker than one at a
+    /// time, since the processor then never waits for a hash to learn that it guessed a branch wrong.
+    pub fn add_each(&mut self, group: Group, keys: &[(&[u8], u64)]) -> Result<()> {
+        let mut hashes = [0; KEYS_AT_ONCE];
+        for keys in keys.chunks(KEYS_AT_ONCE) {
+            for (hash, (key, _)) in hashes.iter_mut().zip(keys) {
+                *hash = self.combiner.quick_hash(group, key);
+            }
+            self.combiner.prefetch(&hashes);
+            for (&hash, &(key, position)) in hashes.iter().zip(keys) {
+                self.add_hashed(hash, group, key, Amount { count: 1, sum: 0 }, position)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_hashed(
+        &mut self,
+        hash: u64,
+        group: Group,
+        key: &[u8],
+        amount: Amount,
+        position: u64,
+    ) -> Result<()> {
+        if self.combiner.add(hash, group, key, amount, position)? {
             self.hash_combined()
         } else {
             Ok(())

@@ -8,6 +8,7 @@ use std::time::Instant;
 use crossbeam_channel::Receiver;
 use jiff::tz::TimeZone;
 
+use super::counter::KEYS_AT_ONCE;
 use super::sink::{Sink, Spot};
 use super::{CHUNK_BYTES, Counter, Findings, Result};
 use crate::key::{Format, KeySpec, Keyer, Outcome};
@@ -210,12 +211,21 @@ impl Parser {
         };
         let is_whole_line = matches!(&self.source.targets[..], [only] if only.spec.is_whole_line());
         let ordinary = 1..=if is_whole_line { self.max_line } else { 0 };
+        let (mut keys, mut waiting) = ([(&bytes[..0], 0); KEYS_AT_ONCE], 0);
         for (index, (start, line)) in lines(bytes).enumerate() {
-            if ordinary.contains(&line.len()) {
-                sink.count(0, line, 0, None, spot(index, start).position);
-            } else {
+            if !ordinary.contains(&line.len()) {
                 self.read_line(sink, spot(index, start), line);
+                continue;
             }
+            keys[waiting] = (line, spot(index, start).position);
+            waiting += 1;
+            if waiting == KEYS_AT_ONCE {
+                sink.count_each(0, &keys);
+                waiting = 0;
+            }
+        }
+        if waiting > 0 {
+            sink.count_each(0, &keys[..waiting]);
         }
     }
 

@@ -98,6 +98,20 @@ impl<'a, 'c> Sink<'a, 'c> {
         }
     }
 
+    /// Counts keys that have a position, and neither a sum nor a time.
+    pub fn count_each(&mut self, target: usize, keys: &[(&[u8], u64)]) {
+        let lane = &mut self.lanes[target];
+        if !lane.times.contains(&self.job.now) {
+            return keys
+                .iter()
+                .for_each(|&(key, position)| self.count(target, key, 0, None, position));
+        }
+        lane.tallies.counted += keys.len() as u64;
+        if let Err(error) = self.counter.add_each(lane.group, keys) {
+            self.fail(error);
+        }
+    }
+
     /// Points the lane at the group for `time`. False where the line is not to be counted.
     #[inline(never)]
     fn choose_group(&mut self, target: usize, time: i64) -> bool {

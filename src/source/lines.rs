@@ -1,13 +1,15 @@
 //! Splits a chunk into lines.
 //!
-//! A call to `memchr` costs more than scanning a short line, so newlines are found 64 bytes at a
-//! time as a bitmask, and `memchr` only crosses the long stretches that have none.
+//! A call to `memchr` costs more than scanning a short line, and a loop that ends at each newline
+//! is mispredicted once a line. So the newlines of a whole window are listed first, from bitmasks,
+//! and `memchr` only crosses the long stretches that have none.
+
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
 const BLOCK: usize = 64;
-/// Blocks without a newline after which a line is long enough for `memchr` to pay.
-const BLOCKS_BEFORE_MEMCHR: usize = 4;
+const WINDOW: usize = 16 * BLOCK;
 
 /// Each line's start and its bytes, without the LF or CRLF.
 #[inline]
@@ -16,40 +18,44 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
         bytes,
         start: 0,
         scanned: 0,
-        newlines: 0,
+        newlines: [0; _],
+        unread: 0..0,
+        level: Level::new(),
     }
 }
 
 struct LineIter<'a> {
     bytes: &'a [u8],
     start: usize,
-    /// The end of the block that `newlines` describes.
+    /// The end of the window that `newlines` describes.
     scanned: usize,
-    /// One bit for each newline of that block that has not been returned.
-    newlines: u64,
+    /// Places in that window, with room to write past the last.
+    newlines: [u16; WINDOW + 2],
+    unread: Range<usize>,
+    level: Level,
 }
 
 impl LineIter<'_> {
     #[inline(always)]
     fn next_newline(&mut self) -> Option<usize> {
-        let mut blocks = 0;
-        while self.newlines == 0 {
-            let rest = self.bytes.get(self.scanned..)?;
-            match rest.first_chunk() {
-                Some(block) if blocks < BLOCKS_BEFORE_MEMCHR => {
-                    self.newlines = newline_mask(block);
-                    self.scanned += BLOCK;
-                    blocks += 1;
-                }
-                _ => {
-                    let newline = self.scanned + memchr::memchr(b'\n', rest)?;
-                    self.scanned = newline + 1;
-                    return Some(newline);
-                }
+        match self.unread.next() {
+            Some(next) => Some(self.scanned - WINDOW + usize::from(self.newlines[next])),
+            None => self.scan(),
+        }
+    }
+
+    #[inline(never)]
+    fn scan(&mut self) -> Option<usize> {
+        if let Some(window) = self.bytes.get(self.scanned..)?.first_chunk() {
+            self.unread =
+                0..dispatch!(self.level, simd => list_newlines(simd, window, &mut self.newlines));
+            self.scanned += WINDOW;
+            if let Some(first) = self.unread.next() {
+                return Some(self.scanned - WINDOW + usize::from(self.newlines[first]));
             }
         }
-        let newline = self.scanned - BLOCK + self.newlines.trailing_zeros() as usize;
-        self.newlines &= self.newlines - 1;
+        let newline = self.scanned + memchr::memchr(b'\n', &self.bytes[self.scanned..])?;
+        self.scanned = newline + 1;
         Some(newline)
     }
 }
@@ -70,15 +76,52 @@ impl<'a> Iterator for LineIter<'a> {
     }
 }
 
+/// Returns how many there are. Two are written for every block, whether or not it has them.
 #[inline(always)]
-fn newline_mask(block: &[u8; BLOCK]) -> u64 {
-    #[inline(always)]
-    fn mask<S: Simd>(simd: S, block: &[u8; BLOCK]) -> u64 {
-        u8x64::from_slice(simd, block).simd_eq(b'\n').to_bitmask()
+fn list_newlines<S: Simd>(simd: S, window: &[u8; WINDOW], places: &mut [u16; WINDOW + 2]) -> usize {
+    let mut listed = 0;
+    for (number, block) in window.as_chunks::<BLOCK>().0.iter().enumerate() {
+        let mut mask = u8x64::from_slice(simd, block).simd_eq(b'\n').to_bitmask();
+        let found = mask.count_ones() as usize;
+        let mut take = || {
+            let place = number * BLOCK + mask.trailing_zeros() as usize;
+            mask &= mask.wrapping_sub(1);
+            place as u16
+        };
+        places[listed..listed + 2].fill_with(&mut take);
+        if found > 2 {
+            places[listed + 2..listed + found].fill_with(take);
+        }
+        listed += found;
     }
-    dispatch!(const { Level::baseline() }, simd => mask(simd, block))
+    listed
 }
 
 pub fn count_newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_of_any_mix_of_lengths_are_those_of_a_plain_split() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..300 {
+            let longest = [1, 3, 100, 3 * WINDOW][rng.usize(..4)];
+            let mut bytes = Vec::new();
+            while bytes.len() < 8 * WINDOW {
+                bytes.extend((0..rng.usize(..longest)).map(|_| rng.alphanumeric() as u8));
+                bytes.push(b'\n');
+            }
+            bytes.truncate(rng.usize(..=bytes.len()));
+            let mut start = 0;
+            let expected = bytes.split_inclusive(|&byte| byte == b'\n').map(|line| {
+                start += line.len();
+                (start - line.len(), line.strip_suffix(b"\n").unwrap_or(line))
+            });
+            assert!(lines(&bytes).eq(expected));
+        }
+    }
 }
