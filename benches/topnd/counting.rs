@@ -265,8 +265,13 @@ pub fn huge(bench: &Bench) -> Result<()> {
         let ingest = format!("topnd --store {file}.store ingest {file}");
         println!("  {}  {ingest} (one run)", bench.once(&ingest)?);
     }
-    let [query_small, query_large] = bench
-        .compare([&small, &large].map(|file| format!("topnd --store {file}.store query -n 100")))?;
+    // A single query would time little but the disk's first reads.
+    let queries = |file| {
+        format!(
+            "for _ in $(seq 100); do topnd --store {file}.store query -n 100 >rows; done; cat rows"
+        )
+    };
+    let [query_small, query_large] = bench.compare([&small, &large].map(queries))?;
     ensure!(
         query_large.output == top_large.output,
         "`query` and `top` differ"
