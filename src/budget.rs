@@ -13,6 +13,8 @@ const THREAD_FIXED: usize = 5 * MB;
 const LINE_COPIES: usize = 4;
 /// redb's cache keeps a page in each of its stripes, however small it is set.
 const STORE_CACHE: usize = 5 * MB;
+/// A followed file's record, its names, and its share of a checkpoint.
+const FOLLOWED_FILE: usize = 3500;
 const SMALLEST_BATCH: usize = 4 * MB;
 
 /// Makes freed batches leave the process. Left alone, glibc raises its threshold for mapping to
@@ -73,7 +75,7 @@ impl Budget {
         }
         let memory = usize::try_from(memory).unwrap_or(usize::MAX);
         let max_line = max_line as usize;
-        // The tenth is for what cannot be sized: decompressors, followed files, allocator slack.
+        // The tenth is for what cannot be sized: decompressors and allocator slack.
         let working = memory - memory / 10 - FIXED;
         Ok(Budget {
             threads,
@@ -106,8 +108,22 @@ impl Budget {
 
     /// What is left with a second store open, which brings a page cache of its own.
     pub fn beside_second_store(&self) -> Budget {
+        self.beside(STORE_CACHE)
+    }
+
+    /// What is left while this many files are followed.
+    pub fn beside_files(&self, files: usize) -> Budget {
+        self.beside(files * FOLLOWED_FILE)
+    }
+
+    /// With more followed files than this, the limit cannot be kept.
+    pub fn most_files(&self) -> usize {
+        self.working / 2 / FOLLOWED_FILE
+    }
+
+    fn beside(&self, bytes: usize) -> Budget {
         Budget {
-            working: self.working - STORE_CACHE.min(self.working / 2),
+            working: self.working - bytes.min(self.working / 2),
             ..*self
         }
         .within_threads()

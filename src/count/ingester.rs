@@ -7,6 +7,7 @@ use super::formats::{Active, Formats};
 use super::reducer::{Body, Job, Origin, Reducer};
 use super::round::round;
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
+use crate::budget::Budget;
 use crate::source::{Checkpoint, Follower, Piece, Severity, Step, count_newlines, spool_is_whole};
 use crate::store::{Scope, Store, Transaction, ViewId};
 
@@ -32,6 +33,7 @@ pub struct Ingester<'a> {
     /// Beside `settings.views`.
     pub view_ids: Vec<ViewId>,
     reported_formats: BTreeSet<(u64, ViewId)>,
+    warned_of_files: bool,
     expiry: Expiry,
     /// How many sources could not be read; each was logged.
     pub source_errors: u64,
@@ -74,6 +76,7 @@ impl<'a> Ingester<'a> {
             settings,
             view_ids,
             reported_formats: BTreeSet::new(),
+            warned_of_files: false,
             expiry: Expiry::default(),
             source_errors: 0,
         })
@@ -127,7 +130,8 @@ impl<'a> Ingester<'a> {
             Err(Pause::StoreFull(max_disk)) => (scope, (max_disk / 8).clamp(1 << 18, TIDY_QUOTA)),
             Err(Pause::DiskLow(_)) => return Ok(0),
         };
-        Ok(self.store.tidy(scope, quota, &self.settings.budget, now)?)
+        let budget = self.budget();
+        Ok(self.store.tidy(scope, quota, &budget, now)?)
     }
 
     /// In [`Mode::Replace`], swaps the new counts for the old in one commit.
@@ -140,6 +144,18 @@ impl<'a> Ingester<'a> {
             transaction.commit()?;
         }
         Ok(())
+    }
+
+    /// What the followed files leave of the memory.
+    fn budget(&mut self) -> Budget {
+        let (whole, files) = (self.settings.budget, self.follower.files());
+        if files > whole.most_files() && !std::mem::replace(&mut self.warned_of_files, true) {
+            log::warn!(
+                "following {files} files may take more than the memory limit, which suits {}; raise --memory",
+                whole.most_files()
+            );
+        }
+        whole.beside_files(files)
     }
 
     fn room(&self) -> Result<std::result::Result<u64, Pause>> {
@@ -156,6 +172,7 @@ impl<'a> Ingester<'a> {
         room: u64,
         mut enough: impl FnMut(&Follower) -> bool,
     ) -> Result<Progress> {
+        let budget = self.budget();
         let Ingester {
             store,
             follower,
@@ -186,7 +203,7 @@ impl<'a> Ingester<'a> {
         let reduce = |counter: &mut super::Counter, jobs| reducer.reduce(counter, jobs);
         let parts = round(
             &mut transaction,
-            &settings.budget,
+            &budget,
             &settings.rejects,
             reduce,
             |feed| {

@@ -158,3 +158,14 @@ fn ten_thousand_files_are_followed_with_256_descriptors() {
     assert!(daemon.stop().success());
     assert!(!sandbox.log().contains("open files"), "{}", sandbox.log());
 }
+
+#[test]
+fn more_files_than_the_memory_limit_suits_are_counted_with_a_warning() {
+    let sandbox = Sandbox::new();
+    (0..2000).for_each(|number| sandbox.write(&format!("f{number}.log"), "a\n"));
+    sandbox
+        .run(&["ingest", "--memory", "32MB", "*.log"])
+        .exits(0, &["2000 files", "raise --memory"]);
+    assert_eq!(sandbox.ok(&["query"]), "2000\ta\n");
+    assert_eq!(sandbox.run(&["ingest", "*.log"]).stderr, "");
+}

@@ -329,6 +329,11 @@ impl Follower {
         std::mem::take(&mut self.ledger.notices)
     }
 
+    /// How many files it has a record of, rotated ones included.
+    pub fn files(&self) -> usize {
+        self.ledger.generations.len()
+    }
+
     /// Whether a live file exists that cannot be read.
     pub fn is_blocked(&self) -> bool {
         self.ledger.problems.values().any(|problem| problem.blocks)
