@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::time::{Keep, Seconds};
-use crate::key::{Input, KeyOptions};
+use crate::key::KeyOptions;
 use crate::source::{WhenFull, is_spool};
 
 pub const SYSTEM_CONFIG: &str = "/etc/topnd/conf.json";
@@ -48,7 +48,7 @@ pub struct Config {
     #[serde(deserialize_with = "choice")]
     pub from: Option<Start>,
     pub rotated: Vec<String>,
-    pub input: Option<Input>,
+    pub input: Option<String>,
     pub log_format: Option<String>,
     pub time: Option<String>,
     #[serde(deserialize_with = "views")]

@@ -5,6 +5,7 @@ mod config;
 mod context;
 mod follow;
 mod freshness;
+mod keys;
 mod live;
 mod logging;
 mod mistakes;

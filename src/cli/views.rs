@@ -103,15 +103,16 @@ impl ViewArgs {
     ) -> Result<KeySpec> {
         let mut keys = view.map_or(&self.keys, |view| &view.keys).clone();
         let formats = [
-            (self.keys.input, &self.keys.log_format),
-            (keys.input, &keys.log_format),
-            (config.input, &config.log_format),
+            (&self.keys.input, &self.keys.log_format),
+            (&keys.input, &keys.log_format),
+            (&config.input, &config.log_format),
         ];
         let format = formats
             .into_iter()
             .find(|(input, template)| input.is_some() || template.is_some());
-        (keys.input, keys.log_format) =
-            format.map_or((None, None), |(input, template)| (input, template.clone()));
+        (keys.input, keys.log_format) = format.map_or((None, None), |(input, template)| {
+            (input.clone(), template.clone())
+        });
         keys.time = self.keys.time.clone().or(keys.time).or(config.time.clone());
         match view {
             Some(_) => {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use regex::bytes::Regex;
 
 use super::{
-    decimal::{Decimal, Marks, Number, NumberError},
+    decimal::{Decimal, Number, NumberError, NumberMarks},
     error::SpecError,
     outcome::{Label, label},
     pattern::compile,
@@ -84,7 +84,7 @@ fn is_number_with_more(value: &str) -> bool {
     rest.len() < value.len()
         && starts_word
         && matches!(
-            Number::read(value.as_bytes(), Marks::Plain),
+            Number::read(value.as_bytes(), NumberMarks::Plain),
             Err(NumberError::NotANumber)
         )
 }
@@ -139,7 +139,7 @@ impl Condition {
             )));
         }
 
-        let number = Number::read(written.as_bytes(), Marks::Plain);
+        let number = Number::read(written.as_bytes(), NumberMarks::Plain);
         let test = match number.and_then(|number| number.summand().map(|_| number)) {
             _ if operator.ends_with('~') => Test::Pattern {
                 regex: compile(OPTION, value)?,
@@ -151,7 +151,7 @@ impl Condition {
                 return Err(invalid("the value is missing"));
             }
             Err(NumberError::NotANumber)
-                if Number::read(written.as_bytes(), Marks::Point).is_ok() =>
+                if Number::read(written.as_bytes(), NumberMarks::Point).is_ok() =>
             {
                 return Err(invalid(
                     "write the number with a decimal point and no thousands marks",
@@ -185,7 +185,7 @@ impl Condition {
 
     /// Fails if `value` must be a number to be compared, and is not.
     #[inline]
-    pub fn holds(&self, value: &[u8], marks: Marks) -> Result<bool, NumberError> {
+    pub fn holds(&self, value: &[u8], marks: NumberMarks) -> Result<bool, NumberError> {
         match &self.test {
             Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),
             Test::Text(accepted, text) => Ok(accepted.includes(value.cmp(text.as_bytes()))),

@@ -40,7 +40,7 @@ impl FromStr for Decimal {
     type Err = NumberError;
 
     fn from_str(text: &str) -> Result<Decimal, NumberError> {
-        Number::read(text.as_bytes(), Marks::Plain)?
+        Number::read(text.as_bytes(), NumberMarks::Plain)?
             .exact()
             .map(Decimal)
     }
@@ -49,7 +49,7 @@ impl FromStr for Decimal {
 /// What is known of the decimal and thousands marks in a field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Marks {
+pub enum NumberMarks {
     /// Written by a program: a point, and no grouping.
     #[default]
     Plain,
@@ -60,12 +60,12 @@ pub enum Marks {
     Unknown,
 }
 
-impl Marks {
+impl NumberMarks {
     /// The decimal mark that `text` proves, by being a number only with that one.
-    pub fn shown_by(text: &[u8]) -> Option<Marks> {
+    pub fn shown_by(text: &[u8]) -> Option<NumberMarks> {
         match (Number::localised(text, b'.'), Number::localised(text, b',')) {
-            (Some(_), None) => Some(Marks::Point),
-            (None, Some(_)) => Some(Marks::Comma),
+            (Some(_), None) => Some(NumberMarks::Point),
+            (None, Some(_)) => Some(NumberMarks::Comma),
             _ => None,
         }
     }
@@ -84,7 +84,7 @@ pub struct Number {
 
 impl Number {
     #[inline]
-    pub fn read(text: &[u8], marks: Marks) -> Result<Number, NumberError> {
+    pub fn read(text: &[u8], marks: NumberMarks) -> Result<Number, NumberError> {
         if text.len() <= 19 && all_digits(text) {
             let whole = text
                 .iter()
@@ -98,21 +98,24 @@ impl Number {
         Number::read_marked(text.trim_ascii(), marks)
     }
 
-    fn read_marked(text: &[u8], marks: Marks) -> Result<Number, NumberError> {
-        let point_wins = matches!(marks, Marks::Plain | Marks::LikelyPoint | Marks::Point);
+    fn read_marked(text: &[u8], marks: NumberMarks) -> Result<Number, NumberError> {
+        let point_wins = matches!(
+            marks,
+            NumberMarks::Plain | NumberMarks::LikelyPoint | NumberMarks::Point
+        );
         if point_wins && let Some(number) = Number::plain(text) {
             return Ok(number);
         }
-        if marks == Marks::Plain {
+        if marks == NumberMarks::Plain {
             return Err(NumberError::NotANumber);
         }
         match (Number::localised(text, b'.'), Number::localised(text, b',')) {
             (None, None) => Err(NumberError::NotANumber),
             (Some(number), None) | (None, Some(number)) => Ok(number),
             (Some(point), Some(comma)) => match marks {
-                Marks::Comma => Ok(comma),
-                Marks::LikelyPoint if !text.contains(&b',') => Ok(point),
-                _ if marks == Marks::Point || point == comma => Ok(point),
+                NumberMarks::Comma => Ok(comma),
+                NumberMarks::LikelyPoint if !text.contains(&b',') => Ok(point),
+                _ if marks == NumberMarks::Point || point == comma => Ok(point),
                 _ => Err(NumberError::Ambiguous),
             },
         }

@@ -2,7 +2,7 @@
 
 use super::{
     options::KeyOptions,
-    spec::{KeySpec, Origin},
+    spec::{KeySpec, TermSource},
     term::Term,
 };
 
@@ -28,7 +28,7 @@ pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
     flags.extend((!options.key.is_empty()).then(|| flag("-k", &key)));
     if spec
         .counted_terms()
-        .any(|term| matches!(spec.origin(term), Origin::Position(_)))
+        .any(|term| matches!(spec.origin(term), TermSource::Position(_)))
     {
         flags.extend(
             options

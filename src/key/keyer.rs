@@ -5,22 +5,22 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::{
-    format::{Format, Reader},
+    format::{FieldReader, Format},
     outcome::{Outcome, Reason},
     spec::KeySpec,
     timing::OwnTime,
-    view::{View, When},
+    view::{BoundView, When},
 };
 
 pub struct Keyer {
-    groups: Vec<Group>,
+    groups: Vec<FormatGroup>,
 }
 
 /// The views that read lines in the same format, each with its index.
-struct Group {
-    reader: Reader,
+struct FormatGroup {
+    reader: FieldReader,
     own_time: Option<OwnTime>,
-    views: Vec<(usize, View)>,
+    views: Vec<(usize, BoundView)>,
 }
 
 impl Keyer {
@@ -39,9 +39,9 @@ impl Keyer {
                     .enumerate()
                     .filter(|(_, view)| view.1 == *format)
             };
-            let mut reader = Reader::new(format);
+            let mut reader = FieldReader::new(format);
             let mut views: Vec<_> = members()
-                .map(|(index, (spec, _))| (index, View::new(spec, format, &mut reader)))
+                .map(|(index, (spec, _))| (index, BoundView::new(spec, format, &mut reader)))
                 .collect();
             reader.only_times_follow();
             for ((_, view), (_, (spec, _))) in views.iter_mut().zip(members()) {
@@ -51,7 +51,7 @@ impl Keyer {
             let own_time = uses_own_time
                 .then(|| OwnTime::bind(&mut reader, &zone))
                 .flatten();
-            Group {
+            FormatGroup {
                 reader,
                 own_time,
                 views,
@@ -72,7 +72,7 @@ impl Keyer {
         want_time: bool,
         mut emit: impl FnMut(usize, Outcome<'_>),
     ) {
-        for Group {
+        for FormatGroup {
             reader,
             own_time,
             views,

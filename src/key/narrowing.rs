@@ -3,7 +3,7 @@
 use super::{
     columns::{push_column, split_columns, unique_names},
     condition::Condition,
-    decimal::Marks,
+    decimal::NumberMarks,
     error::SpecError,
     pattern::Greps,
     term::Term,
@@ -88,7 +88,7 @@ impl Narrowing {
         for (index, condition) in &self.conditions {
             let value = column(*index);
             let value = self.rewriter.transform(&condition.term.transforms, &value);
-            if condition.holds(value, Marks::Plain) != Ok(true) {
+            if condition.holds(value, NumberMarks::Plain) != Ok(true) {
                 return None;
             }
         }

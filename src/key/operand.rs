@@ -1,25 +1,25 @@
 //! Terms bound to where their values are found, and those values in one line.
 
 use super::{
-    format::{Dialect, Field, Format, Parsed, Reader},
+    format::{Dialect, Field, FieldReader, Format, Parsed},
     outcome::{Label, Reason},
     pattern::Groups,
-    spec::{KeySpec, Origin},
-    split::Splitter,
+    spec::{KeySpec, TermSource},
+    split::FieldSplitter,
     term::Term,
     transform::Transform,
 };
 
 /// A term, bound to where its value is found.
 pub struct Operand {
-    pub place: Place,
+    pub place: Locator,
     pub name: Label,
     pub dialect: Dialect,
     pub transforms: Vec<Transform>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Locator {
     Field(Field),
     Position(usize),
     Group(usize),
@@ -27,14 +27,16 @@ pub enum Place {
 }
 
 impl Operand {
-    pub fn bind(term: &Term, spec: &KeySpec, format: &Format, reader: &mut Reader) -> Operand {
+    pub fn bind(term: &Term, spec: &KeySpec, format: &Format, reader: &mut FieldReader) -> Operand {
         let place = match spec.origin_in(format, term) {
-            Origin::Group(index) => Place::Group(index),
-            Origin::Position(number) => Place::Position(number),
-            Origin::Format => reader.bind(term.name).map_or(Place::Nowhere, Place::Field),
+            TermSource::Group(index) => Locator::Group(index),
+            TermSource::Position(number) => Locator::Position(number),
+            TermSource::Format => reader
+                .bind(term.name)
+                .map_or(Locator::Nowhere, Locator::Field),
         };
         let dialect = match place {
-            Place::Field(field) => reader.dialect(field),
+            Locator::Field(field) => reader.dialect(field),
             _ => Dialect::default(),
         };
         Operand {
@@ -48,7 +50,7 @@ impl Operand {
 
 /// Finds the fields that belong to the view rather than to the format.
 pub struct Finder {
-    pub splitter: Splitter,
+    pub splitter: FieldSplitter,
     pub regex: Option<(Groups, Label)>,
 }
 
@@ -65,23 +67,23 @@ impl<'a> Values<'a> {
     #[inline(always)]
     pub fn get(&self, operand: &Operand) -> Result<&'a [u8], Reason> {
         let value = match operand.place {
-            Place::Field(field) => self.parsed.get(field),
-            Place::Position(number) => self
+            Locator::Field(field) => self.parsed.get(field),
+            Locator::Position(number) => self
                 .finder
                 .splitter
                 .get(number)
                 .map(|range| &self.text[range]),
-            Place::Group(index) => self
+            Locator::Group(index) => self
                 .finder
                 .regex
                 .as_ref()
                 .map(|(groups, _)| &self.text[groups.get(index)]),
-            Place::Nowhere => None,
+            Locator::Nowhere => None,
         };
         match (value, operand.place) {
             (Some(value), _) => Ok(value),
             _ if self.is_blank => Ok(b""),
-            (_, Place::Field(field)) => Err(self.parsed.why_missing(field, operand.name)),
+            (_, Locator::Field(field)) => Err(self.parsed.why_missing(field, operand.name)),
             _ => Err(Reason::NoField(operand.name)),
         }
     }

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     decimal::NumberError,
-    format::{Fault, MAX_JSON_DEPTH},
+    format::{LineFault, MAX_JSON_DEPTH},
     time::TimeError,
 };
 
@@ -66,7 +66,7 @@ impl fmt::Display for Filter {
 /// Why a line gave no key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
-    Malformed(Fault),
+    Malformed(LineFault),
     NoField(Label),
     CutOff(Label),
     Number(Label, NumberError),
@@ -77,7 +77,7 @@ pub enum Reason {
 impl Reason {
     /// Whether the lines that follow may be pieces of this one, which would be miscounted.
     pub fn spoils_later_lines(&self) -> bool {
-        *self == Reason::Malformed(Fault::QuotedNewline)
+        *self == Reason::Malformed(LineFault::QuotedNewline)
     }
 }
 
@@ -90,17 +90,17 @@ impl fmt::Display for Reason {
             Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::NoTime => f.write_str("no timestamp"),
             Reason::Malformed(fault) => match fault {
-                Fault::Not(kind) => write!(f, "not {kind}"),
-                Fault::CutOff => f.write_str("cut off"),
-                Fault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
-                Fault::QuotedNewline => f.write_str(
+                LineFault::Not(kind) => write!(f, "not {kind}"),
+                LineFault::CutOff => f.write_str("cut off"),
+                LineFault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
+                LineFault::QuotedNewline => f.write_str(
                     "a quoted CSV field runs past the end of the line; quoted newlines are not supported",
                 ),
-                Fault::Width { found, expected } => {
+                LineFault::Width { found, expected } => {
                     write!(f, "the header has {expected} columns and this row has {found}")
                 }
-                Fault::TotalsRow => f.write_str("a row of totals, not data"),
-                Fault::Partial => f.write_str("a partial line, split by the container runtime"),
+                LineFault::TotalsRow => f.write_str("a row of totals, not data"),
+                LineFault::Partial => f.write_str("a partial line, split by the container runtime"),
             },
         }
     }

@@ -5,8 +5,8 @@ use super::{
     condition::Condition,
     definition::{describe, quote},
     error::{FormatError, SpecError},
-    format::{self, Format, Reader, Template},
-    options::{Input, KeyOptions},
+    format::{self, FieldReader, Format, InputChoice, Template},
+    options::KeyOptions,
     outcome::{Label, label},
     pattern::{Greps, Groups, Sed},
     split::Separator,
@@ -31,7 +31,7 @@ pub struct KeySpec {
     pub(super) requires_time: bool,
     /// Whether `-f`, `-p` or `-q` said how to split numbered fields.
     splits_itself: bool,
-    input: Input,
+    input: InputChoice,
     template: Option<Template>,
     keep_blank: bool,
     columns: Vec<String>,
@@ -42,7 +42,7 @@ pub struct KeySpec {
 
 /// Where a term's value comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum TermSource {
     Group(usize),
     Position(usize),
     Format,
@@ -50,7 +50,8 @@ pub(super) enum Origin {
 
 impl KeySpec {
     pub fn new(options: &KeyOptions) -> Result<KeySpec, SpecError> {
-        refuse_conflicts(options)?;
+        let input = InputChoice::named(options.input.as_deref().unwrap_or("auto"))?;
+        refuse_conflicts(options, input)?;
         let rules = options.grep.len()
             + options.vgrep.len()
             + options.conditions.len()
@@ -96,7 +97,7 @@ impl KeySpec {
             splits_itself: !options.fields.is_empty()
                 || options.field_separator.is_some()
                 || options.quoted_fields,
-            input: options.input.unwrap_or(Input::Auto),
+            input,
             template: options
                 .log_format
                 .as_deref()
@@ -106,7 +107,7 @@ impl KeySpec {
             options: options.clone(),
             columns: Vec::new(),
             definition: String::new(),
-            input_choice: match (options.input.unwrap_or(Input::Auto), &options.log_format) {
+            input_choice: match (input.name(), &options.log_format) {
                 (input, Some(text)) => format!("--input {input} --log-format {}", quote(text)),
                 (input, None) => format!("--input {input}"),
             },
@@ -164,14 +165,14 @@ impl KeySpec {
     fn check_numbers(&self) -> Result<(), SpecError> {
         for term in self.terms().filter(|term| term.number.is_some()) {
             match (&self.regex, self.origin(term)) {
-                (Some((_, pattern)), Origin::Position(number)) => {
+                (Some((_, pattern)), TermSource::Position(number)) => {
                     return Err(SpecError::invalid(
                         "--regex",
                         pattern,
                         format!("there is no group {number}"),
                     ));
                 }
-                (_, Origin::Position(0)) => {
+                (_, TermSource::Position(0)) => {
                     return Err(SpecError::invalid(
                         "field",
                         term.name,
@@ -241,7 +242,7 @@ impl KeySpec {
 
     /// Fails if the options name a format with fixed fields, and a field that it lacks.
     pub fn check_named_format(&self) -> Result<(), FormatError> {
-        let is_fixed = matches!(self.input, Input::Combined | Input::Syslog)
+        let is_fixed = matches!(self.input, InputChoice::Combined | InputChoice::Syslog)
             || self.template.is_some() && !self.unwraps();
         let format = is_fixed.then(|| self.detect(b"-\n")).transpose()?.flatten();
         format.map_or(Ok(()), |format| self.check(&format))
@@ -249,10 +250,10 @@ impl KeySpec {
 
     /// Fails if a name cannot exist in `format`, or it has no time and one is needed.
     pub fn check(&self, format: &Format) -> Result<(), FormatError> {
-        let mut reader = Reader::new(format);
+        let mut reader = FieldReader::new(format);
         let mut named = self
             .terms()
-            .filter(|term| self.origin_in(format, term) == Origin::Format);
+            .filter(|term| self.origin_in(format, term) == TermSource::Format);
         if let Some(unknown) = named.find(|term| reader.bind(term.name).is_none()) {
             let name = unknown.name.to_owned();
             return Err(FormatError::NoSuchField {
@@ -288,24 +289,24 @@ impl KeySpec {
         self.counted_terms().chain(&self.time)
     }
 
-    pub(super) fn origin(&self, term: &Term) -> Origin {
+    pub(super) fn origin(&self, term: &Term) -> TermSource {
         let group = self
             .regex
             .as_ref()
             .and_then(|(groups, _)| groups.index(term.name));
         group
-            .map(Origin::Group)
-            .or(term.number.map(Origin::Position))
-            .unwrap_or(Origin::Format)
+            .map(TermSource::Group)
+            .or(term.number.map(TermSource::Position))
+            .unwrap_or(TermSource::Format)
     }
 
     /// In a table, a number means a column unless the options split the line themselves.
-    pub(super) fn origin_in(&self, format: &Format, term: &Term) -> Origin {
+    pub(super) fn origin_in(&self, format: &Format, term: &Term) -> TermSource {
         match self.origin(term) {
-            Origin::Position(_)
+            TermSource::Position(_)
                 if format.is_table() && self.asks_for_format() && !self.splits_itself =>
             {
-                Origin::Format
+                TermSource::Format
             }
             origin => origin,
         }
@@ -313,13 +314,15 @@ impl KeySpec {
 
     /// Whether `-f`, `-e` and a whole-line key apply to what a container wrote, not to its wrapper.
     pub(super) fn unwraps(&self) -> bool {
-        matches!(self.input, Input::Cri | Input::Docker)
+        matches!(self.input, InputChoice::Cri | InputChoice::Docker)
     }
 
     fn asks_for_format(&self) -> bool {
-        self.input != Input::Auto
+        self.input != InputChoice::Auto
             || self.template.is_some()
-            || self.terms().any(|term| self.origin(term) == Origin::Format)
+            || self
+                .terms()
+                .any(|term| self.origin(term) == TermSource::Format)
     }
 
     fn needs_format(&self) -> bool {
@@ -327,14 +330,14 @@ impl KeySpec {
     }
 }
 
-fn refuse_conflicts(options: &KeyOptions) -> Result<(), SpecError> {
+fn refuse_conflicts(options: &KeyOptions, input: InputChoice) -> Result<(), SpecError> {
     let fields = ("--fields", !options.fields.is_empty());
     let regex = ("--regex", options.regex.is_some());
     let separator = ("--fieldseparator", options.field_separator.is_some());
     let quoted = ("--quotedfields", options.quoted_fields);
     let takes_no_template = !matches!(
-        options.input,
-        None | Some(Input::Auto | Input::Combined | Input::Cri | Input::Docker)
+        input,
+        InputChoice::Auto | InputChoice::Combined | InputChoice::Cri | InputChoice::Docker
     );
     let pairs = [
         (fields, ("--key", !options.key.is_empty())),

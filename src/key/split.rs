@@ -38,16 +38,16 @@ impl Separator {
 }
 
 /// Finds the first `wanted` fields of a line, and looks no further.
-pub struct Splitter {
+pub struct FieldSplitter {
     separator: Separator,
     wanted: usize,
     /// The start and the end of each field in turn.
     edges: Vec<usize>,
 }
 
-impl Splitter {
-    pub fn new(separator: Separator, wanted: usize) -> Splitter {
-        Splitter {
+impl FieldSplitter {
+    pub fn new(separator: Separator, wanted: usize) -> FieldSplitter {
+        FieldSplitter {
             separator,
             wanted,
             edges: Vec::new(),

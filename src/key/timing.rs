@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use super::{
-    format::{Field, Parsed, Reader},
-    operand::{Operand, Place, Values},
+    format::{Field, FieldReader, Parsed},
+    operand::{Locator, Operand, Values},
     outcome::Reason,
     time::{Clock, TimeError},
 };
@@ -12,17 +12,17 @@ use super::{
 /// The format's own timestamp, read once a line for all the views that use it.
 pub struct OwnTime {
     fields: Vec<Field>,
-    stamp: Stamp,
+    stamp: JoinedTime,
 }
 
 impl OwnTime {
     /// `None` if the format has no timestamp.
-    pub fn bind(reader: &mut Reader, zone: &TimeZone) -> Option<OwnTime> {
+    pub fn bind(reader: &mut FieldReader, zone: &TimeZone) -> Option<OwnTime> {
         let fields = reader.bind_time();
         let order = reader.dialect(*fields.first()?).dates;
         Some(OwnTime {
             fields,
-            stamp: Stamp::new(Clock::new(zone.clone(), order)),
+            stamp: JoinedTime::new(Clock::new(zone.clone(), order)),
         })
     }
 
@@ -43,7 +43,7 @@ impl OwnTime {
 pub struct NamedTime {
     /// Never empty.
     parts: Vec<Operand>,
-    stamp: Stamp,
+    stamp: JoinedTime,
 }
 
 impl NamedTime {
@@ -52,7 +52,7 @@ impl NamedTime {
         let order = parts.first()?.dialect.dates;
         Some(NamedTime {
             parts,
-            stamp: Stamp::new(Clock::new(zone.clone(), order)),
+            stamp: JoinedTime::new(Clock::new(zone.clone(), order)),
         })
     }
 
@@ -60,7 +60,7 @@ impl NamedTime {
         let splitter = &values.finder.splitter;
         let time = if let [
             Operand {
-                place: Place::Position(number),
+                place: Locator::Position(number),
                 ..
             },
         ] = self.parts[..]
@@ -78,14 +78,14 @@ impl NamedTime {
 }
 
 /// Reads a timestamp that may be in several fields, such as a date and a time of day.
-struct Stamp {
+struct JoinedTime {
     clock: Clock,
     joined: Vec<u8>,
 }
 
-impl Stamp {
-    fn new(clock: Clock) -> Stamp {
-        Stamp {
+impl JoinedTime {
+    fn new(clock: Clock) -> JoinedTime {
+        JoinedTime {
             clock,
             joined: Vec::new(),
         }

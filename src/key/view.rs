@@ -6,12 +6,12 @@ use super::{
     columns::{needs_escaping, push_column},
     condition::Condition,
     decimal::Number,
-    format::{Format, Parsed, Reader, Row},
+    format::{FieldReader, Format, LineKind, Parsed},
     operand::{Finder, Operand, Values},
     outcome::{Filter, Outcome, Reason},
     pattern::{Greps, Sed},
-    spec::{KeySpec, Origin},
-    split::Splitter,
+    spec::{KeySpec, TermSource},
+    split::FieldSplitter,
     timing::NamedTime,
     transform::Rewriter,
 };
@@ -24,7 +24,7 @@ pub struct When {
 }
 
 /// Patterns are cloned from the spec, which gives each thread its own matching caches.
-pub struct View {
+pub struct BoundView {
     greps: Greps,
     finder: Finder,
     conditions: Vec<(Operand, Condition)>,
@@ -38,20 +38,20 @@ pub struct View {
     unwraps: bool,
 }
 
-impl View {
-    pub fn new(spec: &KeySpec, format: &Format, reader: &mut Reader) -> View {
+impl BoundView {
+    pub fn new(spec: &KeySpec, format: &Format, reader: &mut FieldReader) -> BoundView {
         let positions =
             spec.counted_terms()
                 .chain(&spec.time)
                 .map(|term| match spec.origin_in(format, term) {
-                    Origin::Position(number) => number,
+                    TermSource::Position(number) => number,
                     _ => 0,
                 });
         let mut bind = |term| Operand::bind(term, spec, format, reader);
-        View {
+        BoundView {
             greps: spec.greps.clone(),
             finder: Finder {
-                splitter: Splitter::new(spec.separator.clone(), positions.max().unwrap_or(0)),
+                splitter: FieldSplitter::new(spec.separator.clone(), positions.max().unwrap_or(0)),
                 regex: spec.regex.clone(),
             },
             conditions: spec
@@ -81,7 +81,7 @@ impl View {
         &mut self,
         spec: &KeySpec,
         format: &Format,
-        reader: &mut Reader,
+        reader: &mut FieldReader,
         zone: &TimeZone,
     ) {
         let parts = spec
@@ -100,16 +100,16 @@ impl View {
             parsed.line
         };
         let is_blank = match parsed.row {
-            Row::Blank => self.uses_fields || text.is_empty(),
+            LineKind::Blank => self.uses_fields || text.is_empty(),
             _ => false,
         };
         if is_blank && !self.keep_blank {
             return Outcome::Blank;
         }
         match parsed.row {
-            Row::Header => return Outcome::Filtered(Filter::RepeatedHeader),
+            LineKind::Header => return Outcome::Filtered(Filter::RepeatedHeader),
             // Even a line that a pattern would filter must be heard of if it spoils the next.
-            Row::Broken(fault) if Reason::Malformed(fault).spoils_later_lines() => {
+            LineKind::Broken(fault) if Reason::Malformed(fault).spoils_later_lines() => {
                 return Outcome::Rejected(Reason::Malformed(fault));
             }
             _ => {}
@@ -117,7 +117,7 @@ impl View {
         if let Some(filter) = self.greps.objection(parsed.line) {
             return Outcome::Filtered(filter);
         }
-        if let Row::Broken(fault) = parsed.row {
+        if let LineKind::Broken(fault) = parsed.row {
             return Outcome::Rejected(Reason::Malformed(fault));
         }
         if let Some((groups, pattern)) = &mut self.finder.regex

@@ -27,7 +27,7 @@ use super::context::Context;
 use crate::query::Ranking;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     /// For people: rank, count, share and a bar
     Table,
     /// COUNT, a tab and the key's raw bytes
@@ -61,7 +61,7 @@ pub struct RankArgs {
 
     /// [default: table on a terminal, else tsv]
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<OutputFormat>,
 }
 
 impl RankArgs {
@@ -73,26 +73,26 @@ impl RankArgs {
         }
     }
 
-    pub fn format(&self) -> Format {
+    pub fn format(&self) -> OutputFormat {
         self.output.unwrap_or(if io::stdout().is_terminal() {
-            Format::Table
+            OutputFormat::Table
         } else {
-            Format::Tsv
+            OutputFormat::Tsv
         })
     }
 }
 
-pub fn print(format: Format, summary: &Summary, mut ranking: Ranking) -> Result<()> {
+pub fn print(format: OutputFormat, summary: &Summary, mut ranking: Ranking) -> Result<()> {
     summary
         .warnings
         .iter()
         .for_each(|warning| log::warn!("{warning}"));
     let write = match format {
-        Format::Table => return table::print(summary, &mut ranking),
-        Format::Tsv => delimited::write_tsv,
-        Format::Csv => delimited::write_csv,
-        Format::Json => json::write,
-        Format::Prom => prom::write,
+        OutputFormat::Table => return table::print(summary, &mut ranking),
+        OutputFormat::Tsv => delimited::write_tsv,
+        OutputFormat::Csv => delimited::write_csv,
+        OutputFormat::Json => json::write,
+        OutputFormat::Prom => prom::write,
     };
     Stdout::write(|out| write(summary, &mut ranking, out))
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::record::{Fault, Record};
+use super::slots::{LineFault, Slots};
 use crate::key::scan::{all_digits, closing_quote, find, skip, word_end};
 
 /// In the order in which the parser reaches them.
@@ -28,7 +28,7 @@ pub const BYTES: usize = 11;
 pub const REFERER: usize = 12;
 pub const AGENT: usize = 13;
 
-const NOT_ACCESS: Fault = Fault::Not("an access-log line");
+const NOT_ACCESS: LineFault = LineFault::Not("an access-log line");
 /// The length of `17/May/2015:10:05:03 +0000`.
 const USUAL_TIME_BYTES: usize = 26;
 
@@ -45,7 +45,7 @@ pub fn field(name: &str) -> Option<usize> {
 }
 
 pub fn recognises(line: &[u8]) -> bool {
-    let (mut parser, mut record) = (Parser::default(), Record::default());
+    let (mut parser, mut record) = (AccessParser::default(), Slots::default());
     record.reserve(parser.want(STATUS, 0));
     let is_plain_start =
         |start: usize| !line[..start].contains(&b'=') && !line[..start].contains(&b'\t');
@@ -54,13 +54,13 @@ pub fn recognises(line: &[u8]) -> bool {
 
 /// Fills the slots of the fields that were asked for, and skips the work for the rest.
 #[derive(Default)]
-pub struct Parser {
+pub struct AccessParser {
     /// A bit for each of [`NAMES`].
     wanted: u16,
     slots: [usize; NAMES.len()],
 }
 
-impl Parser {
+impl AccessParser {
     pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
         Some(self.want(field(name)?, next_slot))
     }
@@ -82,7 +82,7 @@ impl Parser {
     #[inline(always)]
     pub fn set(
         &self,
-        record: &mut Record,
+        record: &mut Slots,
         field: usize,
         line: &[u8],
         range: Range<usize>,
@@ -93,13 +93,13 @@ impl Parser {
         }
     }
 
-    fn set_dashes(&self, record: &mut Record, first: usize, last: usize) {
+    fn set_dashes(&self, record: &mut Slots, first: usize, last: usize) {
         for field in (first..=last).filter(|&field| self.wants(field, field)) {
             record.set_dash(self.slots[field]);
         }
     }
 
-    pub fn parse(&self, line: &[u8], record: &mut Record) -> Result<(), Fault> {
+    pub fn parse(&self, line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
         let time = find_time(line).ok_or(NOT_ACCESS)?;
         if self.wants(VHOST, USER) {
             self.client(line, time.start - 2, record);
@@ -118,14 +118,14 @@ impl Parser {
             return Ok(());
         }
 
-        let status = end + 2..end + 2 + status_length(&line[end + 1..]).ok_or(Fault::CutOff)?;
+        let status = end + 2..end + 2 + status_length(&line[end + 1..]).ok_or(LineFault::CutOff)?;
         self.set(record, STATUS, line, status.clone(), false);
         if !self.wants(BYTES, AGENT) {
             return Ok(());
         }
         let bytes = status.end + 1..word_end(line, status.end + 1);
         if bytes.is_empty() {
-            return Err(Fault::CutOff);
+            return Err(LineFault::CutOff);
         }
         self.set(record, BYTES, line, bytes.clone(), false);
 
@@ -134,7 +134,7 @@ impl Parser {
             if !self.wants(field, AGENT) || !line[at..].starts_with(b" \"") {
                 break;
             }
-            let (end, escaped) = quoted_end(line, at + 2).ok_or(Fault::CutOff)?;
+            let (end, escaped) = quoted_end(line, at + 2).ok_or(LineFault::CutOff)?;
             self.set(record, field, line, at + 2..end, escaped);
             at = end + 1;
         }
@@ -143,7 +143,7 @@ impl Parser {
 
     /// Reads `[vhost] ip[, proxy...] ident user`, which ends at `end`.
     #[inline]
-    fn client(&self, line: &[u8], end: usize, record: &mut Record) {
+    fn client(&self, line: &[u8], end: usize, record: &mut Slots) {
         let next_word = |from: usize| from.min(end)..word_end(line, from).min(end);
         let mut ip = next_word(0);
         let mut last = ip.clone();
@@ -178,7 +178,7 @@ impl Parser {
 
     /// Splits `METHOD url [protocol]`. The parts of any other request are dashes.
     #[inline]
-    pub fn request(&self, line: &[u8], range: Range<usize>, escaped: bool, record: &mut Record) {
+    pub fn request(&self, line: &[u8], range: Range<usize>, escaped: bool, record: &mut Slots) {
         self.set(record, REQUEST, line, range.clone(), escaped);
         let request = &line[range.clone()];
         let method_end = skip(request, 0, |byte| {
@@ -203,7 +203,7 @@ impl Parser {
     }
 
     #[inline]
-    pub fn url(&self, line: &[u8], url: Range<usize>, escaped: bool, record: &mut Record) {
+    pub fn url(&self, line: &[u8], url: Range<usize>, escaped: bool, record: &mut Slots) {
         self.set(record, URL, line, url.clone(), escaped);
         if self.wants(PATH, QUERY) {
             let path_end = find(&line[..url.end], url.start, [b'?']).unwrap_or(url.end);
@@ -244,7 +244,7 @@ fn find_time(line: &[u8]) -> Option<Range<usize>> {
 
 /// The quote that closes the request, and whether the request has escapes.
 #[inline]
-fn request_end(line: &[u8], start: usize) -> Result<(usize, bool), Fault> {
+fn request_end(line: &[u8], start: usize) -> Result<(usize, bool), LineFault> {
     let first = closing_quote(line, start);
     if let Some((end, escaped)) = first
         && status_length(&line[end + 1..]).is_some()
@@ -259,7 +259,7 @@ fn request_end(line: &[u8], start: usize) -> Result<(usize, bool), Fault> {
         _ => match quotes.find(|at| status_length(&line[at + 1..]).is_some()) {
             Some(end) => Ok((end, false)),
             None if first.is_some() => Err(NOT_ACCESS),
-            None => Err(Fault::CutOff),
+            None => Err(LineFault::CutOff),
         },
     }
 }

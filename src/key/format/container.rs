@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     json,
-    record::{Fault, Record},
+    slots::{LineFault, Slots},
 };
 use crate::key::scan::{find, word_end};
 
@@ -13,8 +13,8 @@ pub const LOG: usize = 0;
 const STREAM: usize = 1;
 pub const TIME: usize = 2;
 
-const NOT_CRI: Fault = Fault::Not("a CRI log line");
-const NOT_DOCKER: Fault = Fault::Not("a Docker log line");
+const NOT_CRI: LineFault = LineFault::Not("a CRI log line");
+const NOT_DOCKER: LineFault = LineFault::Not("a Docker log line");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,13 +39,13 @@ pub fn yields_to_payload(name: &str) -> bool {
 
 pub struct Unwrapper {
     wrapper: Wrapper,
-    json: json::Parser,
-    record: Record,
+    json: json::JsonParser,
+    record: Slots,
 }
 
 impl Unwrapper {
     pub fn new(wrapper: Wrapper) -> Unwrapper {
-        let (mut json, mut record) = (json::Parser::default(), Record::default());
+        let (mut json, mut record) = (json::JsonParser::default(), Slots::default());
         for (slot, name) in NAMES.into_iter().enumerate() {
             record.reserve(json.bind(name, slot));
         }
@@ -57,13 +57,13 @@ impl Unwrapper {
     }
 
     /// The payload of `line`, and the wrapper's own fields.
-    pub fn unwrap<'a>(&'a mut self, line: &'a [u8]) -> (Result<&'a [u8], Fault>, &'a Record) {
+    pub fn unwrap<'a>(&'a mut self, line: &'a [u8]) -> (Result<&'a [u8], LineFault>, &'a Slots) {
         self.record.clear();
         let payload = match self.wrapper {
             Wrapper::Cri => unwrap_cri(line, &mut self.record),
             Wrapper::Docker => match self.json.parse(line, &mut self.record, NAMES.len()) {
                 Ok(()) => docker_payload(line, &self.record),
-                Err(Fault::Not(_)) => Err(NOT_DOCKER),
+                Err(LineFault::Not(_)) => Err(NOT_DOCKER),
                 Err(fault) => Err(fault),
             },
         };
@@ -71,7 +71,7 @@ impl Unwrapper {
     }
 }
 
-fn unwrap_cri<'a>(line: &'a [u8], record: &mut Record) -> Result<&'a [u8], Fault> {
+fn unwrap_cri<'a>(line: &'a [u8], record: &mut Slots) -> Result<&'a [u8], LineFault> {
     let time_end = word_end(line, 0);
     let rest = &line[time_end..];
     if !(rest.starts_with(b" stdout ") || rest.starts_with(b" stderr "))
@@ -85,18 +85,18 @@ fn unwrap_cri<'a>(line: &'a [u8], record: &mut Record) -> Result<&'a [u8], Fault
     let tags_end = word_end(line, tags);
     match line[tags..tags_end] {
         [b'F'] | [b'F', b':', ..] => Ok(line.get(tags_end + 1..).map_or(&[], without_return)),
-        [b'P'] | [b'P', b':', ..] => Err(Fault::Partial),
+        [b'P'] | [b'P', b':', ..] => Err(LineFault::Partial),
         _ => Err(NOT_CRI),
     }
 }
 
-fn docker_payload<'a>(line: &'a [u8], record: &'a Record) -> Result<&'a [u8], Fault> {
+fn docker_payload<'a>(line: &'a [u8], record: &'a Slots) -> Result<&'a [u8], LineFault> {
     let log = record
         .get(line, LOG)
         .filter(|_| record.has(STREAM) && record.has(TIME))
         .ok_or(NOT_DOCKER)?;
     match find(log, 0, [b'\n']) {
-        None => Err(Fault::Partial),
+        None => Err(LineFault::Partial),
         Some(end) if end + 1 == log.len() => Ok(without_return(&log[..end])),
         // Docker writes one line at a time, and a newline in a raw key would forge a row.
         Some(_) => Err(NOT_DOCKER),

@@ -8,12 +8,9 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Dialect,
-    record::{Fault, Record, Row},
-};
+use super::slots::{Dialect, LineFault, LineKind, Slots};
 use crate::key::{
-    decimal::{Marks, Number},
+    decimal::{Number, NumberMarks},
     scan::{find, skip},
 };
 
@@ -28,21 +25,21 @@ const TOTALS_LABELS: [&[u8]; 7] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Table {
+pub struct CsvTable {
     pub separator: char,
     /// The number of the header's line, from 1.
     pub preamble: u64,
-    pub columns: Vec<Column>,
+    pub columns: Vec<CsvColumn>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Column {
+pub struct CsvColumn {
     pub name: String,
     #[serde(flatten)]
     pub dialect: Dialect,
 }
 
-impl Table {
+impl CsvTable {
     /// The column with this name, the same name in another style, or this number.
     pub fn position(&self, name: &str) -> Option<usize> {
         let find = |style: fn(&str) -> String| {
@@ -159,15 +156,15 @@ impl Iterator for Cells<'_> {
     }
 }
 
-pub struct Parser {
-    table: Table,
+pub struct CsvParser {
+    table: CsvTable,
     /// For each column, its slot if it is wanted.
     slots: Vec<Option<usize>>,
 }
 
-impl Parser {
-    pub fn new(table: &Table) -> Parser {
-        Parser {
+impl CsvParser {
+    pub fn new(table: &CsvTable) -> CsvParser {
+        CsvParser {
             slots: vec![None; table.columns.len()],
             table: table.clone(),
         }
@@ -185,7 +182,7 @@ impl Parser {
     }
 
     /// Reads every cell, since a stray separator or quote anywhere puts the others in doubt.
-    pub fn parse(&self, line: &[u8], record: &mut Record) -> Row {
+    pub fn parse(&self, line: &[u8], record: &mut Slots) -> LineKind {
         let mut cells = Cells::new(line, self.table.separator);
         let (mut count, mut used) = (0, 0);
         let mut first: &[u8] = &[];
@@ -207,20 +204,20 @@ impl Parser {
         }
         let width = self.slots.len();
         if cells.is_open {
-            Row::Broken(Fault::QuotedNewline)
+            LineKind::Broken(LineFault::QuotedNewline)
         } else if used == 0 {
-            Row::Blank
+            LineKind::Blank
         } else if used > width || (count == 1 && width > 1) {
-            Row::Broken(Fault::Width {
+            LineKind::Broken(LineFault::Width {
                 found: used as u32,
                 expected: width as u32,
             })
         } else if used == width && self.is_header(line, first) {
-            Row::Header
+            LineKind::Header
         } else if used > 1 && TOTALS_LABELS.contains(&first) && self.is_only_numbers(line) {
-            Row::Broken(Fault::TotalsRow)
+            LineKind::Broken(LineFault::TotalsRow)
         } else {
-            Row::Data
+            LineKind::Data
         }
     }
 
@@ -248,7 +245,7 @@ impl Parser {
     fn is_only_numbers(&self, line: &[u8]) -> bool {
         let mut cells = Cells::new(line, self.table.separator).skip(1);
         cells.all(|cell| {
-            cell.range.is_empty() || Number::read(&line[cell.range], Marks::Point).is_ok()
+            cell.range.is_empty() || Number::read(&line[cell.range], NumberMarks::Point).is_ok()
         })
     }
 }

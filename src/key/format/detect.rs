@@ -6,17 +6,17 @@ use bstr::ByteSlice;
 use jiff::tz::TimeZone;
 
 use super::{
-    Format, Layout, Reader, Template, access,
+    FieldReader, Format, Syntax, Template, access,
+    choice::InputChoice,
     container::{Unwrapper, Wrapper},
     excerpt,
     header::find_table,
     json, logfmt,
-    record::Fault,
+    slots::LineFault,
     syslog,
 };
 use crate::key::{
     error::FormatError,
-    options::Input,
     time::{Clock, TimeError},
 };
 
@@ -57,7 +57,7 @@ pub fn sample(opening: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub fn detect(
     opening: &[u8],
-    input: Input,
+    input: InputChoice,
     template: Option<&Template>,
 ) -> Result<Option<Format>, FormatError> {
     let lines: Vec<&[u8]> = sample(opening).collect();
@@ -68,26 +68,26 @@ pub fn detect(
         return Err(FormatError::CarriageReturns);
     }
     let wrapper = match input {
-        Input::Cri => Some(Wrapper::Cri),
-        Input::Docker => Some(Wrapper::Docker),
-        Input::Auto => [Wrapper::Cri, Wrapper::Docker]
+        InputChoice::Cri => Some(Wrapper::Cri),
+        InputChoice::Docker => Some(Wrapper::Docker),
+        InputChoice::Auto => [Wrapper::Cri, Wrapper::Docker]
             .into_iter()
             .find(|&wrapper| wraps_most(wrapper, &lines)),
         _ => None,
     };
     let layout = match (template, wrapper, input) {
-        (Some(template), ..) => Layout::Template {
+        (Some(template), ..) => Syntax::Template {
             template: template.clone(),
         },
         (_, Some(wrapper), _) => payload_layout(wrapper, &lines),
-        (_, _, Input::Auto | Input::Json) if is_json_document(&lines) => {
+        (_, _, InputChoice::Auto | InputChoice::Json) if is_json_document(&lines) => {
             return Err(FormatError::JsonDocument);
         }
-        (_, _, Input::Combined) => Layout::Access,
-        (_, _, Input::Json) => json_layout(&lines),
-        (_, _, Input::Logfmt) => Layout::Logfmt,
-        (_, _, Input::Syslog) => Layout::Syslog,
-        (_, _, Input::Csv) => Layout::Csv(
+        (_, _, InputChoice::Combined) => Syntax::Access,
+        (_, _, InputChoice::Json) => json_layout(&lines),
+        (_, _, InputChoice::Logfmt) => Syntax::Logfmt,
+        (_, _, InputChoice::Syslog) => Syntax::Syslog,
+        (_, _, InputChoice::Csv) => Syntax::Csv(
             find_table(opening, true).ok_or_else(|| FormatError::NoHeader(excerpt(first)))?,
         ),
         _ => guess(opening, &lines).ok_or_else(|| FormatError::Unrecognised(excerpt(first)))?,
@@ -105,18 +105,18 @@ pub fn detect(
 }
 
 /// A majority decides. Failing that and a table, a tenth will do, as among stack traces.
-fn guess(opening: &[u8], lines: &[&[u8]]) -> Option<Layout> {
+fn guess(opening: &[u8], lines: &[&[u8]]) -> Option<Syntax> {
     let (layout, votes) = vote(lines);
     if votes * 2 > lines.len() {
         return Some(layout);
     }
     find_table(opening, false)
-        .map(Layout::Csv)
+        .map(Syntax::Csv)
         .or((votes * 10 >= lines.len()).then_some(layout))
 }
 
 /// The layout that most lines have, and how many. Each line votes for the first that it fits.
-fn vote(lines: &[&[u8]]) -> (Layout, usize) {
+fn vote(lines: &[&[u8]]) -> (Syntax, usize) {
     let tests: [fn(&[u8]) -> bool; 4] = [
         json::recognises,
         syslog::recognises,
@@ -125,9 +125,9 @@ fn vote(lines: &[&[u8]]) -> (Layout, usize) {
     ];
     let mut votes = [
         json_layout(lines),
-        Layout::Syslog,
-        Layout::Access,
-        Layout::Logfmt,
+        Syntax::Syslog,
+        Syntax::Access,
+        Syntax::Logfmt,
     ]
     .map(|layout| (layout, 0));
     for choice in lines
@@ -141,14 +141,14 @@ fn vote(lines: &[&[u8]]) -> (Layout, usize) {
     winner
 }
 
-fn json_layout(lines: &[&[u8]]) -> Layout {
+fn json_layout(lines: &[&[u8]]) -> Syntax {
     let is_journal = lines
         .iter()
         .any(|line| line.contains_str("\"__REALTIME_TIMESTAMP\""));
     if is_journal {
-        Layout::Journal
+        Syntax::Journal
     } else {
-        Layout::Json
+        Syntax::Json
     }
 }
 
@@ -165,11 +165,11 @@ fn wraps_most(wrapper: Wrapper, lines: &[&[u8]]) -> bool {
     let mut unwrapper = Unwrapper::new(wrapper);
     let wrapped = lines
         .iter()
-        .filter(|line| matches!(unwrapper.unwrap(line).0, Ok(_) | Err(Fault::Partial)));
+        .filter(|line| matches!(unwrapper.unwrap(line).0, Ok(_) | Err(LineFault::Partial)));
     wrapped.count() * 2 > lines.len()
 }
 
-fn payload_layout(wrapper: Wrapper, lines: &[&[u8]]) -> Layout {
+fn payload_layout(wrapper: Wrapper, lines: &[&[u8]]) -> Syntax {
     let mut unwrapper = Unwrapper::new(wrapper);
     let payloads: Vec<Vec<u8>> = lines
         .iter()
@@ -177,14 +177,14 @@ fn payload_layout(wrapper: Wrapper, lines: &[&[u8]]) -> Layout {
         .collect();
     match vote(&payloads.iter().map(Vec::as_slice).collect::<Vec<_>>()) {
         (layout, votes) if votes > 0 && votes * 10 >= payloads.len() => layout,
-        _ => Layout::Plain,
+        _ => Syntax::Plain,
     }
 }
 
 /// The fields that hold a timestamp in the most lines.
 fn time_fields(format: &Format, lines: &[&[u8]]) -> &'static [&'static str] {
     let readable = |names: &[&str]| {
-        let mut reader = Reader::new(format);
+        let mut reader = FieldReader::new(format);
         let Some(fields) = names
             .iter()
             .map(|name| reader.bind(name))
@@ -204,7 +204,7 @@ fn time_fields(format: &Format, lines: &[&[u8]]) -> &'static [&'static str] {
     };
     match format.layout {
         _ if format.wrapper.is_some() => &[],
-        Layout::Access | Layout::Syslog | Layout::Template { .. } => &["time"],
+        Syntax::Access | Syntax::Syslog | Syntax::Template { .. } => &["time"],
         _ => {
             let scored = TIME_FIELDS
                 .into_iter()

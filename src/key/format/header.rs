@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use bstr::ByteSlice;
 
 use super::{
-    Dialect,
-    csv::{Cells, Column, Table},
+    csv::{Cells, CsvColumn, CsvTable},
+    slots::Dialect,
 };
-use crate::key::{decimal::Marks, time::DateOrder};
+use crate::key::{decimal::NumberMarks, time::DateOrder};
 
 /// In order of preference.
 const SEPARATORS: [char; 4] = ['\t', ';', ',', '|'];
@@ -18,13 +18,13 @@ const MAX_COLUMNS: usize = 16_384;
 const MAX_TITLE_ROWS: usize = 30;
 
 /// A line that has some text in it.
-struct Line {
+struct CellLine {
     /// From 1.
     number: u64,
     cells: Vec<Vec<u8>>,
 }
 
-impl Line {
+impl CellLine {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
@@ -58,16 +58,16 @@ fn is_name(cell: &[u8]) -> bool {
 }
 
 /// A guess at the table, with what speaks for it.
-struct Candidate {
+struct TableGuess {
     separator: char,
-    header: Line,
-    rows: Vec<Line>,
+    header: CellLine,
+    rows: Vec<CellLine>,
 }
 
-impl Candidate {
-    fn new(opening: &[u8], separator: char) -> Option<Candidate> {
-        let mut lines: Vec<Line> = (opening.lines().zip(1..))
-            .map(|(text, number)| Line {
+impl TableGuess {
+    fn new(opening: &[u8], separator: char) -> Option<TableGuess> {
+        let mut lines: Vec<CellLine> = (opening.lines().zip(1..))
+            .map(|(text, number)| CellLine {
                 number,
                 cells: split(text, separator),
             })
@@ -88,7 +88,7 @@ impl Candidate {
         };
         let index = (0..lines.len().min(MAX_TITLE_ROWS + 1)).find(|&index| is_header(index))?;
         let rows = lines.split_off(index + 1);
-        Some(Candidate {
+        Some(TableGuess {
             separator,
             header: lines.pop()?,
             rows,
@@ -115,25 +115,25 @@ impl Candidate {
             && header.names().saturating_sub(words) * 2 > header.filled()
     }
 
-    fn into_table(self) -> Table {
+    fn into_table(self) -> CsvTable {
         let cells = |index: usize| self.rows.iter().filter_map(move |row| row.cells.get(index));
         let width = self.header.used();
         let marks: Vec<_> = (0..width)
             .map(|index| {
                 proof(
-                    cells(index).filter_map(|cell| Marks::shown_by(cell)),
-                    Marks::Unknown,
+                    cells(index).filter_map(|cell| NumberMarks::shown_by(cell)),
+                    NumberMarks::Unknown,
                 )
             })
             .collect();
         // Spreadsheets separate with semicolons where the comma is the decimal mark.
-        let may_use_commas = self.separator == ';' || marks.contains(&Some(Marks::Comma));
+        let may_use_commas = self.separator == ';' || marks.contains(&Some(NumberMarks::Comma));
         let unproven = if may_use_commas {
-            Marks::Unknown
+            NumberMarks::Unknown
         } else {
-            Marks::LikelyPoint
+            NumberMarks::LikelyPoint
         };
-        let column = |index: usize| Column {
+        let column = |index: usize| CsvColumn {
             name: self.header.cells[index]
                 .trim_ascii()
                 .to_str_lossy()
@@ -147,7 +147,7 @@ impl Candidate {
                 .unwrap_or_default(),
             },
         };
-        Table {
+        CsvTable {
             separator: self.separator,
             preamble: self.header.number,
             columns: (0..width).map(column).collect(),
@@ -156,11 +156,11 @@ impl Candidate {
 }
 
 /// The table that `opening` starts, if it is convincing or the user `insists` that there is one.
-pub fn find_table(opening: &[u8], insists: bool) -> Option<Table> {
+pub fn find_table(opening: &[u8], insists: bool) -> Option<CsvTable> {
     let candidates = SEPARATORS
         .into_iter()
-        .filter_map(|separator| Candidate::new(opening, separator));
-    let rank = |found: &Candidate| {
+        .filter_map(|separator| TableGuess::new(opening, separator));
+    let rank = |found: &TableGuess| {
         (
             found.is_convincing(),
             found.header.used() > 1,
@@ -184,8 +184,8 @@ fn split(line: &[u8], separator: char) -> Vec<Vec<u8>> {
 }
 
 /// The median number of filled cells, which titles and footers barely move.
-fn usual_width(lines: &[Line]) -> usize {
-    let mut widths: Vec<usize> = lines.iter().map(Line::filled).collect();
+fn usual_width(lines: &[CellLine]) -> usize {
+    let mut widths: Vec<usize> = lines.iter().map(CellLine::filled).collect();
     widths.sort_unstable();
     widths.get(widths.len() / 2).copied().unwrap_or(0)
 }

@@ -8,14 +8,14 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde_json::Value;
 
-use super::record::{Fault, Record, unescape};
+use super::slots::{LineFault, Slots, unescape};
 use crate::key::{
     scan::{closing_quote, find, skip},
     term::MAX_NAME_BYTES,
 };
 
 pub const MAX_DEPTH: usize = 128;
-const NOT_JSON: Fault = Fault::Not("a JSON object");
+const NOT_JSON: LineFault = LineFault::Not("a JSON object");
 
 pub fn recognises(line: &[u8]) -> bool {
     let line = line.trim_ascii();
@@ -52,16 +52,16 @@ struct Node {
     edges: Vec<(Vec<u8>, usize)>,
 }
 
-pub struct Parser {
+pub struct JsonParser {
     /// The first is the line's own object.
     nodes: Vec<Node>,
     has_byte_arrays: bool,
     key: Vec<u8>,
 }
 
-impl Default for Parser {
-    fn default() -> Parser {
-        Parser {
+impl Default for JsonParser {
+    fn default() -> JsonParser {
+        JsonParser {
             nodes: vec![Node::default()],
             has_byte_arrays: false,
             key: Vec::new(),
@@ -69,12 +69,12 @@ impl Default for Parser {
     }
 }
 
-impl Parser {
+impl JsonParser {
     /// journalctl writes a value that is not printable text as an array of its bytes.
-    pub fn for_journal() -> Parser {
-        Parser {
+    pub fn for_journal() -> JsonParser {
+        JsonParser {
             has_byte_arrays: true,
-            ..Parser::default()
+            ..JsonParser::default()
         }
     }
 
@@ -106,7 +106,12 @@ impl Parser {
     }
 
     /// Stops as soon as the first `wanted` slots are filled.
-    pub fn parse(&mut self, line: &[u8], record: &mut Record, wanted: usize) -> Result<(), Fault> {
+    pub fn parse(
+        &mut self,
+        line: &[u8],
+        record: &mut Slots,
+        wanted: usize,
+    ) -> Result<(), LineFault> {
         let mut walk = Walk {
             nodes: &self.nodes,
             has_byte_arrays: self.has_byte_arrays,
@@ -130,7 +135,7 @@ struct Walk<'a> {
     key: &'a mut Vec<u8>,
     line: &'a [u8],
     at: usize,
-    record: &'a mut Record,
+    record: &'a mut Slots,
     wanted: usize,
     missing: usize,
 }
@@ -138,15 +143,15 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> Result<u8, Fault> {
+    fn peek(&mut self) -> Result<u8, LineFault> {
         self.at = skip(self.line, self.at, |&byte| byte <= b' ');
-        self.line.get(self.at).copied().ok_or(Fault::CutOff)
+        self.line.get(self.at).copied().ok_or(LineFault::CutOff)
     }
 
     /// Walks the object or array that opens here, at nesting `depth`.
-    fn members(&mut self, node: usize, depth: usize) -> Result<(), Fault> {
+    fn members(&mut self, node: usize, depth: usize) -> Result<(), LineFault> {
         if depth > MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(LineFault::TooDeep);
         }
         let is_object = self.line[self.at] == b'{';
         let close = if is_object { b'}' } else { b']' };
@@ -186,7 +191,7 @@ impl Walk<'_> {
 
     /// Reads `"key":`.
     #[inline(always)]
-    fn key(&mut self) -> Result<&[u8], Fault> {
+    fn key(&mut self) -> Result<&[u8], LineFault> {
         if self.line[self.at] != b'"' {
             return Err(NOT_JSON);
         }
@@ -204,14 +209,14 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<(Range<usize>, bool), Fault> {
+    fn string(&mut self) -> Result<(Range<usize>, bool), LineFault> {
         let start = self.at + 1;
-        let (end, escaped) = closing_quote(self.line, start).ok_or(Fault::CutOff)?;
+        let (end, escaped) = closing_quote(self.line, start).ok_or(LineFault::CutOff)?;
         self.at = end + 1;
         Ok((start..end, escaped))
     }
 
-    fn wanted_value(&mut self, node: usize, depth: usize) -> Result<(), Fault> {
+    fn wanted_value(&mut self, node: usize, depth: usize) -> Result<(), LineFault> {
         let first = self.peek()?;
         let start = self.at;
         // Of two equal keys the first counts, as it would if the walk stopped there.
@@ -266,30 +271,30 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn skip_value(&mut self, depth: usize) -> Result<(), Fault> {
+    fn skip_value(&mut self, depth: usize) -> Result<(), LineFault> {
         match self.peek()? {
             b'"' => self.string().map(drop),
             b'{' | b'[' => self.skip_nested(depth),
             b',' | b'}' | b']' => Err(NOT_JSON),
             // A number at the very end of the line may have lost digits.
             _ => {
-                self.at = find(self.line, self.at, *b",}] \t\"{[").ok_or(Fault::CutOff)?;
+                self.at = find(self.line, self.at, *b",}] \t\"{[").ok_or(LineFault::CutOff)?;
                 Ok(())
             }
         }
     }
 
-    fn skip_nested(&mut self, outer_depth: usize) -> Result<(), Fault> {
+    fn skip_nested(&mut self, outer_depth: usize) -> Result<(), LineFault> {
         let mut depth = outer_depth;
         loop {
-            self.at =
-                find(self.line, self.at, [b'"', b'{', b'[', b'}', b']']).ok_or(Fault::CutOff)?;
+            self.at = find(self.line, self.at, [b'"', b'{', b'[', b'}', b']'])
+                .ok_or(LineFault::CutOff)?;
             match self.line[self.at] {
                 b'"' => {
                     self.string()?;
                     continue;
                 }
-                b'{' | b'[' if depth == MAX_DEPTH => return Err(Fault::TooDeep),
+                b'{' | b'[' if depth == MAX_DEPTH => return Err(LineFault::TooDeep),
                 b'{' | b'[' => depth += 1,
                 _ => depth -= 1,
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::record::{Fault, Record};
+use super::slots::{LineFault, Slots};
 use crate::key::scan::{closing_quote, find, is_blank, skip};
 
 /// Whether the line starts with a pair and is mostly pairs.
@@ -35,11 +35,11 @@ pub fn collect_names(line: &[u8], names: &mut Vec<String>) {
 
 /// Slot `i` holds the value of name `i`.
 #[derive(Default)]
-pub struct Parser {
+pub struct LogfmtParser {
     names: Vec<Vec<u8>>,
 }
 
-impl Parser {
+impl LogfmtParser {
     pub fn bind(&mut self, name: &str) -> usize {
         self.names
             .iter()
@@ -51,7 +51,7 @@ impl Parser {
     }
 
     /// Stops as soon as the first `wanted` slots are filled.
-    pub fn parse(&self, line: &[u8], record: &mut Record, wanted: usize) -> Result<(), Fault> {
+    pub fn parse(&self, line: &[u8], record: &mut Slots, wanted: usize) -> Result<(), LineFault> {
         let mut missing = wanted;
         for word in (Words { line, at: 0 }) {
             let Word { name, value } = word?;
@@ -82,7 +82,7 @@ struct Words<'a> {
 }
 
 impl<'a> Iterator for Words<'a> {
-    type Item = Result<Word<'a>, Fault>;
+    type Item = Result<Word<'a>, LineFault>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
@@ -93,7 +93,7 @@ impl<'a> Iterator for Words<'a> {
             [b'=', b'"', ..] => {
                 let Some((end, escaped)) = closing_quote(line, name_end + 2) else {
                     self.at = line.len();
-                    return Some(Err(Fault::CutOff));
+                    return Some(Err(LineFault::CutOff));
                 };
                 self.at = end + 1;
                 Some((name_end + 2..end, escaped))

@@ -1,6 +1,7 @@
 //! Input formats: what is stored about a source, and a parser for each.
 
 mod access;
+mod choice;
 mod container;
 mod csv;
 mod detect;
@@ -8,7 +9,7 @@ mod header;
 mod json;
 mod logfmt;
 mod reader;
-mod record;
+mod slots;
 mod syslog;
 mod template;
 
@@ -17,13 +18,13 @@ use std::fmt;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{decimal::Marks, time::DateOrder};
+pub use choice::{InputChoice, input_names};
 use container::Wrapper;
-use csv::Table;
+use csv::CsvTable;
 pub use detect::detect;
 pub use json::MAX_DEPTH as MAX_JSON_DEPTH;
-pub use reader::{Field, Parsed, Reader};
-pub use record::{Fault, Row};
+pub use reader::{Field, FieldReader, Parsed};
+pub use slots::{Dialect, LineFault, LineKind};
 pub use template::Template;
 
 /// How many names a message lists.
@@ -35,7 +36,7 @@ const LISTED_NAMES: usize = 100;
 pub struct Format {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     wrapper: Option<Wrapper>,
-    layout: Layout,
+    layout: Syntax,
     /// The fields that hold a line's time, to be joined by spaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     time: Vec<String>,
@@ -43,7 +44,7 @@ pub struct Format {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
-enum Layout {
+enum Syntax {
     Plain,
     Access,
     Template {
@@ -54,15 +55,7 @@ enum Layout {
     Journal,
     Logfmt,
     Syslog,
-    Csv(Table),
-}
-
-/// How a field spells numbers and dates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Dialect {
-    pub marks: Marks,
-    pub dates: DateOrder,
+    Csv(CsvTable),
 }
 
 impl Format {
@@ -70,7 +63,7 @@ impl Format {
     pub fn plain() -> Format {
         Format {
             wrapper: None,
-            layout: Layout::Plain,
+            layout: Syntax::Plain,
             time: Vec::new(),
         }
     }
@@ -78,17 +71,17 @@ impl Format {
     /// How many lines at the start of the source are not data: a header, and all that is above it.
     pub fn preamble_lines(&self) -> u64 {
         match &self.layout {
-            Layout::Csv(table) => table.preamble,
+            Syntax::Csv(table) => table.preamble,
             _ => 0,
         }
     }
 
     pub(super) fn has_unsortable_time(&self) -> bool {
-        matches!(self.layout, Layout::Access)
+        matches!(self.layout, Syntax::Access)
     }
 
     pub(super) fn is_table(&self) -> bool {
-        matches!(self.layout, Layout::Csv(_))
+        matches!(self.layout, Syntax::Csv(_))
     }
 
     /// The names that the format itself fixes, escaped for a message.
@@ -98,7 +91,7 @@ impl Format {
 
     /// The names that have values in `opening`, or else the fixed ones, escaped for a message.
     pub(super) fn names_seen(&self, opening: &[u8]) -> Vec<String> {
-        let mut reader = Reader::new(self);
+        let mut reader = FieldReader::new(self);
         let fixed = self.fixed_names();
         let fields: Vec<_> = fixed.iter().map(|name| reader.bind(name)).collect();
         let mut is_seen = vec![false; fixed.len()];
@@ -106,8 +99,8 @@ impl Format {
         for line in detect::sample(opening) {
             let parsed = reader.read(line, true);
             match self.layout {
-                Layout::Json | Layout::Journal => json::collect_names(parsed.payload, &mut names),
-                Layout::Logfmt => logfmt::collect_names(parsed.payload, &mut names),
+                Syntax::Json | Syntax::Journal => json::collect_names(parsed.payload, &mut names),
+                Syntax::Logfmt => logfmt::collect_names(parsed.payload, &mut names),
                 _ => {}
             }
             for (seen, field) in is_seen.iter_mut().zip(&fields) {
@@ -128,16 +121,16 @@ impl Format {
     fn fixed_names(&self) -> Vec<String> {
         let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
         match &self.layout {
-            Layout::Access => owned(&access::NAMES),
-            Layout::Syslog => owned(&syslog::NAMES),
-            Layout::Template { template } => template.names(),
-            Layout::Csv(table) => table
+            Syntax::Access => owned(&access::NAMES),
+            Syntax::Syslog => owned(&syslog::NAMES),
+            Syntax::Template { template } => template.names(),
+            Syntax::Csv(table) => table
                 .columns
                 .iter()
                 .map(|column| column.name.clone())
                 .collect(),
-            Layout::Plain if self.wrapper.is_some() => owned(&["message"]),
-            Layout::Plain | Layout::Json | Layout::Journal | Layout::Logfmt => Vec::new(),
+            Syntax::Plain if self.wrapper.is_some() => owned(&["message"]),
+            Syntax::Plain | Syntax::Json | Syntax::Journal | Syntax::Logfmt => Vec::new(),
         }
     }
 
@@ -163,13 +156,13 @@ impl Format {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let layout = match self.layout {
-            Layout::Plain => "plain",
-            Layout::Access => "combined",
-            Layout::Template { .. } => "log-format",
-            Layout::Json | Layout::Journal => "json",
-            Layout::Logfmt => "logfmt",
-            Layout::Syslog => "syslog",
-            Layout::Csv(_) => "csv",
+            Syntax::Plain => "plain",
+            Syntax::Access => "combined",
+            Syntax::Template { .. } => "log-format",
+            Syntax::Json | Syntax::Journal => "json",
+            Syntax::Logfmt => "logfmt",
+            Syntax::Syslog => "syslog",
+            Syntax::Csv(_) => "csv",
         };
         match self.wrapper {
             Some(Wrapper::Cri) => write!(f, "cri/{layout}"),

@@ -1,10 +1,10 @@
 //! Parses lines in one format, as far as the names that were bound to it require.
 
 use super::{
-    Dialect, Format, Layout, access,
+    Dialect, Format, Syntax, access,
     container::{self, Unwrapper},
     csv, json, logfmt,
-    record::{Fault, Record, Row},
+    slots::{LineFault, LineKind, Slots},
     syslog, template,
 };
 use crate::key::outcome::{Label, Reason};
@@ -16,45 +16,45 @@ pub enum Field {
     Wrapper(usize),
 }
 
-enum Parser {
+enum PayloadParser {
     Plain,
-    Access(access::Parser),
-    Template(template::Parser),
-    Json(json::Parser),
-    Logfmt(logfmt::Parser),
+    Access(access::AccessParser),
+    Template(template::TemplateParser),
+    Json(json::JsonParser),
+    Logfmt(logfmt::LogfmtParser),
     Syslog,
-    Csv(csv::Parser),
+    Csv(csv::CsvParser),
 }
 
-pub struct Reader {
+pub struct FieldReader {
     unwrapper: Option<Unwrapper>,
-    parser: Parser,
-    record: Record,
+    parser: PayloadParser,
+    record: Slots,
     time: Vec<String>,
     /// How many slots were bound before the times. Parsers that number slots as they are bound
     /// stop once these are filled, unless times are wanted.
     untimed_slots: usize,
 }
 
-impl Reader {
-    pub fn new(format: &Format) -> Reader {
-        let mut record = Record::default();
+impl FieldReader {
+    pub fn new(format: &Format) -> FieldReader {
+        let mut record = Slots::default();
         let parser = match &format.layout {
-            Layout::Plain => Parser::Plain,
-            Layout::Access => Parser::Access(access::Parser::default()),
-            Layout::Template { template } => {
-                Parser::Template(template::Parser::new(template, &mut record))
+            Syntax::Plain => PayloadParser::Plain,
+            Syntax::Access => PayloadParser::Access(access::AccessParser::default()),
+            Syntax::Template { template } => {
+                PayloadParser::Template(template::TemplateParser::new(template, &mut record))
             }
-            Layout::Json => Parser::Json(json::Parser::default()),
-            Layout::Journal => Parser::Json(json::Parser::for_journal()),
-            Layout::Logfmt => Parser::Logfmt(logfmt::Parser::default()),
-            Layout::Syslog => {
+            Syntax::Json => PayloadParser::Json(json::JsonParser::default()),
+            Syntax::Journal => PayloadParser::Json(json::JsonParser::for_journal()),
+            Syntax::Logfmt => PayloadParser::Logfmt(logfmt::LogfmtParser::default()),
+            Syntax::Syslog => {
                 record.reserve(syslog::NAMES.len() - 1);
-                Parser::Syslog
+                PayloadParser::Syslog
             }
-            Layout::Csv(table) => Parser::Csv(csv::Parser::new(table)),
+            Syntax::Csv(table) => PayloadParser::Csv(csv::CsvParser::new(table)),
         };
-        Reader {
+        FieldReader {
             unwrapper: format.wrapper.map(Unwrapper::new),
             parser,
             record,
@@ -75,13 +75,13 @@ impl Reader {
         }
         let next = self.record.len();
         let slot = match &mut self.parser {
-            Parser::Plain => None,
-            Parser::Access(parser) => parser.bind(name, next),
-            Parser::Template(parser) => parser.bind(name, next),
-            Parser::Json(parser) => Some(parser.bind(name, next)),
-            Parser::Logfmt(parser) => Some(parser.bind(name)),
-            Parser::Syslog => syslog::slot(name),
-            Parser::Csv(parser) => parser.bind(name, next),
+            PayloadParser::Plain => None,
+            PayloadParser::Access(parser) => parser.bind(name, next),
+            PayloadParser::Template(parser) => parser.bind(name, next),
+            PayloadParser::Json(parser) => Some(parser.bind(name, next)),
+            PayloadParser::Logfmt(parser) => Some(parser.bind(name)),
+            PayloadParser::Syslog => syslog::slot(name),
+            PayloadParser::Csv(parser) => parser.bind(name, next),
         };
         slot.inspect(|&slot| self.record.reserve(slot))
             .map(Field::Payload)
@@ -107,7 +107,7 @@ impl Reader {
 
     pub fn dialect(&self, field: Field) -> Dialect {
         match (&self.parser, field) {
-            (Parser::Csv(parser), Field::Payload(slot)) => parser.dialect(slot),
+            (PayloadParser::Csv(parser), Field::Payload(slot)) => parser.dialect(slot),
             _ => Dialect::default(),
         }
     }
@@ -120,15 +120,15 @@ impl Reader {
             Some(unwrapper) if !is_blank(line) => {
                 let (payload, wrapper) = unwrapper.unwrap(line);
                 (
-                    payload.err().map_or(Row::Data, Row::Broken),
+                    payload.err().map_or(LineKind::Data, LineKind::Broken),
                     payload.unwrap_or(line),
                     Some(wrapper),
                 )
             }
-            _ => (Row::Data, line, None),
+            _ => (LineKind::Data, line, None),
         };
-        if row == Row::Data && is_blank(payload) {
-            row = Row::Blank;
+        if row == LineKind::Data && is_blank(payload) {
+            row = LineKind::Blank;
         }
         let wanted = if want_time {
             record.len()
@@ -136,18 +136,18 @@ impl Reader {
             record.len().min(self.untimed_slots)
         };
         let result = match &mut self.parser {
-            _ if row != Row::Data => Ok(()),
-            Parser::Csv(parser) => {
+            _ if row != LineKind::Data => Ok(()),
+            PayloadParser::Csv(parser) => {
                 row = parser.parse(payload, record);
                 Ok(())
             }
             _ if wanted == 0 => Ok(()),
-            Parser::Plain => Ok(()),
-            Parser::Access(parser) => parser.parse(payload, record),
-            Parser::Template(parser) => parser.parse(payload, record),
-            Parser::Json(parser) => parser.parse(payload, record, wanted),
-            Parser::Logfmt(parser) => parser.parse(payload, record, wanted),
-            Parser::Syslog => syslog::parse(payload, record),
+            PayloadParser::Plain => Ok(()),
+            PayloadParser::Access(parser) => parser.parse(payload, record),
+            PayloadParser::Template(parser) => parser.parse(payload, record),
+            PayloadParser::Json(parser) => parser.parse(payload, record, wanted),
+            PayloadParser::Logfmt(parser) => parser.parse(payload, record, wanted),
+            PayloadParser::Syslog => syslog::parse(payload, record),
         };
         Parsed {
             line,
@@ -171,10 +171,10 @@ pub struct Parsed<'a> {
     pub line: &'a [u8],
     /// What a container wrote, or else the line.
     pub payload: &'a [u8],
-    pub row: Row,
-    record: &'a Record,
-    wrapper: Option<&'a Record>,
-    fault: Option<Fault>,
+    pub row: LineKind,
+    record: &'a Slots,
+    wrapper: Option<&'a Slots>,
+    fault: Option<LineFault>,
 }
 
 impl<'a> Parsed<'a> {
@@ -191,7 +191,7 @@ impl<'a> Parsed<'a> {
         let was_reached = matches!(field, Field::Payload(slot) if self.record.has(slot));
         match self.fault.filter(|_| !was_reached) {
             None => Reason::NoField(name),
-            Some(Fault::CutOff) => Reason::CutOff(name),
+            Some(LineFault::CutOff) => Reason::CutOff(name),
             Some(fault) => Reason::Malformed(fault),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::record::{Fault, Record};
+use super::slots::{LineFault, Slots};
 use crate::key::scan::{closing_quote, find, skip, word_end};
 
 pub const NAMES: [&str; 5] = ["time", "host", "program", "pid", "message"];
@@ -12,7 +12,7 @@ const PROGRAM: usize = 2;
 const PID: usize = 3;
 const MESSAGE: usize = 4;
 
-const NOT_SYSLOG: Fault = Fault::Not("a syslog line");
+const NOT_SYSLOG: LineFault = LineFault::Not("a syslog line");
 
 pub fn slot(name: &str) -> Option<usize> {
     NAMES
@@ -21,7 +21,7 @@ pub fn slot(name: &str) -> Option<usize> {
 }
 
 pub fn recognises(line: &[u8]) -> bool {
-    let mut record = Record::default();
+    let mut record = Slots::default();
     record.reserve(MESSAGE);
     // Many logs start with an RFC 3339 time and a level. A program tells syslog from them.
     let is_level = |word: &[u8]| {
@@ -40,7 +40,7 @@ pub fn recognises(line: &[u8]) -> bool {
         && (!line[0].is_ascii_digit() || record.get(line, PROGRAM) != Some(b"-"))
 }
 
-pub fn parse(line: &[u8], record: &mut Record) -> Result<(), Fault> {
+pub fn parse(line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
     let line = line.trim_ascii_end();
     let mut at = 0;
     if line.starts_with(b"<") {
@@ -122,15 +122,15 @@ fn time_end(line: &[u8], start: usize) -> Option<usize> {
 }
 
 /// The word after the space at `at`.
-fn word_after(line: &[u8], at: usize) -> Result<Range<usize>, Fault> {
+fn word_after(line: &[u8], at: usize) -> Result<Range<usize>, LineFault> {
     let start = skip(line, at, |&byte| byte == b' ');
     Some(start..word_end(line, start))
         .filter(|word| !word.is_empty())
-        .ok_or(Fault::CutOff)
+        .ok_or(LineFault::CutOff)
 }
 
 /// Reads ` time host program pid msgid [structured data] message`.
-fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Record) -> Result<(), Fault> {
+fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Slots) -> Result<(), LineFault> {
     for slot in [TIME, HOST, PROGRAM, PID] {
         let word = word_after(line, at)?;
         at = word.end;
@@ -142,7 +142,7 @@ fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Record) -> Result<(), 
         b'-' => at += 1,
         b'[' => {
             while line.get(at) == Some(&b'[') {
-                at = element_end(line, at).ok_or(Fault::CutOff)?;
+                at = element_end(line, at).ok_or(LineFault::CutOff)?;
             }
         }
         _ => return Err(NOT_SYSLOG),

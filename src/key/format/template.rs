@@ -9,7 +9,7 @@ use super::{
         self, AGENT, BYTES, IP, METHOD, PATH, PROTOCOL, QUERY, REFERER, REQUEST, STATUS, TIME, URL,
         USER, VHOST,
     },
-    record::{Fault, Record},
+    slots::{LineFault, Slots},
 };
 use crate::key::{
     error::SpecError,
@@ -18,7 +18,7 @@ use crate::key::{
 };
 
 const OPTION: &str = "--log-format";
-const MISMATCH: Fault = Fault::Not("in the given --log-format");
+const MISMATCH: LineFault = LineFault::Not("in the given --log-format");
 
 /// The variables that can stand for each access-log name, best first.
 const ALIASES: [(usize, &[&str]); 14] = [
@@ -170,20 +170,20 @@ impl Shape {
 }
 
 /// Slot `i` holds variable `i`. Names derived from part of a variable get slots after those.
-pub struct Parser {
+pub struct TemplateParser {
     template: Template,
     /// For each variable, its shape and the names derived from it.
-    steps: Vec<(Shape, access::Parser)>,
+    steps: Vec<(Shape, access::AccessParser)>,
 }
 
-impl Parser {
-    pub fn new(template: &Template, record: &mut Record) -> Parser {
+impl TemplateParser {
+    pub fn new(template: &Template, record: &mut Slots) -> TemplateParser {
         record.reserve(template.variables.len());
         let steps = template
             .variables
             .iter()
-            .map(|variable| (Shape::of(&variable.name), access::Parser::default()));
-        Parser {
+            .map(|variable| (Shape::of(&variable.name), access::AccessParser::default()));
+        TemplateParser {
             steps: steps.collect(),
             template: template.clone(),
         }
@@ -202,7 +202,7 @@ impl Parser {
     }
 
     /// Matches the whole line, since its first words alone would fit almost any text.
-    pub fn parse(&self, line: &[u8], record: &mut Record) -> Result<(), Fault> {
+    pub fn parse(&self, line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
         let result = self.fill(line.trim_ascii_end(), record);
         if result == Err(MISMATCH) {
             record.clear();
@@ -210,7 +210,7 @@ impl Parser {
         result
     }
 
-    fn fill(&self, line: &[u8], record: &mut Record) -> Result<(), Fault> {
+    fn fill(&self, line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
         let Template { lead, variables } = &self.template;
         let mut at = line
             .starts_with(lead.as_bytes())
@@ -255,9 +255,9 @@ fn quoted_end(
     mut from: usize,
     then: &[u8],
     matched_so_far: bool,
-) -> Result<usize, Fault> {
+) -> Result<usize, LineFault> {
     let mut fault = if matched_so_far {
-        Fault::CutOff
+        LineFault::CutOff
     } else {
         MISMATCH
     };

@@ -12,7 +12,6 @@ mod times;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use clap::Parser;
 use jiff::tz::TimeZone;
 
 use super::*;
@@ -21,16 +20,29 @@ use super::*;
 const NOW: i64 = 1_772_323_200;
 const ACCESS: &str = r#"10.1.2.3 - ann [17/May/2015:10:05:03 +0000] "GET /a/7?x=1 HTTP/1.1" 200 512 "http://r/" "curl/8 (x)""#;
 
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    options: KeyOptions,
-}
-
 fn options(flags: &[&str]) -> KeyOptions {
-    Flags::try_parse_from(["topnd"].iter().chain(flags))
-        .unwrap()
-        .options
+    let mut options = KeyOptions::default();
+    let mut words = flags.iter().map(|&word| word.to_owned());
+    while let Some(flag) = words.next() {
+        match flag.as_str() {
+            "-k" => options.key.extend(words.next()),
+            "-f" => options.fields.extend(words.next()),
+            "-p" => options.field_separator = words.next(),
+            "-q" => options.quoted_fields = true,
+            "-e" => options.regex = words.next(),
+            "-g" => options.grep.extend(words.next()),
+            "-v" => options.vgrep.extend(words.next()),
+            "-s" => options.sed.extend(words.by_ref().take(2)),
+            "--where" => options.conditions.extend(words.next()),
+            "--sum" => options.sum = words.next(),
+            "--time" => options.time = words.next(),
+            "--input" => options.input = words.next(),
+            "--log-format" => options.log_format = words.next(),
+            "--keep-blank" => options.keep_blank = true,
+            _ => panic!("no flag {flag}"),
+        }
+    }
+    options
 }
 
 fn spec(flags: &[&str]) -> KeySpec {

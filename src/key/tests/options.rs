@@ -2,37 +2,7 @@ use super::*;
 use crate::key::error::SpecError;
 
 #[test]
-fn the_configuration_and_the_flags_give_the_same_options() {
-    let json = r#"{"fields":[1,7],"grep":"a","vgrep":["b"],"sed":[["x","y"],["z",""]],"where":"9>1","sum":10,
-        "quotedFields":true,"keepBlank":true,"input":"tsv"}"#;
-    let flags = [
-        "-f",
-        "1",
-        "-f",
-        "7",
-        "-g",
-        "a",
-        "-v",
-        "b",
-        "-s",
-        "x",
-        "y",
-        "-s",
-        "z",
-        "",
-        "--where",
-        "9>1",
-        "--sum",
-        "10",
-        "-q",
-        "--keep-blank",
-        "--input",
-        "csv",
-    ];
-    assert_eq!(
-        serde_json::from_str::<KeyOptions>(json).unwrap(),
-        options(&flags)
-    );
+fn a_view_has_only_known_options_and_some_say_what_to_count() {
     assert_mentions(
         &serde_json::from_str::<KeyOptions>(r#"{"keys":"ip"}"#)
             .unwrap_err()

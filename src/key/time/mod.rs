@@ -12,7 +12,7 @@ use jiff::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    decimal::{Marks, Number},
+    decimal::{Number, NumberMarks},
     scan::{find, skip},
 };
 use spelling::Written;
@@ -175,7 +175,7 @@ fn epoch(text: &[u8]) -> Option<i64> {
                 .iter()
                 .fold(0, |n, digit| n * 10 + u64::from(digit - b'0'))
         }
-        [b'.' | b'e' | b'E', ..] => Number::read(text, Marks::Plain).ok()?.whole()?,
+        [b'.' | b'e' | b'E', ..] => Number::read(text, NumberMarks::Plain).ok()?.whole()?,
         _ => return None,
     };
     let seconds = match number.checked_ilog10()? + 1 {

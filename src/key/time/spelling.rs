@@ -50,7 +50,7 @@ pub struct Written {
 impl Written {
     /// Reads the timestamp at the start of `text`.
     pub fn parse(text: &[u8], order: DateOrder) -> Result<Written, TimeError> {
-        let mut cursor = Cursor {
+        let mut cursor = TimeScan {
             text,
             at: 0,
             written: Written::default(),
@@ -67,14 +67,14 @@ impl Written {
     }
 }
 
-struct Cursor<'a> {
+struct TimeScan<'a> {
     text: &'a [u8],
     at: usize,
     written: Written,
     ambiguous: bool,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> TimeScan<'a> {
     fn timestamp(&mut self, order: DateOrder) -> Option<()> {
         let bracketed = self.eat(b"[").is_some();
         self.attempt(|cursor| {
@@ -86,11 +86,11 @@ impl<'a> Cursor<'a> {
             self.text[self.at..],
             [b'T' | b't' | b':' | b',' | b' ' | b'_', ..]
         ) {
-            let has_time = self.attempt(Cursor::time_of_day).is_some();
+            let has_time = self.attempt(TimeScan::time_of_day).is_some();
             if has_time {
-                self.attempt(Cursor::zone);
+                self.attempt(TimeScan::zone);
                 if self.written.year.is_none() {
-                    self.written.year = self.attempt(Cursor::trailing_year);
+                    self.written.year = self.attempt(TimeScan::trailing_year);
                 }
             }
         }
@@ -179,7 +179,7 @@ impl<'a> Cursor<'a> {
         let is_utc = self
             .attempt(|cursor| cursor.word_among(&["z", "utc", "gmt"]))
             .is_some();
-        let offset = self.attempt(Cursor::offset);
+        let offset = self.attempt(TimeScan::offset);
         self.written.offset = Some(offset.or(is_utc.then_some(0))?);
         // Go and Java follow the offset with the zone's name, which adds nothing.
         self.attempt(|cursor| match cursor.eat(b" [")? {

@@ -2,11 +2,21 @@
 
 use std::ops::Range;
 
-use crate::key::scan::find;
+use serde::{Deserialize, Serialize};
+
+use crate::key::{decimal::NumberMarks, scan::find, time::DateOrder};
+
+/// How a field spells numbers and dates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dialect {
+    pub marks: NumberMarks,
+    pub dates: DateOrder,
+}
 
 /// What is wrong with a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum LineFault {
     /// Completes "not ...".
     Not(&'static str),
     CutOff,
@@ -22,11 +32,11 @@ pub enum Fault {
 
 /// What a line is, whichever fields are asked of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Row {
+pub enum LineKind {
     Data,
     Blank,
     Header,
-    Broken(Fault),
+    Broken(LineFault),
 }
 
 #[derive(Clone, Copy)]
@@ -40,12 +50,12 @@ enum Slot {
 
 /// Numbered slots, each a part of the parsed text or a value decoded from it.
 #[derive(Default)]
-pub struct Record {
+pub struct Slots {
     slots: Vec<Slot>,
     decoded: Vec<u8>,
 }
 
-impl Record {
+impl Slots {
     /// Makes room for `slot`.
     pub fn reserve(&mut self, slot: usize) {
         self.slots
