@@ -66,6 +66,7 @@ pub struct Config {
     #[serde(deserialize_with = "choice")]
     pub when_full: Option<WhenFull>,
     pub listen: Option<Address>,
+    pub commit_every: Option<Seconds>,
 }
 
 /// Where to listen. It names the interface, since keys are not for every network to see.
@@ -149,6 +150,14 @@ impl Config {
         }
         config.store = config.store.map(|store| dir.join(store));
         Ok(config)
+    }
+
+    /// In seconds. `given` is the flag.
+    pub fn commit_interval(&self, given: Option<Seconds>) -> anyhow::Result<i64> {
+        match given.or(self.commit_every).map_or(1, |length| length.0) {
+            seconds @ ..=3600 => Ok(seconds),
+            _ => Err(super::usage("commitEvery may be 1h at most")),
+        }
     }
 
     pub fn view(&self, name: &str) -> Option<&ViewConfig> {

@@ -170,9 +170,9 @@ impl Context {
                 Counts::new(&snapshot, catalog, &catalog.views[id as usize], Window::ALL)
             });
             read(&if compares {
-                main.against(baseline)
+                main?.against(baseline?)
             } else {
-                main
+                main?
             })
         })
     }

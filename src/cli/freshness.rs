@@ -57,6 +57,14 @@ impl Freshness {
         Some((self.now - self.heartbeat?.caught_up_at?).max(0))
     }
 
+    /// Whether the lag is within `most`, not counting what `commitEvery` adds to it.
+    fn is_within(&self, most: i64) -> bool {
+        let allowed = self
+            .heartbeat
+            .map_or(0, |beat| most + beat.commit_every - 1);
+        self.lag().is_some_and(|lag| lag <= allowed)
+    }
+
     /// The lag, or why the counts cannot be taken for current.
     pub fn lag_within(&self, most: i64) -> Result<i64> {
         anyhow::ensure!(
@@ -64,14 +72,14 @@ impl Freshness {
             "stale data: no daemon is running on the store"
         );
         self.lag()
-            .filter(|&lag| lag <= most)
+            .filter(|_| self.is_within(most))
             .with_context(|| format!("stale data: {}", self.delay()))
     }
 
     /// Says so if a daemon is running and is behind.
     pub fn warning(&self) -> Option<String> {
         let is_well = self.heartbeat?.health == Health::Running;
-        (!is_well || self.lag().is_none_or(|lag| lag > USUAL_LAG)).then(|| self.delay())
+        (!is_well || !self.is_within(USUAL_LAG)).then(|| self.delay())
     }
 
     fn delay(&self) -> String {

@@ -64,7 +64,6 @@ fn usage(message: impl Display) -> anyhow::Error {
 /// Runs the `topnd` command with the process's arguments. Exits with 0, with 1 after a failure,
 /// or with 2 after a mistake in the call. `check` has the codes of a monitoring plugin instead.
 pub fn main() -> ExitCode {
-    crate::store::hush_caught_panics();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return mistakes::explain(error),

@@ -59,7 +59,7 @@ pub fn rank(
     let mut scratch =
         Scratch::new(&context.space.tmp_dir, counts.measure().has_sum, true).map_err(in_scratch)?;
     let regroup = |counter: &mut Counter, work: crossbeam_channel::Receiver<usize>| {
-        let groups = [Scratch::MAIN, Scratch::BASELINE].map(|view| counter.group(view, None));
+        let groups = [Scratch::MAIN, Scratch::BASELINE].map(|view| counter.group(view));
         let (mut narrowing, mut buffer) = (narrowing.clone(), Vec::new());
         for part in work {
             let read = counts.each_key((part, parts), scan_memory, |key, amount, baseline| {

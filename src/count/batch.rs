@@ -2,17 +2,17 @@
 //!
 //! A miss in memory costs more than MD5 does, so the batch is only ever written and read in order.
 //! Each table of the combiner is appended as a *segment*, roughly sorted while it is in cache.
-//! A *bucket* is then the next stretch of every segment: few enough records to sort in cache.
+//! A *bucket* is then the next piece of every segment: few enough records to sort in cache.
 
 use std::ops::Range;
 
-use super::combiner::{Combiner, Group};
+use super::combiner::{Combiner, Group, STEP_BITS};
 use super::memory::{in_huge_pages, prefetch};
 use super::pending::{Distributor, Pending, leading_bits};
 use crate::hash::Hash;
-use crate::store::{Amount, Place, Result};
+use crate::store::{Amount, KeyAt, Result, Step, add_up_steps};
 
-/// A segment is in order of group, and then of this many leading bits of the hash.
+/// A segment is in order of run, and then of this many leading bits of the hash.
 const SEGMENT_BITS: u32 = 9;
 const BUCKET_RECORDS: usize = 4096;
 
@@ -20,6 +20,22 @@ const BUCKET_RECORDS: usize = 4096;
 struct Wide {
     amount: Amount,
     place: u64,
+}
+
+/// What a batch holds for one run.
+#[derive(Clone, Copy)]
+pub struct Gathered {
+    pub run: u32,
+    /// The numbers of its first and last step.
+    pub steps: (u32, u32),
+    records: usize,
+}
+
+/// Takes what a batch yields: each run in turn, and its keys in order of hash.
+pub trait Outlet {
+    fn start(&mut self, gathered: Gathered) -> Result<()>;
+    /// The times of `steps` are their numbers. A run of one step has none.
+    fn push(&mut self, hash: Hash, amount: Amount, steps: &mut [Step], key: KeyAt) -> Result<()>;
 }
 
 /// Bytes in use for records, text, wide records and segments.
@@ -34,10 +50,10 @@ pub struct Batch {
     wide: Vec<Wide>,
     /// The records of each that are still to be drained.
     segments: Vec<Range<u32>>,
-    /// How many records each group has.
-    sizes: Vec<usize>,
+    /// By the number of the run.
+    runs: Vec<Gathered>,
     by_hash: Distributor<u32>,
-    by_group: Distributor<u32>,
+    by_run: Distributor<u32>,
     /// The most that each buffer has held, which is what stays resident.
     peak: Usage,
 }
@@ -52,9 +68,9 @@ impl Batch {
             text: in_huge_pages(if keeps_text { limit } else { 0 }),
             wide: Vec::new(),
             segments: Vec::new(),
-            sizes: Vec::new(),
+            runs: Vec::new(),
             by_hash: Distributor::default(),
-            by_group: Distributor::default(),
+            by_run: Distributor::default(),
             peak: [0; 4],
         }
     }
@@ -93,30 +109,32 @@ impl Batch {
 
     pub fn absorb(&mut self, combiner: &Combiner, hashes: &[Hash]) {
         let entries = &combiner.entries[..];
+        if entries.is_empty() {
+            return;
+        }
         let (lowest, highest) = entries
             .iter()
             .fold((Group::MAX, 0), |(lowest, highest), entry| {
                 (lowest.min(entry.group), highest.max(entry.group))
             });
-        self.sizes
-            .resize(self.sizes.len().max(highest as usize + 1), 0);
+        if lowest == highest {
+            self.note(lowest, entries.len());
+        } else {
+            entries.iter().for_each(|entry| self.note(entry.group, 1));
+        }
         self.by_hash
             .sort(0..hashes.len() as u32, 1 << SEGMENT_BITS, |key| {
                 leading_bits(hashes[key as usize], 0, SEGMENT_BITS)
             });
         let mut order = &self.by_hash.sorted;
-        if lowest < highest {
-            self.by_group.sort(
+        let (first_run, last_run) = (lowest >> STEP_BITS, highest >> STEP_BITS);
+        if first_run < last_run {
+            self.by_run.sort(
                 order.iter().copied(),
-                (highest - lowest) as usize + 1,
-                |key| (entries[key as usize].group - lowest) as usize,
+                (last_run - first_run) as usize + 1,
+                |key| ((entries[key as usize].group >> STEP_BITS) - first_run) as usize,
             );
-            order = &self.by_group.sorted;
-            entries
-                .iter()
-                .for_each(|entry| self.sizes[entry.group as usize] += 1);
-        } else {
-            self.sizes[highest as usize] += entries.len();
+            order = &self.by_run.sorted;
         }
 
         let start = self.records.len() as u32;
@@ -147,32 +165,62 @@ impl Batch {
         self.segments.push(start..self.records.len() as u32);
     }
 
-    /// Empties the batch into `emit`, by group and then by hash, each key once.
-    pub fn drain(
-        &mut self,
-        mut emit: impl FnMut(Group, Hash, Amount, Place) -> Result<()>,
-    ) -> Result<()> {
+    #[inline(always)]
+    fn note(&mut self, group: Group, records: usize) {
+        let (run, step) = (group >> STEP_BITS, group % (1 << STEP_BITS));
+        let new = |run| Gathered {
+            run,
+            steps: (u32::MAX, 0),
+            records: 0,
+        };
+        self.runs.extend((self.runs.len() as u32..=run).map(new));
+        let gathered = &mut self.runs[run as usize];
+        gathered.steps = (gathered.steps.0.min(step), gathered.steps.1.max(step));
+        gathered.records += records;
+    }
+
+    /// Empties the batch into `outlet`, each key of a run once.
+    pub fn drain(&mut self, outlet: &mut impl Outlet) -> Result<()> {
         let (mut bucket, mut distributor) = (Vec::new(), Distributor::default());
-        let sizes = (0..).zip(std::mem::take(&mut self.sizes));
-        let emitted = sizes
-            .filter(|&(_, size)| size > 0)
-            .try_for_each(|(group, size)| {
-                let bits = (size / BUCKET_RECORDS).max(1).ilog2().min(SEGMENT_BITS);
-                (0..1 << bits).try_for_each(|number| {
-                    self.take_bucket(&mut bucket, |record| {
-                        (record.group, leading_bits(record.hash, 0, bits)) == (group, number)
-                    });
-                    let sorted = distributor.sort_by_hash(&bucket, bits);
-                    sorted
-                        .chunk_by(|a, b| a.hash == b.hash)
-                        .try_for_each(|same| {
-                            let (amount, place) = self.add_up(same)?;
-                            emit(group, same[0].hash, amount, place)
-                        })
-                })
-            });
+        let mut steps = Vec::new();
+        let runs = std::mem::take(&mut self.runs).into_iter();
+        let emitted = runs.filter(|run| run.records > 0).try_for_each(|gathered| {
+            outlet.start(gathered)?;
+            let has_series = gathered.steps.0 < gathered.steps.1;
+            let buckets = (gathered.records / BUCKET_RECORDS).max(1);
+            let bits = buckets.ilog2().min(SEGMENT_BITS);
+            steps.clear();
+            (0..1 << bits).try_for_each(|number| {
+                self.take_bucket(&mut bucket, |record| {
+                    (record.run(), leading_bits(record.hash, 0, bits)) == (gathered.run, number)
+                });
+                let sorted = distributor.sort_by_hash(&bucket, bits);
+                sorted
+                    .chunk_by(|a, b| a.hash == b.hash)
+                    .try_for_each(|same| {
+                        let (amount, key) = self.add_up(same)?;
+                        if has_series {
+                            self.list_steps(same, &mut steps)?;
+                        }
+                        outlet.push(same[0].hash, amount, &mut steps, key)
+                    })
+            })
+        });
         self.clear();
         emitted
+    }
+
+    #[inline(always)]
+    fn list_steps(&self, same: &[Pending], steps: &mut Vec<Step>) -> Result<()> {
+        steps.clear();
+        // A frequent key has a record in every segment, mostly of the step before.
+        for records in same.chunk_by(|a, b| a.group == b.group) {
+            steps.push(Step {
+                time: records[0].step().into(),
+                amount: self.add_up(records)?.0,
+            });
+        }
+        add_up_steps(steps)
     }
 
     /// Replaces `bucket` with the records that lead each segment and belong, and caches their text.
@@ -194,7 +242,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn add_up(&self, same: &[Pending]) -> Result<(Amount, Place<'_>)> {
+    fn add_up(&self, same: &[Pending]) -> Result<(Amount, KeyAt<'_>)> {
         let (mut amount, mut place) = self.unpack(&same[0]);
         for record in &same[1..] {
             let (more, later) = self.unpack(record);
@@ -202,8 +250,8 @@ impl Batch {
             place = place.min(later);
         }
         Ok(match self.keeps_text {
-            true => (amount, Place::Text(self.text_at(place))),
-            false => (amount, Place::Input(place)),
+            true => (amount, KeyAt::Text(self.text_at(place))),
+            false => (amount, KeyAt::Input(place)),
         })
     }
 
@@ -256,11 +304,11 @@ mod tests {
             let (mut combiner, mut hashes) = (Combiner::new(), Vec::new());
             const LINES: u64 = 80_000;
             for position in 0..LINES {
-                // One group of several buckets, some small ones, and segments of one group alone.
+                // One run of several buckets, small ones with series, and segments of one run alone.
                 let group = if position > 30_000 && rng.u8(..4) == 0 {
-                    rng.u32(..9) * 2
+                    (rng.u32(..9) << (STEP_BITS + 1)) + rng.u32(..3) * 1000
                 } else {
-                    5
+                    5 << STEP_BITS
                 };
                 let number = rng.usize(..20_000);
                 let key = number.to_string().repeat(number % 31).into_bytes();
@@ -273,7 +321,7 @@ mod tests {
                     _ => Amount { count: 1, sum: 0 },
                 };
                 let first = (
-                    Amount::default(),
+                    BTreeMap::<i64, Amount>::new(),
                     if keeps_text {
                         key.clone()
                     } else {
@@ -281,9 +329,11 @@ mod tests {
                     },
                 );
                 expected
-                    .entry((group, hasher.hash(&key)))
+                    .entry((group >> STEP_BITS, hasher.hash(&key)))
                     .or_insert(first)
                     .0
+                    .entry((group % (1 << STEP_BITS)).into())
+                    .or_default()
                     .add(amount)
                     .unwrap();
                 if combiner
@@ -302,17 +352,44 @@ mod tests {
                     combiner.clear();
                 }
             }
-            let mut found = Vec::new();
-            let drained = batch.drain(|group, hash, amount, place| {
-                let place = match place {
-                    Place::Text(text) => text.to_vec(),
-                    Place::Input(position) => position.to_le_bytes().into(),
-                };
-                found.push(((group, hash), (amount, place)));
-                Ok(())
-            });
-            drained.unwrap();
-            assert!(found.into_iter().eq(expected));
+            let mut found = Found::default();
+            batch.drain(&mut found).unwrap();
+            assert!(found.keys.into_iter().eq(expected));
+        }
+    }
+
+    /// A key's series, and its text or place.
+    type Counted = (BTreeMap<i64, Amount>, Vec<u8>);
+
+    #[derive(Default)]
+    struct Found {
+        run: u32,
+        keys: Vec<((u32, Hash), Counted)>,
+    }
+
+    impl Outlet for Found {
+        fn start(&mut self, gathered: Gathered) -> Result<()> {
+            self.run = gathered.run;
+            Ok(())
+        }
+
+        fn push(
+            &mut self,
+            hash: Hash,
+            amount: Amount,
+            steps: &mut [Step],
+            key: KeyAt,
+        ) -> Result<()> {
+            let key = match key {
+                KeyAt::Text(text) => text.to_vec(),
+                KeyAt::Input(position) => position.to_le_bytes().into(),
+            };
+            let series = match steps {
+                [] => [(0, amount)].into(),
+                _ => steps.iter().map(|step| (step.time, step.amount)).collect(),
+            };
+            self.keys.push(((self.run, hash), (series, key)));
+            Ok(())
         }
     }
 }

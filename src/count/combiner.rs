@@ -10,14 +10,15 @@ use foldhash::fast::FoldHasher;
 
 use super::memory::prefetch;
 use crate::hash::KeyBatch;
-use crate::store::{Amount, Result, StoreError};
+use crate::store::{Amount, MOST_STEPS, Result, StoreError};
 
 const MOST_KEYS: usize = 8 * 1024;
 const MOST_BYTES: usize = 1 << 20;
 const SLOTS: usize = 4 * MOST_KEYS;
 
-/// Indexes the view and span that a key is counted in.
+/// Where a key is counted: the number of a run that is being gathered, above that of a step in it.
 pub type Group = u32;
+pub const STEP_BITS: u32 = MOST_STEPS.ilog2();
 
 #[derive(Clone, Copy)]
 pub struct Entry {

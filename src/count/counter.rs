@@ -5,11 +5,12 @@ use std::io;
 use crossbeam_channel::Sender;
 use foldhash::HashMap;
 
-use super::batch::Batch;
-use super::combiner::{Combiner, Group};
+use super::batch::{Batch, Gathered, Outlet};
+use super::combiner::{Combiner, Group, STEP_BITS};
 use crate::hash::{Hash, Hasher};
 use crate::store::{
-    Amount, Layout, Page, RejectSet, Result, Run, RunBuilder, RunIds, Span, ViewId,
+    Amount, Grain, KeyAt, Layout, Page, RejectSet, Result, Run, RunBuilder, RunIds, Span, Step,
+    ViewId, Window,
 };
 
 /// As many short keys as stay in the nearest cache between two looks at them.
@@ -30,12 +31,16 @@ pub struct Destination {
     pub layouts: HashMap<ViewId, Layout>,
 }
 
+/// The view, stretch and grain of a run that is being gathered.
+type Shelf = (ViewId, Window, Option<Grain>);
+
 pub struct Counter<'a> {
     combiner: Combiner,
     hashes: Vec<Hash>,
     batch: Batch,
-    groups: Vec<(ViewId, Option<Span>)>,
-    group_ids: HashMap<(ViewId, Option<Span>), Group>,
+    /// By the number of the run, and the reverse.
+    shelves: Vec<Shelf>,
+    numbers: HashMap<Shelf, u32>,
     destination: &'a Destination,
     writer: Sender<Output>,
 }
@@ -53,19 +58,32 @@ impl<'a> Counter<'a> {
                 batch_bytes,
                 destination.layouts.values().any(|layout| layout.text),
             ),
-            groups: Vec::new(),
-            group_ids: HashMap::default(),
+            shelves: Vec::new(),
+            numbers: HashMap::default(),
             destination,
             writer,
         }
     }
 
-    /// Valid for as long as this counter.
-    pub fn group(&mut self, view: ViewId, span: Option<Span>) -> Group {
-        *self.group_ids.entry((view, span)).or_insert_with(|| {
-            self.groups.push((view, span));
-            self.groups.len() as Group - 1
-        })
+    /// The group of a view without windows. Groups are valid for as long as this counter.
+    pub fn group(&mut self, view: ViewId) -> Group {
+        self.first_group((view, Window::ALL, None))
+    }
+
+    /// The group of one span, in the run of `stretch`.
+    #[inline]
+    pub fn group_at(&mut self, view: ViewId, stretch: Window, span: Span) -> Group {
+        let step = span.grain.spans_in(span.start - stretch.since);
+        self.first_group((view, stretch, Some(span.grain))) + step as Group
+    }
+
+    #[inline]
+    fn first_group(&mut self, shelf: Shelf) -> Group {
+        let number = self.numbers.entry(shelf).or_insert_with(|| {
+            self.shelves.push(shelf);
+            self.shelves.len() as u32 - 1
+        });
+        *number << STEP_BITS
     }
 
     /// `position` matters only where runs keep no text, and must rise for each key.
@@ -135,38 +153,59 @@ impl<'a> Counter<'a> {
     }
 
     fn write_runs(&mut self) -> Result<()> {
-        let Counter {
-            batch,
-            groups,
-            destination,
-            writer,
-            ..
-        } = self;
-        let close = |open: Option<(Group, RunBuilder)>| {
-            let finished = open.map(|(_, builder)| builder.finish());
-            finished.map_or(Ok(()), |(run, pages)| {
-                send(writer, Output::Run(Box::new(run), pages))
-            })
+        let mut outlet = RunOutlet {
+            shelves: &self.shelves,
+            destination: self.destination,
+            writer: &self.writer,
+            open: None,
+            clock: (0, 0),
         };
-        let mut open: Option<(Group, RunBuilder)> = None;
-        batch.drain(|group, hash, amount, place| {
-            let builder = match &mut open {
-                Some((current, builder)) if *current == group => builder,
-                other => {
-                    close(other.take())?;
-                    let (view, span) = groups[group as usize];
-                    let run = Run::new(destination.run_ids.take(), view, span);
-                    &mut other
-                        .insert((group, RunBuilder::new(run, destination.layouts[&view])))
-                        .1
-                }
-            };
-            builder.push(hash, amount, place)?;
-            builder
-                .take_pages()
-                .map_or(Ok(()), |pages| send(writer, Output::Pages(pages)))
-        })?;
-        close(open)
+        self.batch.drain(&mut outlet)?;
+        outlet.close()
+    }
+}
+
+/// Builds the runs of a batch, and sends them to the writer.
+struct RunOutlet<'a> {
+    shelves: &'a [Shelf],
+    destination: &'a Destination,
+    writer: &'a Sender<Output>,
+    open: Option<RunBuilder>,
+    /// The time of the open run's step 0, and the length of a step.
+    clock: (i64, i64),
+}
+
+impl RunOutlet<'_> {
+    fn close(&mut self) -> Result<()> {
+        let finished = self.open.take().map(RunBuilder::finish).transpose()?;
+        finished.map_or(Ok(()), |(run, pages)| {
+            send(self.writer, Output::Run(Box::new(run), pages))
+        })
+    }
+}
+
+impl Outlet for RunOutlet<'_> {
+    fn start(&mut self, gathered: Gathered) -> Result<()> {
+        self.close()?;
+        let (view, stretch, grain) = self.shelves[gathered.run as usize];
+        let unit = grain.map_or(stretch.seconds(), Grain::seconds);
+        let extent = Window {
+            since: stretch.since + unit * i64::from(gathered.steps.0),
+            until: stretch.since + unit * i64::from(gathered.steps.1 + 1),
+        };
+        let run = Run::new(self.destination.run_ids.take(), view, extent, grain);
+        self.open = Some(RunBuilder::new(&run, self.destination.layouts[&view]));
+        self.clock = (stretch.since, unit);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push(&mut self, hash: Hash, amount: Amount, steps: &mut [Step], key: KeyAt) -> Result<()> {
+        let builder = self.open.as_mut().expect("a batch starts a run first");
+        let (origin, unit) = self.clock;
+        (steps.iter_mut()).for_each(|step| step.time = origin + step.time * unit);
+        builder.push(hash, amount, steps, key)?;
+        (builder.take_pages()).map_or(Ok(()), |pages| send(self.writer, Output::Pages(pages)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::store::{Result, Tallies, Transaction, ViewId};
+use crate::store::{Catalog, Tallies, ViewId};
 
 /// The earliest line that a view rejected.
 #[derive(Clone, Debug)]
@@ -94,19 +94,9 @@ impl Findings {
         })
     }
 
-    /// Applies the tallies, with `add`, to each view and to its reading of each generation.
-    pub(super) fn add_to(
-        &self,
-        transaction: &mut Transaction,
-        add: impl Fn(&mut Tallies, Tallies),
-    ) -> Result<()> {
-        for (&generation, source) in &self.sources {
-            for (&id, &tallies) in &source.tallies {
-                transaction
-                    .edit_reading(generation, id, |reading| add(&mut reading.tallies, tallies))?;
-            }
-        }
-        for view in &mut transaction.catalog.views {
+    /// Applies the tallies, with `add`, to each view.
+    pub(super) fn add_to(&self, catalog: &mut Catalog, add: impl Fn(&mut Tallies, Tallies)) {
+        for view in &mut catalog.views {
             let tallies = self.tallies(view.id);
             add(&mut view.tallies, tallies);
             view.rejected_lately = if tallies.understood() > 0 {
@@ -115,7 +105,6 @@ impl Findings {
                 view.rejected_lately + tallies.rejected
             };
         }
-        Ok(())
     }
 
     pub fn bytes(&self) -> u64 {

@@ -58,7 +58,7 @@ impl<'a> Formats<'a> {
                     self.remember(key, spec.input_choice(), format_of(spec, name, text))
                 }
             };
-            let timing = view.horizons.map_or(Timing::Ignored, Timing::Spans);
+            let timing = view.horizons.clone().map_or(Timing::Ignored, Timing::Spans);
             targets.push(Target {
                 view: view.id,
                 spec: Arc::clone(spec),

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::expiry::{Expiry, age};
+use super::expiry::Expiry;
 use super::formats::{Active, Formats};
 use super::reducer::{Body, Job, Origin, Reducer};
 use super::round::round;
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
 use crate::budget::Budget;
 use crate::source::{Checkpoint, Follower, Piece, Severity, Step, count_newlines, spool_is_whole};
-use crate::store::{Scope, Store, Transaction, ViewId};
+use crate::store::{Effort, Store, Transaction, ViewId};
 
 /// The merging done in one commit: some tens of milliseconds.
-const TIDY_QUOTA: u64 = 16 << 20;
+const MERGING_PER_THREAD: u64 = 16 << 20;
+/// A round ends after this many runs, so that merging keeps up with lines that are in no order.
+const RUNS_PER_ROUND: usize = 8192;
 /// What a line may cost in the store beyond its text, in each view, with room for page rounding.
 const STORED_BYTES_PER_LINE: u64 = 64;
 
@@ -34,7 +36,7 @@ pub struct Ingester<'a> {
     pub view_ids: Vec<ViewId>,
     reported_formats: BTreeSet<(u64, ViewId)>,
     warned_of_files: bool,
-    expiry: Expiry,
+    expiry: Expiry<'a>,
     /// How many sources could not be read; each was logged.
     pub source_errors: u64,
 }
@@ -71,13 +73,13 @@ impl<'a> Ingester<'a> {
             transaction.commit()?
         }
         Ok(Ingester {
+            expiry: Expiry::new(settings, &view_ids, store.catalog()),
             store,
             follower,
             settings,
             view_ids,
             reported_formats: BTreeSet::new(),
             warned_of_files: false,
-            expiry: Expiry::default(),
             source_errors: 0,
         })
     }
@@ -89,9 +91,13 @@ impl<'a> Ingester<'a> {
         now: i64,
         mut enough: impl FnMut(&Follower) -> bool,
     ) -> Result<Progress> {
-        self.expiry
-            .apply(self.store, self.settings, &self.view_ids, now)?;
+        let (settings, budget) = (self.settings, self.budget());
+        // Without room to merge, what is due stays due.
+        let is_tidy =
+            |store: &mut Store, effort| Ok(tidy(store, settings, effort, &budget, now)? == Some(0));
+        let must_wait = self.expiry.apply(self.store, is_tidy, now)?;
         let room = match self.room()? {
+            Ok(_) | Err(Pause::StoreFull(_)) if must_wait => return Ok(Progress::default()),
             Ok(room) => room,
             Err(pause) => {
                 return Ok(Progress {
@@ -109,7 +115,9 @@ impl<'a> Ingester<'a> {
             idle => {
                 let checkpoint = self.follower.checkpoint();
                 if !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty() {
-                    commit(self.store.begin()?, checkpoint, now)?;
+                    let mut transaction = self.store.begin()?;
+                    self.expiry.age(&mut transaction.catalog);
+                    commit(transaction, checkpoint, now)?;
                 }
                 Progress {
                     caught_up: matches!(idle, Step::CaughtUp),
@@ -122,16 +130,10 @@ impl<'a> Ingester<'a> {
         Ok(progress)
     }
 
-    /// Commits a slice of merging, and returns its size; 0 when none is due or there is no room.
-    pub fn tidy(&mut self, scope: Scope, now: i64) -> Result<u64> {
-        let (scope, quota) = match self.room()? {
-            Ok(room) => (scope, room.clamp(1 << 18, TIDY_QUOTA)),
-            // Merging and freeing are the only way back under the limit.
-            Err(Pause::StoreFull(max_disk)) => (scope, (max_disk / 8).clamp(1 << 18, TIDY_QUOTA)),
-            Err(Pause::DiskLow(_)) => return Ok(0),
-        };
+    /// Commits some merging, and returns its size; 0 when none is due or there is no room.
+    pub fn tidy(&mut self, effort: Effort, now: i64) -> Result<u64> {
         let budget = self.budget();
-        Ok(self.store.tidy(scope, quota, &budget, now)?)
+        Ok(tidy(self.store, self.settings, effort, &budget, now)?.unwrap_or(0))
     }
 
     /// In [`Mode::Replace`], swaps the new counts for the old in one commit.
@@ -179,18 +181,22 @@ impl<'a> Ingester<'a> {
             settings,
             view_ids,
             reported_formats,
+            expiry,
             ..
         } = self;
         let snapshot = store.snapshot()?;
         let mut transaction = store.begin()?;
-        age(&mut transaction.catalog, settings, view_ids, now);
+        expiry.age(&mut transaction.catalog);
         let active = view_ids
             .iter()
             .zip(&settings.views)
             .map(|(&id, settings)| Active {
                 id,
                 spec: &settings.spec,
-                horizons: transaction.catalog.view(id).and_then(|view| view.horizons),
+                horizons: transaction
+                    .catalog
+                    .view(id)
+                    .and_then(|view| view.horizons.clone()),
             });
         let active: Vec<Active> = active.collect();
         let mut formats = Formats::new(&snapshot);
@@ -238,14 +244,14 @@ impl<'a> Ingester<'a> {
                             break;
                         }
                     }
-                    step = (!caught_up && stored_bytes < room && !enough(follower))
-                        .then(|| follower.next());
+                    let has_room = stored_bytes < room && feed.runs_written() < RUNS_PER_ROUND;
+                    step = (!caught_up && has_room && !enough(follower)).then(|| follower.next());
                 }
                 Ok(())
             },
         )?;
         let findings: Findings = parts.into_iter().collect();
-        findings.add_to(&mut transaction, |held, new| *held += new)?;
+        findings.add_to(&mut transaction.catalog, |held, new| *held += new);
         formats.save(&mut transaction)?;
         for (_, failure) in formats
             .failures
@@ -274,6 +280,24 @@ impl<'a> Ingester<'a> {
             log::log!(level, "{notice}");
         }
     }
+}
+
+/// `None` where the disk has no room for it.
+fn tidy(
+    store: &mut Store,
+    settings: &IngestSettings,
+    effort: Effort,
+    budget: &Budget,
+    now: i64,
+) -> Result<Option<u64>> {
+    let room = match settings.disk.room(store, &settings.store_dir)? {
+        Ok(room) => room,
+        // Merging and freeing are the only way back under the limit.
+        Err(Pause::StoreFull(max_disk)) => max_disk / 8,
+        Err(Pause::DiskLow(_)) => return Ok(None),
+    };
+    let quota = room.clamp(1 << 18, MERGING_PER_THREAD * budget.threads as u64);
+    Ok(Some(store.tidy(effort, quota, budget, now)?))
 }
 
 fn commit(mut transaction: Transaction, checkpoint: Checkpoint, now: i64) -> Result<()> {

@@ -3,7 +3,7 @@
 //! Hashes are uniform, so one counting sort on their leading bits leaves every record a step or
 //! two from its place.
 
-use super::combiner::Group;
+use super::combiner::{Group, STEP_BITS};
 use crate::hash::Hash;
 
 #[derive(Clone, Copy, Default)]
@@ -14,6 +14,18 @@ pub struct Pending {
     pub place: u64,
     pub count: u32,
     pub group: Group,
+}
+
+impl Pending {
+    #[inline(always)]
+    pub fn run(&self) -> u32 {
+        self.group >> STEP_BITS
+    }
+
+    #[inline(always)]
+    pub fn step(&self) -> u32 {
+        self.group % (1 << STEP_BITS)
+    }
 }
 
 /// `bits` bits of the hash, after its first `skip`. Both are at most 32.

@@ -16,7 +16,7 @@ use crate::source::{Chunk, PlainFile, lines};
 use crate::store::{Horizons, RejectSet, ViewId, Window};
 
 /// What a view does with a line's time.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Timing {
     Ignored,
     Within(Window),

@@ -30,7 +30,7 @@ pub fn retry_rejects(
         active.extend(transaction.catalog.view(*id).map(|view| Active {
             id: *id,
             spec,
-            horizons: view.horizons,
+            horizons: view.horizons.clone(),
         }));
     }
     let mut formats = Formats::new(&snapshot);
@@ -76,10 +76,10 @@ pub fn retry_rejects(
         })
     })?;
     let findings: Findings = parts.into_iter().collect();
-    findings.add_to(&mut transaction, |held, new| {
+    findings.add_to(&mut transaction.catalog, |held, new| {
         *held += Tallies { read: 0, ..new };
         held.rejected = held.rejected.saturating_sub(new.read);
-    })?;
+    });
     drop(snapshot);
     transaction.catalog.last_commit = Some(now);
     transaction.commit()?;

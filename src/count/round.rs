@@ -91,7 +91,7 @@ fn write(
             Output::Pages(pages) => transaction.put_pages(&pages)?,
             Output::Run(run, pages) => {
                 transaction.put_pages(&pages)?;
-                transaction.catalog.runs.insert(run.id, *run);
+                transaction.put_run(&run)?;
                 runs_written.fetch_add(1, Ordering::Relaxed);
             }
             Output::Rejects(set) => {

@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use super::Counter;
 use super::round::round;
 use crate::budget::{Budget, release_small_blocks};
-use crate::store::{Layout, RejectLimits, Scope, Store, StoreError, View, ViewId};
+use crate::store::{Effort, Layout, RejectLimits, Store, StoreError, View, ViewId};
 
 /// Large, since nobody waits for a scratch store's commits.
 const MERGE_QUOTA: u64 = 256 << 20;
@@ -44,7 +44,7 @@ impl Scratch {
         mut work: impl Iterator<Item = Result<W, E>>,
         reduce: impl Fn(&mut Counter, Receiver<W>) -> Result<S, E> + Sync,
     ) -> Result<Vec<S>, E> {
-        let fan_in = self.store.fan_in(budget);
+        let fan_in = Store::fan_in(budget);
         let (mut states, mut finished) = (Vec::new(), false);
         while !finished {
             let mut transaction = self.store.begin()?;
@@ -62,7 +62,7 @@ impl Scratch {
             )?);
             transaction.commit()?;
             release_small_blocks();
-            while self.store.tidy(Scope::Urgent, MERGE_QUOTA, budget, 0)? > 0 {}
+            while self.store.tidy(Effort::Urgent, MERGE_QUOTA, budget, 0)? > 0 {}
         }
         release_small_blocks();
         Ok(states)

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{DiskLimits, Result, ViewSettings, limits};
 use crate::budget::Budget;
-use crate::source::{FollowOptions, Follower, Subscription};
+use crate::source::{FollowOptions, Follower, Limits, Subscription};
 use crate::store::{RejectLimits, ViewId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,8 +47,12 @@ impl IngestSettings {
         ids: impl Iterator<Item = ViewId>,
         saved: Vec<(Vec<u8>, Vec<u8>)>,
     ) -> Result<Follower> {
+        let limits = limits(&self.budget);
         let options = FollowOptions {
-            limits: limits(&self.budget),
+            limits: Limits {
+                chunk_bytes: (self.disk.largest_chunk(self.views.len())).min(limits.chunk_bytes),
+                ..limits
+            },
             // A recount from the end would replace the counts with nothing.
             from_end: self.from_end && self.mode != Mode::Replace,
             finish: self.finish,

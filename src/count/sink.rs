@@ -10,8 +10,8 @@ use super::reducer::{Job, Timing};
 use super::{Counter, Findings, FirstReject};
 use crate::store::{Amount, Reject, RejectSet, Result, StoreError, Tallies};
 
-/// Timestamps before 1990, or further ahead than any mistake of time zone, are wild. Each would
-/// make a run of its own, so such lines are placed at the time they were read.
+/// Timestamps before 1990, or further ahead than any mistake of time zone, are wild. Such lines
+/// would be in no window that anyone asks for, so they are placed at the time they were read.
 const EARLIEST_TIME: i64 = 631_152_000;
 const FURTHEST_AHEAD: i64 = 26 * 3600;
 /// How much is kept of a line that was too long to count.
@@ -116,21 +116,22 @@ impl<'a, 'c> Sink<'a, 'c> {
     #[inline(never)]
     fn choose_group(&mut self, target: usize, time: i64) -> bool {
         let (lane, target) = (&mut self.lanes[target], &self.job.source.targets[target]);
-        let (span, times) = match target.timing {
-            Timing::Ignored => (None, i64::MIN..i64::MAX),
-            Timing::Within(window) if (window.since..window.until).contains(&time) => {
-                (None, window.since..window.until)
+        let (view, now) = (target.view, self.job.now);
+        (lane.group, lane.times) = match &target.timing {
+            Timing::Ignored => (self.counter.group(view), i64::MIN..i64::MAX),
+            Timing::Within(window) if window.holds(time) => {
+                (self.counter.group(view), window.since..window.until)
             }
             Timing::Within(_) => {
                 lane.tallies.filtered += 1;
                 return false;
             }
             Timing::Spans(horizons) => {
-                let sane = EARLIEST_TIME..self.job.now + FURTHEST_AHEAD;
+                let sane = EARLIEST_TIME..now + FURTHEST_AHEAD;
                 let is_wild = !sane.contains(&time);
-                // After the clock was set back, even the present can be before what is kept.
-                let time = if is_wild || time == self.job.now {
-                    self.job.now.max(horizons.kept_from)
+                // A rejected line that is retried may have been read before what is kept.
+                let time = if is_wild || time == now {
+                    now.max(horizons.kept_from)
                 } else {
                     time
                 };
@@ -141,10 +142,11 @@ impl<'a, 'c> Sink<'a, 'c> {
                 }
                 lane.tallies.misdated += u64::from(is_wild);
                 let span = horizons.span_at(time);
-                (Some(span), span.start..span.end().min(sane.end))
+                let stretch = horizons.stretch_at(span, now);
+                let group = self.counter.group_at(view, stretch, span);
+                (group, span.start..span.end().min(sane.end))
             }
         };
-        (lane.group, lane.times) = (self.counter.group(target.view, span), times);
         true
     }
 

@@ -15,7 +15,8 @@ use metrics::{Exporter, ScrapeSettings};
 use pace::Pace;
 use supervisor::Supervisor;
 
-const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest that it reads before a commit.
+const ROUND: Duration = Duration::from_secs(1);
 /// The longest sleep, which bounds how long a signal waits.
 const NAP: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,6 +25,8 @@ const REJECT_REPORT_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Settings {
     pub ingest: IngestSettings,
     pub scrape: ScrapeSettings,
+    /// The seconds from one commit to the next, once it has caught up.
+    pub commit_every: i64,
 }
 
 struct Daemon {
@@ -48,6 +51,7 @@ pub fn run(
     let heartbeat = Heartbeat {
         caught_up_at: None,
         health: Health::Running,
+        commit_every: settings.commit_every,
     };
     let mut daemon = Daemon {
         exporter: Exporter::new(settings.scrape.clone()),
@@ -94,6 +98,7 @@ impl Daemon {
         Settings {
             ingest: settings,
             scrape,
+            commit_every,
         }: &Settings,
         reload: &impl Fn() -> std::result::Result<Settings, String>,
     ) -> Result<Option<Settings>> {
@@ -102,6 +107,7 @@ impl Daemon {
         if let Some(listener) = self.listener.take() {
             self.exporter.serve(listener).map_err(StoreError::from)?;
         }
+        self.heartbeat.commit_every = *commit_every;
         ingester.store.beat(self.heartbeat)?;
         self.supervisor.ready();
         log::info!("counting into {}", settings.store_dir.display());
@@ -115,15 +121,16 @@ impl Daemon {
                     >= if self.supervisor.stop_requested() {
                         NAP
                     } else {
-                        COMMIT_INTERVAL
+                        ROUND
                     }
             };
             let progress = ingester.step(now, |_| enough())?;
-            if !progress.findings.sources.is_empty() {
+            let has_committed = !progress.findings.sources.is_empty();
+            if has_committed {
                 self.exporter.note_commit(started.elapsed());
             }
             self.exporter.note_sources(&ingester.follower);
-            let was_idle = progress.caught_up && progress.findings.sources.is_empty();
+            let was_idle = progress.caught_up && !has_committed;
             let is_behind = !progress.caught_up && progress.pause.is_none();
             self.note(progress, ingester, settings, now)?;
             if stopping || is_behind && self.supervisor.stop_requested() {
@@ -138,22 +145,27 @@ impl Daemon {
                 self.supervisor.ready();
             }
             pace.note(ingester.store.catalog(), was_idle, now);
-            let merge_until = started
-                + if is_behind {
-                    3 * COMMIT_INTERVAL
-                } else {
-                    COMMIT_INTERVAL
-                };
-            while !self.supervisor.stop_requested()
+            let next_step = match (is_behind, has_committed) {
+                (true, _) => started + 3 * ROUND,
+                (_, false) => started + ROUND,
+                _ => started + Duration::from_secs(commit_every.unsigned_abs()),
+            };
+            while !self.is_signalled()
                 && pace.tidy(ingester, is_behind, now)?
-                && Instant::now() < merge_until
-            {}
+                && Instant::now() < next_step
+            {
+                self.supervisor.alive();
+            }
             if was_idle && !pace.has_work() {
                 ingester.follower.wait(2 * NAP);
             } else if !is_behind {
-                self.sleep_until(started + COMMIT_INTERVAL);
+                self.sleep_until(next_step, Daemon::is_signalled);
             }
         }
+    }
+
+    fn is_signalled(&self) -> bool {
+        self.supervisor.stop_requested() || self.supervisor.reload_requested()
     }
 
     fn note(
@@ -190,6 +202,7 @@ impl Daemon {
             Heartbeat {
                 caught_up_at,
                 health,
+                ..self.heartbeat
             },
         )?;
 
@@ -227,7 +240,8 @@ impl Daemon {
         )?;
         self.supervisor.ready();
         while !self.supervisor.stop_requested() {
-            self.sleep_until(Instant::now() + RETRY_INTERVAL);
+            let is_stopping = |daemon: &Daemon| daemon.supervisor.stop_requested();
+            self.sleep_until(Instant::now() + RETRY_INTERVAL, is_stopping);
             match store.reopen() {
                 Err(StoreError::Io(_) | StoreError::Held) => {}
                 outcome => return Ok(outcome?),
@@ -248,8 +262,8 @@ impl Daemon {
         Ok(())
     }
 
-    fn sleep_until(&mut self, deadline: Instant) {
-        while !self.supervisor.stop_requested()
+    fn sleep_until(&mut self, deadline: Instant, wakes: impl Fn(&Daemon) -> bool) {
+        while !wakes(self)
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {
             std::thread::sleep(left.min(NAP));

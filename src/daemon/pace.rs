@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use crate::count::{Ingester, Result};
-use crate::store::{Catalog, Scope};
+use crate::store::{Catalog, Effort};
 
 const BYTES_PER_SECOND: f64 = 2e6;
 /// Each new byte pays for being merged this many times.
@@ -64,9 +64,9 @@ impl Pace {
         let is_allowed = !is_behind && (is_quiet || self.credit > 0.0);
         let done = ingester.tidy(
             if is_allowed {
-                Scope::UpTo(u64::MAX)
+                Effort::USEFUL
             } else {
-                Scope::Urgent
+                Effort::Urgent
             },
             now,
         )?;

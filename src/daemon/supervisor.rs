@@ -33,6 +33,10 @@ impl Supervisor {
         self.stop.load(Ordering::Relaxed)
     }
 
+    pub fn reload_requested(&self) -> bool {
+        self.reload.load(Ordering::Relaxed)
+    }
+
     pub fn take_reload(&self) -> bool {
         self.reload.swap(false, Ordering::Relaxed)
     }

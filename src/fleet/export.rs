@@ -13,17 +13,19 @@ use super::reader::Reader;
 use super::schema::Row;
 use super::writer::Writer;
 use super::{Fault, Result, at};
-use crate::query::{Counts, QueryError, Workspace};
-use crate::store::{Catalog, Grain, Run, Snapshot, Span, View, Window};
+use crate::hash::Hash;
+use crate::query::{QueryError, Workspace};
+use crate::store::{Catalog, DAY, Grain, Run, RunSet, Scanner, Slice, Snapshot, View, Window};
 
 /// Holds each host's lock and unfinished file. Readers skip it, since it is hidden.
 const WORK_DIR: &str = ".topnd";
+/// Old days share a run, so one scan of it fills the files of this many.
+const FILES_AT_ONCE: usize = 16;
 
 /// An export directory, with the sole right to write one host's files in it.
 pub struct Destination {
     root: PathBuf,
     host: Host,
-    unfinished: PathBuf,
     _lock: File,
 }
 
@@ -33,22 +35,26 @@ impl Destination {
     pub fn lock(root: &Path, host: Host) -> Result<Destination> {
         let dir = root.join(WORK_DIR);
         fs::create_dir_all(&dir).map_err(at(root))?;
-        let path = |suffix| dir.join(format!("{}.{suffix}", host.escaped()));
-        let (lock_path, unfinished) = (path("lock"), path("tmp"));
+        let lock_path = dir.join(format!("{}.lock", host.escaped()));
         let lock = File::create(&lock_path).map_err(at(&lock_path))?;
         lock.lock().map_err(at(&lock_path))?;
         Ok(Destination {
             root: root.to_owned(),
             host,
-            unfinished,
             _lock: lock,
         })
     }
 
-    fn publish(&self, path: &Path) -> Result<()> {
+    fn unfinished(&self, index: usize) -> PathBuf {
+        // No host's name has a `+`, so no two hosts share a file.
+        let name = format!("{}{}.tmp", self.host.escaped(), "+".repeat(index));
+        self.root.join(WORK_DIR).join(name)
+    }
+
+    fn publish(&self, index: usize, path: &Path) -> Result<()> {
         let dir = path.parent().unwrap_or(&self.root);
         fs::create_dir_all(dir).map_err(at(dir))?;
-        fs::rename(&self.unfinished, path).map_err(at(path))?;
+        fs::rename(self.unfinished(index), path).map_err(at(path))?;
         // The file is durable only once every directory that leads to it is.
         (dir.ancestors()
             .take_while(|dir| dir.starts_with(&self.root)))
@@ -62,8 +68,8 @@ impl Destination {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        // Usually there is none; and one that stays is overwritten by the next export.
-        let _ = fs::remove_file(&self.unfinished);
+        // Usually there are none; and one that stays is overwritten by the next export.
+        (0..FILES_AT_ONCE).for_each(|index| drop(fs::remove_file(self.unfinished(index))));
     }
 }
 
@@ -78,15 +84,15 @@ pub struct Export<'a> {
     pub space: &'a Workspace,
 }
 
-/// A day's runs, by the finest span that is held where each of them starts.
-type Spans<'a> = BTreeMap<Option<Span>, Vec<&'a Run>>;
-
 /// One view, day and host.
 struct Partition<'a> {
     view: &'a View,
     day: Day,
     path: PathBuf,
-    spans: Spans<'a>,
+    /// The lines that the store holds of it.
+    held: u64,
+    /// One run has counts of both this day and the one before.
+    shares_run: bool,
 }
 
 #[derive(PartialEq)]
@@ -100,15 +106,13 @@ enum Action {
 
 impl<'a> Export<'a> {
     pub fn run(&self, views: &[&'a View]) -> Result<()> {
-        // A catalog of only one span's runs finds them without a search through all the others.
-        let mut excerpt = self.catalog.clone();
         let mut plan = Vec::new();
         for view in views {
             for partition in self.partitions(view)? {
-                plan.push((self.decide(&partition, &mut excerpt)?, partition));
+                plan.push((self.decide(&partition)?, partition));
             }
         }
-        if plan.iter().all(|(_, partition)| partition.spans.is_empty()) {
+        if plan.iter().all(|(_, partition)| partition.held == 0) {
             log::warn!(
                 "the store has no counts to export{}",
                 if self.window.is_some() {
@@ -119,51 +123,50 @@ impl<'a> Export<'a> {
             );
         }
         // Removals go first: after a crash, counts may be missing but never doubled.
-        plan.sort_by_key(|(action, _)| *action != Action::Remove);
-        for (action, partition) in plan {
-            match action {
-                Action::Leave => {}
-                Action::Remove => fs::remove_file(&partition.path).map_err(at(&partition.path))?,
-                _ => self.write(&partition, action == Action::Extend, &mut excerpt)?,
-            }
+        for (_, partition) in plan.iter().filter(|(action, _)| *action == Action::Remove) {
+            fs::remove_file(&partition.path).map_err(at(&partition.path))?;
+        }
+        let share_run = |(_, a): &(_, Partition), (_, b): &(_, Partition)| {
+            a.view.id == b.view.id && b.shares_run
+        };
+        let is_written = |step: &&(Action, _)| matches!(step.0, Action::Write | Action::Extend);
+        for days in plan.chunk_by(share_run) {
+            let written: Vec<_> = days.iter().filter(is_written).collect();
+            (written.chunks(FILES_AT_ONCE)).try_for_each(|days| self.write(days))?;
         }
         Ok(())
     }
 
-    /// Every day in the window that the store or the directory has.
+    /// Every day in the window that the store or the directory has, in order.
     fn partitions(&self, view: &'a View) -> Result<Vec<Partition<'a>>> {
         if self.window.is_some() && !view.has_windows() {
             return Err(QueryError::NoWindows(view.name.clone()).into());
         }
         let dir = layout::view_dir(&self.destination.root, &view.name);
         let exported = layout::days_in(&dir)?.into_iter();
-        let mut days: BTreeMap<Day, Spans> = exported.map(|day| (day, Spans::new())).collect();
-        for run in self.catalog.runs_of(view.id) {
-            let span = (view.horizons.zip(run.span)).map(|(held, span)| held.span_at(span.start));
-            let day = span.map(|span| Grain::Day.at(span.start).start);
-            let spans = days.entry(day).or_default();
-            spans.entry(span).or_default().push(run);
+        let mut days: BTreeMap<Day, u64> = exported.map(|day| (day, 0)).collect();
+        let wanted = Grain::Day.around(self.window.unwrap_or(Window::ALL));
+        let set = RunSet::new(self.snapshot, view, wanted)?;
+        for step in set.timeline()? {
+            *days.entry(day_of(view, step.time)).or_default() += step.amount.count;
         }
-        let is_wanted = |day: Day| {
-            day.zip(self.window)
-                .is_none_or(|(day, window)| window.overlaps(Grain::Day.at(day).window()))
-        };
-        let wanted = days.into_iter().filter(|(day, _)| is_wanted(*day));
-        let partition = |(day, spans)| Partition {
+        days.retain(|day, _| day.is_none_or(|day| wanted.holds(day)));
+        let is_longer = |run: &&Run| Grain::Day.around(run.extent).seconds() > DAY;
+        let long_runs: Vec<&Run> = set.runs.iter().filter(is_longer).collect();
+        let partition = |(day, held): (Day, u64)| Partition {
             view,
             day,
             path: layout::file_path(&dir, day, &self.destination.host),
-            spans,
+            held,
+            shares_run: day.is_some_and(|day| {
+                (long_runs.iter()).any(|run| run.extent.since < day && day < run.extent.until)
+            }),
         };
-        Ok(wanted.map(partition).collect())
+        Ok(days.into_iter().map(partition).collect())
     }
 
-    fn decide(&self, partition: &Partition, excerpt: &mut Catalog) -> Result<Action> {
-        let Partition { view, path, .. } = partition;
-        let mut held = 0;
-        for (&span, runs) in &partition.spans {
-            held += self.counts(view, span, runs, excerpt).total()?.count;
-        }
+    fn decide(&self, partition: &Partition) -> Result<Action> {
+        let (view, path, held) = (partition.view, &partition.path, partition.held);
         let write_or = |otherwise| if held > 0 { Action::Write } else { otherwise };
         let lose = |what: String| match self.replaces {
             true => Ok(write_or(Action::Remove)),
@@ -186,7 +189,7 @@ impl<'a> Export<'a> {
             return lose("counts from another store with this host name".to_owned());
         }
 
-        let (exported, kept_from) = (old.header.contents.lines, kept_from(view));
+        let (exported, kept_from) = (old.header.contents.lines, view.kept_from());
         let dropped = match old.header.contents.extent {
             Some((_, last)) if last <= kept_from => exported,
             Some((first, _)) if first < kept_from => {
@@ -204,7 +207,7 @@ impl<'a> Export<'a> {
             let exported = exported - dropped;
             lose(format!("{exported} lines where the store has only {held}"))
         } else if held == 0 || is_same && !self.replaces {
-            // After a roll-up, the file has the same counts in finer spans than the store.
+            // Once the store has grown coarser, the file has the same counts in finer spans.
             Ok(Action::Leave)
         } else if dropped > 0 {
             Ok(Action::Extend)
@@ -213,38 +216,44 @@ impl<'a> Export<'a> {
         }
     }
 
-    fn write(&self, partition: &Partition, extends: bool, excerpt: &mut Catalog) -> Result<()> {
-        let Partition { view, path, .. } = partition;
-        let (unfinished, tmp_dir) = (&self.destination.unfinished, &self.space.tmp_dir);
-        let mut writer = Writer::create(unfinished, self.origin(view), partition.day, tmp_dir)?;
-        if extends {
-            let old = Reader::open(path).map_err(at(path))?;
-            each_dropped_row(old, view, |row| writer.push(row))?;
+    /// `days` are of one view, and in order.
+    fn write(&self, days: &[&(Action, Partition)]) -> Result<()> {
+        let (view, mut writers) = (days[0].1.view, Vec::new());
+        for (index, (action, Partition { day, path, .. })) in days.iter().enumerate() {
+            let (unfinished, tmp_dir) = (self.destination.unfinished(index), &self.space.tmp_dir);
+            let mut writer = Writer::create(&unfinished, self.origin(view), *day, tmp_dir)?;
+            if *action == Action::Extend {
+                let old = Reader::open(path).map_err(at(path))?;
+                each_dropped_row(old, view, |row| writer.push(row))?;
+            }
+            writers.push(writer);
         }
+        let window = |day: Day| day.map_or(Window::ALL, |day| Grain::Day.at(day).window());
+        let window = window(days[0].1.day).hull(window(days[days.len() - 1].1.day));
+        let set = RunSet::new(self.snapshot, view, window)?;
         // The rest is for pages, each of which can hold several copies of the longest key.
-        let scan_memory = self.space.budget.working / 4;
-        for (&span, runs) in &partition.spans {
-            let counts = self.counts(view, span, runs, excerpt);
-            let span = span.map(Span::window);
-            counts.each_key((0, 1), scan_memory, |key, amount, _| {
-                writer.push(Row { key, span, amount })
-            })?;
+        let mut scanner = Scanner::with_steps(&set, 0..=Hash::MAX, self.space.budget.working / 4);
+        let span_at = |time| Some(view.horizons.as_ref()?.span_at(time).window());
+        let (mut slice, mut steps) = (Slice::default(), Vec::new());
+        while scanner.next(&mut slice)? {
+            for (index, total) in slice.totals.iter().enumerate() {
+                let key = scanner.text(total)?;
+                let round = |time| span_at(time).map_or(time, |span| span.since);
+                slice.steps(index, round, &mut steps)?;
+                for step in &steps {
+                    let (span, amount) = (span_at(step.time), step.amount);
+                    let day = day_of(view, step.time);
+                    if let Ok(file) = days.binary_search_by_key(&day, |(_, file)| file.day) {
+                        writers[file].push(Row { key, span, amount })?;
+                    }
+                }
+            }
         }
-        writer.finish()?;
-        self.destination.publish(path)
-    }
-
-    /// The counts of `span`, without the rolled-up copies among `runs`.
-    fn counts<'c>(
-        &'c self,
-        view: &View,
-        span: Option<Span>,
-        runs: &[&Run],
-        excerpt: &'c mut Catalog,
-    ) -> Counts<'c> {
-        excerpt.runs = runs.iter().map(|&run| (run.id, run.clone())).collect();
-        let window = span.map_or(Window::ALL, Span::window);
-        Counts::new(self.snapshot, excerpt, view, window)
+        for (index, writer) in writers.into_iter().enumerate() {
+            writer.finish()?;
+            self.destination.publish(index, &days[index].1.path)?;
+        }
+        Ok(())
     }
 
     fn origin(&self, view: &View) -> Origin {
@@ -260,8 +269,8 @@ impl<'a> Export<'a> {
     }
 }
 
-fn kept_from(view: &View) -> i64 {
-    view.horizons.unwrap_or_default().kept_from
+fn day_of(view: &View, time: i64) -> Day {
+    view.has_windows().then(|| Grain::Day.at(time).start)
 }
 
 /// Visits the rows that lie wholly before what the view keeps.
@@ -270,7 +279,7 @@ fn each_dropped_row(
     view: &View,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
-    let is_dropped = |row: &Row| row.span.is_some_and(|span| span.until <= kept_from(view));
+    let is_dropped = |row: &Row| row.span.is_some_and(|span| span.until <= view.kept_from());
     while let Some(batch) = old.next_batch()? {
         batch.rows().filter(is_dropped).try_for_each(&mut visit)?;
     }

@@ -181,7 +181,7 @@ impl Selection {
             let mut totals = [Amount::default(); 2];
             for batch in batches {
                 for (&(view, window), total) in self.sides.iter().zip(&mut totals) {
-                    let group = counter.group(view, None);
+                    let group = counter.group(view);
                     let is_inside = |row: &Row| row.span.is_none_or(|span| window.overlaps(span));
                     for row in batch.rows().filter(is_inside) {
                         total.add(row.amount)?;

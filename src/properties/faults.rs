@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 use super::*;
 use crate::count::CountError;
 use crate::query::Counts;
-use crate::store::{Faults, Reader, Scope, StoreError, Window};
+use crate::store::{Effort, Faults, Reader, StoreError, Window};
 
 fn everything(dir: &Path, space: &Workspace) -> crate::query::Result<Rows> {
     let snapshot = Reader::open(dir)?.snapshot()?;
@@ -11,7 +11,7 @@ fn everything(dir: &Path, space: &Workspace) -> crate::query::Result<Rows> {
     let Some(view) = catalog.views.first() else {
         return Ok(Vec::new());
     };
-    Counts::new(&snapshot, &catalog, view, Window::ALL)
+    Counts::new(&snapshot, &catalog, view, Window::ALL)?
         .top(usize::MAX, None, space)
         .map(rows)
 }
@@ -36,7 +36,7 @@ fn a_write_or_sync_that_fails_at_any_point_loses_and_doubles_nothing() {
             .map_err(CountError::from)
             .and_then(|()| {
                 lasting.ingest(&mut store, &mut rng, EPOCH)?;
-                while store.tidy(Scope::Everything, 50_000, &space.budget, EPOCH)? > 0 {}
+                while store.tidy(Effort::Everything, 50_000, &space.budget, EPOCH)? > 0 {}
                 Ok(())
             });
         assert_eq!(
@@ -80,7 +80,7 @@ fn damage_anywhere_is_an_error_or_harmless_and_never_a_wrong_count() {
         write_lines(&lasting, &mut model, &mut rng, 5000);
         lasting.ingest(&mut store, &mut rng, EPOCH).unwrap();
     }
-    store.shrink().unwrap();
+    crate::store::shrink(&mut store, u64::MAX).unwrap();
     store.close().unwrap();
     let (dir, space) = (
         &lasting.settings.store_dir,
@@ -104,7 +104,7 @@ fn damage_anywhere_is_an_error_or_harmless_and_never_a_wrong_count() {
                 .unwrap();
             let verified = Reader::open_checked(dir)
                 .and_then(|reader| reader.snapshot())
-                .and_then(|snapshot| snapshot.verify(&snapshot.catalog()?));
+                .and_then(|snapshot| crate::store::verify(&snapshot, &snapshot.catalog()?));
             match everything(dir, &space) {
                 Ok(found) => assert_same(&found, &expected, &format!("damage at {at}")),
                 Err(error) => {

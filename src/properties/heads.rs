@@ -1,7 +1,7 @@
 use super::*;
 use crate::hash::KeyBatch;
 use crate::query::Counts;
-use crate::store::{Scope, Window};
+use crate::store::{Effort, Window};
 
 #[test]
 fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
@@ -31,19 +31,14 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
             lasting.ingest(&mut store, &mut rng, EPOCH).unwrap();
             for _ in 0..rng.usize(..3) {
                 store
-                    .tidy(Scope::Everything, 100_000, &lasting.settings.budget, EPOCH)
+                    .tidy(Effort::Everything, 100_000, &lasting.settings.budget, EPOCH)
                     .unwrap();
             }
             verify(&store);
-            unfinished_merges += store
-                .catalog()
-                .runs
-                .values()
-                .filter(|run| run.merge.is_some())
-                .count();
+            unfinished_merges += usize::from(runs(&store).iter().any(Run::is_merging));
 
             let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
-            let counts = Counts::new(&snapshot, catalog, &catalog.views[0], Window::ALL);
+            let counts = Counts::new(&snapshot, catalog, &catalog.views[0], Window::ALL).unwrap();
             let space = workspace(&mut rng, lasting.dir.path());
             for limit in [1, 20, 1500] {
                 let (expected, case) = (
@@ -87,15 +82,13 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
             );
         }
         while store
-            .tidy(Scope::Everything, 1 << 20, &lasting.settings.budget, EPOCH)
+            .tidy(Effort::Everything, 1 << 20, &lasting.settings.budget, EPOCH)
             .unwrap()
             > 0
         {}
         assert_eq!(
-            store
-                .catalog()
-                .runs
-                .values()
+            runs(&store)
+                .iter()
                 .map(|run| run.records)
                 .collect::<Vec<_>>(),
             [model.0.len() as u64]

@@ -1,5 +1,6 @@
 //! Seeded properties of the whole pipeline, from files to rows, against a plain map.
 
+mod ageing;
 mod faults;
 mod heads;
 mod one_off;
@@ -19,10 +20,12 @@ use crate::budget::Budget;
 use crate::count::{DiskLimits, IngestSettings, Ingester, Mode, ViewSettings};
 use crate::key::KeySpec;
 use crate::query::{Ranking, Workspace};
-use crate::store::{Amount, RejectLimits, Retention, Role, Store};
+use crate::store::{Amount, DAY, RejectLimits, Retention, Role, Run, Store};
 
 /// A Monday at midnight, in 2027.
 const EPOCH: i64 = 1_799_020_800;
+
+const HOUR: i64 = 3600;
 
 type Rows = Vec<(Vec<u8>, Amount)>;
 
@@ -170,5 +173,15 @@ fn verify(store: &Store) {
     let snapshot = store.snapshot().unwrap();
     let catalog = snapshot.catalog().unwrap();
     assert_eq!(&catalog, store.catalog());
-    snapshot.verify(&catalog).unwrap();
+    crate::store::verify(&snapshot, &catalog).unwrap();
+}
+
+fn runs(store: &Store) -> Vec<Run> {
+    let mut runs = Vec::new();
+    let collect = |run| {
+        runs.push(run);
+        Ok(())
+    };
+    store.snapshot().unwrap().each_run(None, collect).unwrap();
+    runs
 }

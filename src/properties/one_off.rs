@@ -23,12 +23,7 @@ fn read<T>(counted: &Counted, read: impl FnOnce(&Counts) -> T) -> T {
         counted.scratch.store.snapshot().unwrap(),
         counted.scratch.store.catalog(),
     );
-    read(&Counts::new(
-        &snapshot,
-        catalog,
-        &catalog.views[0],
-        Window::ALL,
-    ))
+    read(&Counts::new(&snapshot, catalog, &catalog.views[0], Window::ALL).unwrap())
 }
 
 #[test]

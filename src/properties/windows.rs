@@ -1,17 +1,21 @@
 use super::*;
-use crate::query::{Counts, Question};
-use crate::store::{Grain, Scope, Window};
+use crate::query::{Counts, Coverage, History, Question};
+use crate::store::{Effort, Grain, View, Window};
 
-const HOUR: i64 = 3600;
-const DAY: i64 = 24 * HOUR;
+/// The time, key and sum of each line.
+pub type Lines = Vec<(i64, String, i64)>;
 
-fn brute_force(lines: &[(i64, String)], window: Window) -> Model {
+pub fn brute_force(lines: &Lines, window: Window) -> Model {
     let mut model = Model::default();
-    lines
-        .iter()
-        .filter(|(time, _)| (window.since..window.until).contains(time))
-        .for_each(|(_, key)| model.add(key, 0));
+    let inside = lines.iter().filter(|(time, ..)| window.holds(*time));
+    inside.for_each(|(_, key, sum)| model.add(key, *sum));
     model
+}
+
+pub fn text_of(lines: &Lines) -> String {
+    (lines.iter())
+        .map(|(time, key, sum)| format!("{time} {key} {sum}\n"))
+        .collect()
 }
 
 fn up_to_one_of(rng: &mut Rng, bounds: &[i64]) -> i64 {
@@ -19,18 +23,57 @@ fn up_to_one_of(rng: &mut Rng, bounds: &[i64]) -> i64 {
     rng.i64(1..bound)
 }
 
-fn timed(rng: &mut Rng, retention: Retention) -> Lasting {
-    Lasting::new(
-        rng,
-        spec(serde_json::json!({"fields": 2, "time": 1})),
-        Some(retention),
-    )
+pub fn timed(rng: &mut Rng, retention: Retention) -> Lasting {
+    let options = serde_json::json!({"fields": 2, "time": 1});
+    Lasting::new(rng, spec(options), Some(retention))
+}
+
+/// Compares the ranking, the total and one key's history with a count of the span reported.
+#[track_caller]
+pub fn check_window(
+    store: &Store,
+    lines: &Lines,
+    (question, now): (Question, i64),
+    space: &Workspace,
+    case: &str,
+) -> Coverage {
+    let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
+    let view = &catalog.views[0];
+    let (counts, coverage) = question.counts(&snapshot, catalog, view, now).unwrap();
+    let case = format!("{case}, {question:?}, {coverage:?}");
+    let span = coverage.window.unwrap_or(Window { since: 0, until: 0 });
+    let expected = brute_force(lines, span);
+    for limit in [3, usize::MAX] {
+        let found = rows(counts.top(limit, None, space).unwrap());
+        assert_same(&found, &expected.top(limit, view.layout.sums), &case);
+    }
+    let mut total = Amount::default();
+    (expected.0.values()).for_each(|&amount| total.add(amount).unwrap());
+    assert_eq!(counts.total().unwrap(), total, "{case}");
+    let asked = question.window(now);
+    let is_left_out = |time| time >= view.kept_from() && asked.holds(time) && !span.holds(time);
+    assert!(!lines.iter().any(|line| is_left_out(line.0)), "{case}");
+
+    if let Some((key, _)) = expected.top(1, false).pop() {
+        let hashes = [catalog.hasher().hash(&key); 2];
+        let history = History::of(&snapshot, view, asked, 9, &hashes).unwrap();
+        let in_step = |&step| {
+            brute_force(lines, step)
+                .0
+                .get(&key)
+                .copied()
+                .unwrap_or_default()
+        };
+        let amounts: Vec<Amount> = history.steps.iter().map(in_step).collect();
+        assert_eq!(history.amounts, [amounts.clone(), amounts], "{case}");
+    }
+    coverage
 }
 
 #[test]
 fn any_window_equals_a_brute_force_count_of_the_span_that_it_reports() {
-    let (mut roll_ups, mut days, mut widened) = (0, 0, 0);
-    for seed in 0..10 {
+    let (mut merging, mut series, mut days, mut widened, mut jumps) = (0, 0, 0, 0, 0);
+    for seed in 0..15 {
         let mut rng = Rng::with_seed(seed);
         let keep = [
             None,
@@ -38,106 +81,105 @@ fn any_window_equals_a_brute_force_count_of_the_span_that_it_reports() {
             Some(2 * HOUR + 600),
             Some(3 * HOUR + 600),
             Some(3 * DAY),
-        ][seed as usize % 5];
+        ];
+        let (keep, has_sum) = (keep[seed as usize % 5], seed % 3 == 0);
         let retention = Retention {
             minutes: 3 * HOUR,
             hours: 2 * DAY,
             keep,
         };
         let mut lasting = timed(&mut rng, retention);
-        let (mut store, mut now, mut lines, mut was_shed) =
-            (lasting.open(), EPOCH, Vec::new(), false);
+        if has_sum {
+            let options = serde_json::json!({"fields": 2, "time": 1, "sum": 3});
+            lasting.settings.views[0].spec = spec(options);
+        }
+        let (mut store, mut now, mut lines) = (lasting.open(), EPOCH, Lines::new());
+        let (mut was_shed, mut latest) = (false, EPOCH);
         for step in 0..40 {
             now += up_to_one_of(&mut rng, &[120, HOUR, HOUR, DAY]);
-            let spread = [90, HOUR, 9 * HOUR, 5 * DAY][rng.usize(..4)];
-            let new: Vec<_> = (0..rng.usize(..40))
-                .map(|_| (now - rng.i64(-30..spread), key(&mut rng, 40, true)))
+            latest = latest.max(now);
+            // Now and then the clock is wrong for one call, or is set back by some hours.
+            match rng.usize(..12) {
+                0 => {
+                    let wrong = now + [3 * DAY, 400 * DAY, -400 * DAY][rng.usize(..3)];
+                    lasting.ingest(&mut store, &mut rng, wrong).unwrap();
+                    jumps += 1;
+                }
+                1 => now -= rng.i64(0..9 * HOUR),
+                _ => {}
+            }
+            let spread = [90, HOUR, 9 * HOUR, 5 * DAY, 300 * DAY][rng.usize(..5)];
+            let (many, least) = (rng.usize(..12) == 0, -i64::from(seed == 3));
+            let line = |_| {
+                let time = now - rng.i64(-30..spread);
+                let sum = if has_sum { rng.i64(least..5) } else { 0 };
+                (
+                    time,
+                    key(&mut rng, if many { 4000 } else { 40 }, !many),
+                    sum,
+                )
+            };
+            let new: Lines = (0..if many { 1500 } else { step % 7 * 6 })
+                .map(line)
                 .collect();
-            lasting.append(
-                &new.iter()
-                    .map(|(time, key)| format!("{time} {key}\n"))
-                    .collect::<String>(),
-            );
-            lines.extend(new);
+            lasting.append(&text_of(&new));
             if rng.usize(..8) == 0 {
                 drop(store);
                 store = lasting.open();
             }
             // Now and then the disk limit bites, or the configuration keeps minutes for longer.
             let sheds = seed % 5 == 1 && rng.usize(..10) == 0;
-            lasting.settings.disk.max_disk = sheds.then(|| store.catalog().held_bytes() + 50_000);
+            lasting.settings.disk.max_disk = sheds.then(|| store.catalog().held_bytes() + 400_000);
             lasting.settings.views[0].retention = Some(Retention {
                 minutes: rng.i64(3..5) * HOUR,
                 ..retention
             });
             was_shed |= sheds;
+            let kept_before = store.catalog().views.first().map(View::kept_from);
             lasting.ingest(&mut store, &mut rng, now).unwrap();
             for _ in 0..rng.usize(..4) {
-                let quota = [300, 1 << 30][rng.usize(..2)];
-                store
-                    .tidy(Scope::UpTo(u64::MAX), quota, &lasting.settings.budget, now)
-                    .unwrap();
+                let (quota, budget) = (
+                    [300, 9000, 1 << 30][rng.usize(..3)],
+                    &lasting.settings.budget,
+                );
+                store.tidy(Effort::USEFUL, quota, budget, now).unwrap();
             }
             verify(&store);
 
-            let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
-            let (view, space) = (&catalog.views[0], workspace(&mut rng, lasting.dir.path()));
-            roll_ups += catalog.runs.values().filter(|run| run.rolled_up).count();
-            days += catalog
-                .runs
-                .values()
-                .filter(|run| run.span.unwrap().grain == Grain::Day)
-                .count();
-            let kept_from = view.widen(Window::ALL).since;
+            // What was once dropped stays so, even if the clock goes back.
+            let kept_from = store.catalog().views[0].kept_from();
+            lines.retain(|line| kept_before.is_none_or(|kept| line.0 >= kept));
+            lines.extend(new);
+            lines.retain(|line| line.0 >= kept_from);
             assert!(
-                was_shed || kept_from <= keep.map_or(Window::ALL.since, |keep| now - keep),
+                was_shed || kept_from <= keep.map_or(Window::ALL.since, |keep| latest - keep),
                 "dropped too early"
             );
-            for _ in 0..6 {
-                let since = now - up_to_one_of(&mut rng, &[HOUR, DAY, 9 * DAY]);
-                let until = rng.bool().then(|| rng.i64(since + 1..now + 60));
+            for run in runs(&store) {
+                merging += usize::from(run.is_merging());
+                series += usize::from(run.series_grain().is_some());
+                days += usize::from(run.grain == Some(Grain::Day));
+            }
+            let space = workspace(&mut rng, lasting.dir.path());
+            for _ in 0..4 {
+                let since = now - up_to_one_of(&mut rng, &[HOUR, DAY, 9 * DAY, 300 * DAY]);
                 let question = Question {
                     since: (rng.usize(..5) > 0).then_some(since),
-                    until,
+                    until: rng.bool().then(|| rng.i64(since + 1..now + 60)),
                     versus: None,
                 };
-                let (counts, coverage) = question.counts(&snapshot, catalog, view, now).unwrap();
-                let (asked, case) = (
-                    question.window(now),
-                    format!("seed {seed}, step {step}, {question:?}, {coverage:?}"),
-                );
-                let span = coverage.window.unwrap_or(Window { since: 0, until: 0 });
-                let expected = brute_force(&lines, span);
-                assert_same(
-                    &rows(counts.top(usize::MAX, None, &space).unwrap()),
-                    &expected.top(usize::MAX, false),
-                    &case,
-                );
-                assert_eq!(
-                    counts.total().unwrap().count,
-                    expected.0.values().map(|amount| amount.count).sum::<u64>(),
-                    "{case}"
-                );
-                let kept = asked.since.max(kept_from)..asked.until;
+                let case = format!("seed {seed}, step {step}");
+                let coverage = check_window(&store, &lines, (question, now), &space, &case);
                 assert!(
-                    lines
-                        .iter()
-                        .all(|(time, _)| !kept.contains(time)
-                            || (span.since..span.until).contains(time)),
-                    "{case}"
-                );
-                assert!(
-                    !coverage.widened || asked.since < now - 3 * HOUR,
+                    !coverage.widened || question.window(now).since < latest - 3 * HOUR,
                     "minutes that are kept were not used: {case}"
                 );
                 widened += usize::from(coverage.widened);
             }
         }
     }
-    assert!(
-        roll_ups > 100 && days > 100 && widened > 100,
-        "{roll_ups}, {days}, {widened}"
-    );
+    let seen = [merging, series, days, widened, jumps];
+    assert!(seen.iter().all(|&cases| cases > 30), "{seen:?}");
 }
 
 #[test]
@@ -150,15 +192,10 @@ fn a_comparison_ranks_every_key_of_both_windows_by_its_increase() {
             ..Retention::default()
         },
     );
-    let lines: Vec<_> = (0..5000)
-        .map(|_| (EPOCH - rng.i64(0..8 * HOUR), key(&mut rng, 300, true)))
+    let lines: Lines = (0..5000)
+        .map(|_| (EPOCH - rng.i64(0..8 * HOUR), key(&mut rng, 300, true), 0))
         .collect();
-    lasting.append(
-        &lines
-            .iter()
-            .map(|(time, key)| format!("{time} {key}\n"))
-            .collect::<String>(),
-    );
+    lasting.append(&text_of(&lines));
     let mut store = lasting.open();
     lasting.ingest(&mut store, &mut rng, EPOCH).unwrap();
     let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
@@ -217,9 +254,10 @@ fn wild_timestamps_share_the_present_minute_and_expire_nothing() {
     lasting.ingest(&mut store, &mut rng, EPOCH + 60).unwrap();
     let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
     let view = &catalog.views[0];
-    assert_eq!((catalog.runs.len(), view.tallies.misdated), (2, 1000));
+    assert_eq!((runs(&store).len(), view.tallies.misdated), (2, 1000));
     let total = |since, until| {
         Counts::new(&snapshot, catalog, view, Window { since, until })
+            .unwrap()
             .total()
             .unwrap()
             .count

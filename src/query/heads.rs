@@ -3,128 +3,149 @@
 //! A key that is in no head has at most the sum of the runs' cuts. If N keys are known to have
 //! more, the top N are among the keys in the heads, and looking those up in the runs whose heads
 //! lack them makes their totals exact. This is the threshold algorithm (Cao and Wang, PODC 2004).
+//! A run that the window cuts has no stored head, so one is made from its series.
 
 use foldhash::HashMap;
 
-use super::{Counts, Result};
+use super::{Result, in_parallel, threads_for};
+use crate::budget::Budget;
 use crate::hash::Hash;
-use crate::store::{HEAD_LEN, Lookup, Record, RunId};
+use crate::store::{HEAD_LEN, Record, Run, RunHead, RunSet, hash_ranges};
 
 /// A record in a head, and its key's entry in the table of candidates.
-const BYTES_PER_HEAD_RECORD: usize = 400;
+const BYTES_PER_HEAD_RECORD: usize = 300;
 /// A look-up reads a page, which takes about as long as scanning this many records.
 const RECORDS_PER_LOOKUP: u64 = 1000;
 const FREE_LOOKUPS: u64 = 256;
+/// Skewed counts are mostly proved by this many times N keys of each head.
+const FIRST_DEPTH: usize = 3;
 
 pub(super) struct Candidate {
-    /// The amount known so far, and where the key's text is in `run`.
+    /// The amount known so far, and where the key's text is in the run with the index `run`.
     pub record: Record,
-    pub run: RunId,
+    pub run: usize,
     /// The most that the runs whose heads lack it can add.
     unknown: i128,
 }
 
-impl Counts<'_> {
-    /// Every key that could be among the best `limit`, with its exact amount; `None` if unproven.
-    pub(super) fn proven_winners(
-        &self,
-        limit: usize,
-        memory: usize,
-    ) -> Result<Option<Vec<Candidate>>> {
-        let head_records: usize = self
-            .runs
-            .iter()
-            .map(|run| HEAD_LEN.min(run.records as usize))
-            .sum();
-        let applies = self.layout.indexed
-            && self.baseline.is_none()
-            && !self.runs.iter().any(|run| run.has_negative);
-        let cuts = self.runs.iter().filter_map(|run| run.cut);
-        let unseen_most = cuts.clone().try_fold(0, i128::checked_add);
-        let Some(unseen_most) =
-            unseen_most.filter(|_| applies && head_records * BYTES_PER_HEAD_RECORD <= memory)
-        else {
-            return Ok(None);
-        };
-        let sees_every_key = cuts.count() == 0;
-
-        let heads = self
-            .runs
-            .iter()
-            .map(|run| self.snapshot.head(run, self.layout))
-            .collect::<crate::store::Result<Vec<_>>>()?;
-        let mut table: HashMap<Hash, Candidate> = HashMap::default();
-        for (run, head) in self.runs.iter().zip(&heads) {
-            for record in head {
-                let new = || Candidate {
-                    record: Record {
-                        amount: Default::default(),
-                        ..*record
-                    },
-                    run: run.id,
-                    unknown: unseen_most,
-                };
-                let candidate = table.entry(record.hash).or_insert_with(new);
-                candidate.record.amount.add(record.amount)?;
-                candidate.unknown -= run.cut.unwrap_or(0);
-            }
-        }
-        let mut candidates: Vec<Candidate> = table.into_values().collect();
-        let least = |candidate: &Candidate| candidate.record.amount.measure(self.layout.sums);
-        let most = |candidate: &Candidate| least(candidate).saturating_add(candidate.unknown);
-        // Strictly more, since an unseen key that tied could sort first.
-        let beats_unseen =
-            |nth: Option<i128>| sees_every_key || nth.is_some_and(|nth| nth > unseen_most);
-
-        let bar = nth_largest(&candidates, limit, least);
-        candidates.retain(|candidate| bar.is_none_or(|bar| most(candidate) >= bar));
-        if !beats_unseen(nth_largest(&candidates, limit, most))
-            || !self.complete(&mut candidates, &heads)?
-        {
-            return Ok(None);
-        }
-        let nth = nth_largest(&candidates, limit, least);
-        candidates.retain(|candidate| nth.is_none_or(|nth| least(candidate) >= nth));
-        Ok(beats_unseen(nth).then_some(candidates))
+/// Every key that could be among the best `limit`, with its exact amount; `None` if unproven.
+pub(super) fn proven_winners(
+    set: &RunSet,
+    limit: usize,
+    budget: &Budget,
+) -> Result<Option<Vec<Candidate>>> {
+    let fits = |depth: usize| {
+        let records = set.runs.iter().map(|run| depth.min(run.records as usize));
+        records.sum::<usize>() * BYTES_PER_HEAD_RECORD <= budget.working / 2
+    };
+    let shallow = limit.saturating_mul(FIRST_DEPTH).clamp(64, HEAD_LEN);
+    let deep = if fits(HEAD_LEN) { HEAD_LEN } else { shallow };
+    if !set.layout.indexed || set.runs.iter().any(|run| run.has_negative) || !fits(deep) {
+        return Ok(None);
     }
-
-    /// Adds what the heads left out. False, with nothing done, where a scan would be quicker.
-    fn complete(&self, candidates: &mut [Candidate], heads: &[Vec<Record>]) -> Result<bool> {
-        let lacks = |head: &[Record], hash| {
-            head.binary_search_by_key(&hash, |record| record.hash)
-                .is_err()
+    let made = made_heads(set, deep, budget)?;
+    for depth in [shallow, deep]
+        .into_iter()
+        .skip(usize::from(shallow == deep))
+    {
+        let head = |(run, made): (&Run, &Option<RunHead>)| {
+            let mut head = match made {
+                Some(head) => head.clone(),
+                None => set.head(run, depth, 0..=Hash::MAX)?,
+            };
+            head.records.sort_unstable_by_key(|record| record.hash);
+            Ok(head)
         };
-        let cut_runs = || {
-            self.runs
-                .iter()
-                .zip(heads)
-                .filter(|(run, _)| run.cut.is_some())
-        };
-        let lookups: usize = cut_runs()
-            .map(|(_, head)| {
-                candidates
-                    .iter()
-                    .filter(|candidate| lacks(head, candidate.record.hash))
-                    .count()
-            })
-            .sum();
-        if lookups as u64 > FREE_LOOKUPS + self.records() / RECORDS_PER_LOOKUP {
-            return Ok(false);
+        let heads: Result<Vec<RunHead>> = set.runs.iter().zip(&made).map(head).collect();
+        if let Some(winners) = prove(set, &heads?, limit)? {
+            return Ok(Some(winners));
         }
-        candidates.sort_unstable_by_key(|candidate| candidate.record.hash);
-        for (run, head) in cut_runs() {
-            let mut lookup = Lookup::new(self.snapshot, run, self.layout);
-            for candidate in candidates
-                .iter_mut()
-                .filter(|candidate| lacks(head, candidate.record.hash))
-            {
-                if let Some(record) = lookup.find(candidate.record.hash)? {
-                    candidate.record.amount.add(record.amount)?;
-                }
-            }
-        }
-        Ok(true)
     }
+    Ok(None)
+}
+
+/// The heads of the runs that have no stored one, beside the runs.
+fn made_heads(set: &RunSet, depth: usize, budget: &Budget) -> Result<Vec<Option<RunHead>>> {
+    let head = |run: &Run| {
+        let threads = threads_for(run.records, budget);
+        let parts = in_parallel(hash_ranges(0..=Hash::MAX, threads), |hashes| {
+            Ok(set.head(run, depth, hashes)?)
+        })?;
+        let mut head = RunHead::new(depth, set.layout);
+        parts.into_iter().for_each(|part| head.absorb(part));
+        head.trim();
+        Ok(head)
+    };
+    let made = |run| (!set.has_stored_head(run)).then(|| head(run)).transpose();
+    set.runs.iter().map(made).collect()
+}
+
+fn prove(set: &RunSet, heads: &[RunHead], limit: usize) -> Result<Option<Vec<Candidate>>> {
+    let cuts = heads.iter().filter_map(|head| head.cut);
+    let Some(unseen_most) = cuts.clone().try_fold(0, i128::checked_add) else {
+        return Ok(None);
+    };
+    let sees_every_key = cuts.count() == 0;
+    let mut table: HashMap<Hash, Candidate> = HashMap::default();
+    for (run, head) in heads.iter().enumerate() {
+        for record in &head.records {
+            let new = || Candidate {
+                record: Record {
+                    amount: Default::default(),
+                    ..*record
+                },
+                run,
+                unknown: unseen_most,
+            };
+            let candidate = table.entry(record.hash).or_insert_with(new);
+            candidate.record.amount.add(record.amount)?;
+            candidate.unknown -= head.cut.unwrap_or(0);
+        }
+    }
+    let mut candidates: Vec<Candidate> = table.into_values().collect();
+    let least = |candidate: &Candidate| candidate.record.amount.measure(set.layout.sums);
+    let most = |candidate: &Candidate| least(candidate).saturating_add(candidate.unknown);
+    // Strictly more, since an unseen key that tied could sort first.
+    let beats_unseen =
+        |nth: Option<i128>| sees_every_key || nth.is_some_and(|nth| nth > unseen_most);
+
+    let bar = nth_largest(&candidates, limit, least);
+    candidates.retain(|candidate| bar.is_none_or(|bar| most(candidate) >= bar));
+    if !beats_unseen(nth_largest(&candidates, limit, most))
+        || !complete(set, &mut candidates, heads)?
+    {
+        return Ok(None);
+    }
+    let nth = nth_largest(&candidates, limit, least);
+    candidates.retain(|candidate| nth.is_none_or(|nth| least(candidate) >= nth));
+    Ok(beats_unseen(nth).then_some(candidates))
+}
+
+/// Adds what the heads left out. False, with nothing done, where a scan would be quicker.
+fn complete(set: &RunSet, candidates: &mut [Candidate], heads: &[RunHead]) -> Result<bool> {
+    let lacks = |head: &RunHead, candidate: &Candidate| {
+        (head.records)
+            .binary_search_by_key(&candidate.record.hash, |record| record.hash)
+            .is_err()
+    };
+    let cut_runs = || (set.runs.iter().zip(heads)).filter(|(_, head)| head.cut.is_some());
+    // Look-ups go in order of hash, so they never cost more than a pass over the run.
+    let lookups = cut_runs().map(|(run, head)| {
+        let lacking = candidates.iter().filter(|candidate| lacks(head, candidate));
+        (lacking.count() as u64).min(run.records.div_ceil(RECORDS_PER_LOOKUP))
+    });
+    if lookups.sum::<u64>() > FREE_LOOKUPS + set.records() / RECORDS_PER_LOOKUP / 2 {
+        return Ok(false);
+    }
+    candidates.sort_unstable_by_key(|candidate| candidate.record.hash);
+    for (run, head) in cut_runs() {
+        let mut lookup = set.lookup(run);
+        for candidate in candidates.iter_mut().filter(|one| lacks(head, one)) {
+            let Record { hash, amount, .. } = &mut candidate.record;
+            lookup.find(*hash, |record, _| amount.add(record.amount))?;
+        }
+    }
+    Ok(true)
 }
 
 fn nth_largest(

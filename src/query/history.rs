@@ -1,8 +1,8 @@
 //! The amounts of given keys, step by step through time.
 
-use super::{Counts, QueryError, Result};
+use super::{QueryError, Result};
 use crate::hash::Hash;
-use crate::store::{Amount, Catalog, Snapshot, View, Window};
+use crate::store::{Amount, RunSet, Snapshot, View, Window};
 
 /// Round lengths of a step, in minutes. Beyond a day, any number of days will do.
 const STEP_MINUTES: [i64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720];
@@ -19,7 +19,6 @@ impl History {
     /// An open end of `asked` stops at what the view holds.
     pub fn of(
         snapshot: &Snapshot,
-        catalog: &Catalog,
         view: &View,
         asked: Window,
         most_steps: usize,
@@ -27,12 +26,18 @@ impl History {
     ) -> Result<History> {
         let horizons = view
             .horizons
+            .as_ref()
             .ok_or_else(|| QueryError::NoWindows(view.name.clone()))?;
-        let held = catalog.held(view).unwrap_or(Window {
+        let set = RunSet::new(snapshot, view, asked)?;
+        let [since, until] = asked.edges();
+        let held = match since.and(until) {
+            Some(_) => None,
+            None => set.held(horizons)?,
+        };
+        let held = held.unwrap_or(Window {
             since: Window::ALL.until,
             until: Window::ALL.since,
         });
-        let [since, until] = asked.edges();
         let window = view.widen(Window {
             since: since.unwrap_or(held.since),
             until: until.unwrap_or(held.until),
@@ -62,13 +67,23 @@ impl History {
             overlaps
         });
 
-        let mut amounts = vec![Vec::with_capacity(steps.len()); hashes.len()];
-        for &step in &steps {
-            let found = Counts::new(snapshot, catalog, view, step).amounts_of_hashes(hashes, 1)?;
-            amounts
-                .iter_mut()
-                .zip(found)
-                .for_each(|(history, amount)| history.push(amount));
+        let mut amounts = vec![vec![Amount::default(); steps.len()]; hashes.len()];
+        let mut order: Vec<usize> = (0..hashes.len()).collect();
+        order.sort_unstable_by_key(|&key| hashes[key]);
+        let repeats = || order.chunk_by(|&a, &b| hashes[a] == hashes[b]);
+        for run in &set.runs {
+            let mut lookup = set.lookup(run);
+            for key in repeats().map(|same| same[0]) {
+                lookup.find(hashes[key], |_, series| {
+                    series.each(|step| {
+                        let index = steps.partition_point(|window| window.until <= step.time);
+                        (amounts[key].get_mut(index)).map_or(Ok(()), |all| all.add(step.amount))
+                    })
+                })?;
+            }
+        }
+        for same in repeats() {
+            (same[1..].iter()).for_each(|&key| amounts[key] = amounts[same[0]].clone());
         }
         Ok(History {
             steps,

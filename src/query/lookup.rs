@@ -2,7 +2,7 @@
 
 use super::{Counts, Result, in_parallel};
 use crate::hash::{Hash, KeyBatch};
-use crate::store::{Amount, Lookup};
+use crate::store::Amount;
 
 /// Fewer keys than this are not worth another thread.
 const KEYS_PER_THREAD: usize = 4096;
@@ -23,12 +23,12 @@ impl Counts<'_> {
         let parts = sorted.chunks(sorted.len().div_ceil(threads).max(KEYS_PER_THREAD));
         let found = in_parallel(parts, |part| {
             let mut found = foldhash::HashMap::<Hash, Amount>::default();
-            for run in &self.runs {
-                let mut lookup = Lookup::new(self.snapshot, run, self.layout);
+            for run in &self.runs().runs {
+                let mut lookup = self.runs().lookup(run);
                 for &hash in part {
-                    if let Some(record) = lookup.find(hash)? {
-                        found.entry(hash).or_default().add(record.amount)?;
-                    }
+                    lookup.find(hash, |record, _| {
+                        found.entry(hash).or_default().add(record.amount)
+                    })?;
                 }
             }
             Ok(found)

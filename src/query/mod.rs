@@ -24,9 +24,9 @@ pub use row::{Measure, Row};
 pub use window::{Coverage, Question};
 
 use crate::budget::Budget;
-use crate::hash::Hasher;
+use crate::hash::{Hash, Hasher};
 use crate::store::{
-    Amount, Catalog, Layout, Run, Scanner, Slice, Snapshot, StoreError, View, Window, hash_ranges,
+    Amount, Catalog, RunSet, Scanner, Slice, Snapshot, StoreError, View, Window, hash_ranges,
 };
 
 /// Fewer records than this are not worth another thread.
@@ -57,50 +57,45 @@ pub struct Workspace {
 
 /// The runs that answer one question.
 pub struct Counts<'a> {
-    snapshot: &'a Snapshot,
     hasher: Hasher,
-    layout: Layout,
-    runs: Vec<&'a Run>,
-    /// What `runs` are compared with, where the ranking is by increase.
-    baseline: Option<Vec<&'a Run>>,
+    /// What is ranked and, where the ranking is by increase, the baseline that it is compared with.
+    sides: Vec<RunSet<'a>>,
 }
 
 impl<'a> Counts<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
-        catalog: &'a Catalog,
+        catalog: &Catalog,
         view: &View,
         window: Window,
-    ) -> Counts<'a> {
-        let runs = catalog.runs_in(view, window);
-        Counts {
-            snapshot,
+    ) -> Result<Counts<'a>> {
+        Ok(Counts {
             hasher: catalog.hasher(),
-            layout: view.layout,
-            runs,
-            baseline: None,
-        }
+            sides: vec![RunSet::new(snapshot, view, window)?],
+        })
     }
 
     /// Ranks by the increase over `baseline`, which must come from the same store.
-    pub fn against(self, baseline: Counts<'a>) -> Counts<'a> {
-        Counts {
-            baseline: Some(baseline.runs),
-            ..self
-        }
+    pub fn against(mut self, baseline: Counts<'a>) -> Counts<'a> {
+        self.sides.extend(baseline.sides);
+        self
+    }
+
+    fn runs(&self) -> &RunSet<'a> {
+        &self.sides[0]
     }
 
     pub fn total(&self) -> Result<Amount> {
-        Ok(Run::total_of(&self.runs)?)
+        Ok(self.runs().total()?)
     }
 
     pub fn baseline_total(&self) -> Result<Option<Amount>> {
-        Ok(self.baseline.as_deref().map(Run::total_of).transpose()?)
+        Ok(self.sides.get(1).map(RunSet::total).transpose()?)
     }
 
     pub fn measure(&self) -> Measure {
         Measure {
-            has_sum: self.layout.sums,
+            has_sum: self.runs().layout.sums,
         }
     }
 
@@ -131,10 +126,10 @@ impl<'a> Counts<'a> {
         memory: usize,
         mut visit: impl FnMut(&[u8], Amount, Amount) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let Some(range) = hash_ranges(parts).nth(part) else {
+        let Some(range) = hash_ranges(0..=Hash::MAX, parts).nth(part) else {
             return Ok(());
         };
-        let mut scanner = Scanner::new(self.snapshot, self.layout, self.sides(), range, memory);
+        let mut scanner = Scanner::new(&self.sides, range, memory);
         let mut slice = Slice::default();
         while scanner.next(&mut slice)? {
             for (index, total) in slice.totals.iter().enumerate() {
@@ -145,48 +140,44 @@ impl<'a> Counts<'a> {
     }
 
     pub fn records(&self) -> u64 {
-        self.sides()
-            .iter()
-            .flat_map(|runs| runs.iter())
-            .map(|run| run.records)
-            .sum()
+        self.sides.iter().map(RunSet::records).sum()
     }
 
-    fn sides(&self) -> [&[&Run]; 2] {
-        [&self.runs, self.baseline.as_deref().unwrap_or_default()]
-    }
-
-    /// Runs `work` on an equal range of hashes in each thread. A scanner takes half of its
-    /// thread's memory.
+    /// Runs `work` on an equal range of hashes in each thread. The scanners take half of the
+    /// memory, and are no more than can each hold a page of every run.
     fn scan<S: Send>(
         &self,
         budget: &Budget,
         work: impl Fn(&mut Scanner) -> Result<S> + Sync,
     ) -> Result<Vec<S>> {
-        let threads = budget
-            .threads
-            .min((self.records() / RECORDS_PER_THREAD) as usize + 1);
-        in_parallel(hash_ranges(threads), |range| {
-            work(&mut Scanner::new(
-                self.snapshot,
-                self.layout,
-                self.sides(),
-                range,
-                budget.per_thread() / 2,
-            ))
+        let memory = budget.working / 2;
+        let fed = (memory / Scanner::appetite(&self.sides)).max(2);
+        let threads = threads_for(self.records(), budget).min(fed);
+        in_parallel(hash_ranges(0..=Hash::MAX, threads), |range| {
+            work(&mut Scanner::new(&self.sides, range, memory / threads))
         })
     }
 }
 
+fn threads_for(records: u64, budget: &Budget) -> usize {
+    budget
+        .threads
+        .min((records / RECORDS_PER_THREAD) as usize + 1)
+}
+
+/// The calling thread takes the first part.
 fn in_parallel<P: Send, S: Send>(
-    parts: impl Iterator<Item = P>,
+    mut parts: impl Iterator<Item = P>,
     work: impl Fn(P) -> Result<S> + Sync,
 ) -> Result<Vec<S>> {
+    let first = parts.next();
     thread::scope(|scope| {
         let threads: Vec<_> = parts.map(|part| scope.spawn(|| work(part))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-            .collect()
+        let join = |thread: thread::ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+        };
+        let first = first.map(&work);
+        let rest: Vec<_> = threads.into_iter().map(join).collect();
+        first.into_iter().chain(rest).collect()
     })
 }

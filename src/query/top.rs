@@ -1,9 +1,10 @@
 //! The top N of runs that keep their text.
 
+use super::heads::proven_winners;
 use super::sorter::Sorter;
 use super::{Counts, Ranking, Result, Workspace};
 use crate::key::Narrowing;
-use crate::store::{Amount, Slice, TextReader};
+use crate::store::{Amount, Slice};
 
 impl Counts<'_> {
     /// The best `limit` rows among the keys that `narrowing`, which must not regroup, lets through.
@@ -27,20 +28,20 @@ impl Counts<'_> {
         limit: usize,
         space: &Workspace,
     ) -> Result<Option<Ranking>> {
-        let Some(mut winners) = self.proven_winners(limit, space.budget.working / 2)? else {
+        let [set] = &self.sides[..] else {
+            return Ok(None);
+        };
+        let Some(mut winners) = proven_winners(set, limit, &space.budget)? else {
             return Ok(None);
         };
         winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
-        let mut sorter = self.sorter(limit, space);
-        let (mut texts, mut buffer) = (TextReader::new(self.snapshot), Vec::new());
-        for winner in winners {
-            let key = texts.read(
-                winner.run,
-                winner.record.offset,
-                winner.record.len,
-                &mut buffer,
-            )?;
-            sorter.push(key, winner.record.amount, Amount::default())?;
+        let (mut sorter, mut buffer) = (self.sorter(limit, space), Vec::new());
+        for winners in winners.chunk_by(|a, b| a.run == b.run) {
+            let mut text = set.text(&set.runs[winners[0].run]);
+            for record in winners.iter().map(|winner| winner.record) {
+                let key = text.read(record.offset, record.len, &mut buffer)?;
+                sorter.push(key, record.amount, Amount::default())?;
+            }
         }
         Ranking::of(vec![sorter], self.measure(), limit, space).map(Some)
     }

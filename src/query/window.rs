@@ -45,25 +45,27 @@ impl Question {
     pub fn counts<'a>(
         &self,
         snapshot: &'a Snapshot,
-        catalog: &'a Catalog,
+        catalog: &Catalog,
         view: &View,
         now: i64,
     ) -> Result<(Counts<'a>, Coverage)> {
         let counts = |window| Counts::new(snapshot, catalog, view, window);
-        let held = catalog.held(view);
+        let held = |counts: &Counts| match &view.horizons {
+            Some(horizons) => counts.runs().held(horizons),
+            None => Ok(None),
+        };
         if !self.is_windowed() {
-            return Ok((
-                counts(Window::ALL),
-                Coverage {
-                    window: held,
-                    ..Coverage::default()
-                },
-            ));
+            let counts = counts(Window::ALL)?;
+            let coverage = Coverage {
+                window: held(&counts)?,
+                ..Coverage::default()
+            };
+            return Ok((counts, coverage));
         }
-        let kept_from = view
-            .horizons
-            .ok_or_else(|| QueryError::NoWindows(view.name.clone()))?
-            .kept_from;
+        if !view.has_windows() {
+            return Err(QueryError::NoWindows(view.name.clone()));
+        }
+        let kept_from = view.kept_from();
         let asked = self.window(now);
         let mut window = view.widen(asked);
         if let Some(back) = self.versus {
@@ -82,30 +84,22 @@ impl Question {
             self.until.is_some() && window.until > Grain::Minute.at(asked.until - 1).end();
         let is_earlier = self.since.is_some() && window.since < Grain::Minute.at(asked.since).start;
         let earliest = self.since.map(|since| since - self.versus.unwrap_or(0));
-        let first_held = held.map_or(window.until, |held| {
-            held.since.clamp(window.since, window.until)
-        });
+        let mut found = counts(window)?;
+        let since = match self.since {
+            Some(_) => window.since,
+            None => held(&found)?.map_or(window.until, |held| held.since),
+        };
+        if let Some(baseline) = baseline {
+            found = found.against(counts(baseline)?);
+        }
         let coverage = Coverage {
-            window: Some(Window {
-                since: if self.since.is_some() {
-                    window.since
-                } else {
-                    first_held
-                },
-                ..window
-            }),
+            window: Some(Window { since, ..window }),
             baseline,
             widened: window.since < window.until && (is_earlier || is_later),
             dropped_before: earliest
                 .is_some_and(|earliest| earliest < kept_from)
                 .then_some(kept_from),
         };
-        Ok((
-            baseline.map_or_else(
-                || counts(window),
-                |baseline| counts(window).against(counts(baseline)),
-            ),
-            coverage,
-        ))
+        Ok((found, coverage))
     }
 }

@@ -1,49 +1,38 @@
-//! What a store holds: its views and their runs. Small enough to keep in memory.
-
-use std::collections::BTreeMap;
+//! The one row that every commit rewrites: the views, their tallies, and the store's totals.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Run, RunId, Span, View, ViewId, Window};
+use super::run::RunId;
+use super::{Clock, Result, Run, View, ViewId};
 use crate::hash::Hasher;
 
 /// Raised whenever an older topnd could misread what a newer one stores.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalog {
     salt: [[u8; 32]; 2],
     /// When lines or offsets were last committed, in Unix seconds.
     pub last_commit: Option<i64>,
+    /// `None` until the store first ages in format 2.
+    pub clock: Option<Clock>,
     /// In the order in which they answer a query that names none.
     pub views: Vec<View>,
     next_view: ViewId,
     pub(super) next_run: RunId,
-    /// Dropped runs whose pages are still to be deleted.
-    pub(super) garbage: Vec<RunId>,
+    /// The [held bytes](Run::held_bytes) of all runs.
+    #[serde(default)]
+    pub(super) run_bytes: u64,
     pub(super) next_reject: u64,
     pub reject_bytes: u64,
-    /// Stored a row each, so that a commit writes only those that changed.
-    #[serde(skip)]
-    pub runs: BTreeMap<RunId, Run>,
 }
 
 impl Catalog {
     pub(super) fn new() -> Result<Catalog> {
-        let mut salt = [[0; 32]; 2];
-        getrandom::fill(salt.as_flattened_mut()).map_err(std::io::Error::other)?;
-        Ok(Catalog {
-            salt,
-            last_commit: None,
-            views: Vec::new(),
-            next_view: 0,
-            next_run: 0,
-            garbage: Vec::new(),
-            next_reject: 0,
-            reject_bytes: 0,
-            runs: BTreeMap::new(),
-        })
+        let mut catalog = Catalog::default();
+        getrandom::fill(catalog.salt.as_flattened_mut()).map_err(std::io::Error::other)?;
+        Ok(catalog)
     }
 
     pub fn hasher(&self) -> Hasher {
@@ -76,53 +65,14 @@ impl Catalog {
         id
     }
 
-    pub fn runs_of(&self, view: ViewId) -> impl Iterator<Item = &Run> {
-        self.runs.values().filter(move |run| run.view == view)
-    }
-
-    /// The runs that together hold each count of `window` once, after [`View::widen`].
-    pub fn runs_in(&self, view: &View, window: Window) -> Vec<&Run> {
-        let window = view.widen(window);
-        self.runs_of(view.id)
-            .filter(|run| run.answers_for(window))
-            .collect()
-    }
-
-    pub fn lines_held(&self, view: ViewId) -> Result<u64> {
-        let runs = self
-            .view(view)
-            .map_or(Vec::new(), |view| self.runs_in(view, Window::ALL));
-        Ok(Run::total_of(&runs)?.count)
-    }
-
-    /// From the first to the last moment that a view holds counts for, as finely as it is known.
-    pub fn held(&self, view: &View) -> Option<Window> {
-        let horizons = view.horizons?;
-        let finest = |span: &Span| {
-            *span == horizons.span_at(span.start) || horizons.successor(*span).is_some()
-        };
-        let spans = || {
-            self.runs_of(view.id)
-                .filter_map(|run| run.span)
-                .filter(finest)
-        };
-        let since = spans().map(|span| span.start).min()?;
-        Some(horizons.widen(Window {
-            since,
-            until: spans().map(Span::end).max()?,
-        }))
+    /// The view that `run` answers for. A run without one is *dead*, and waits to be freed.
+    pub fn owner(&self, run: &Run) -> Option<&View> {
+        self.view(run.view)
+            .filter(|view| run.extent.until > view.kept_from())
     }
 
     /// About the space in use, which the file may exceed by pages that wait to be reused.
     pub fn held_bytes(&self) -> u64 {
-        self.runs.values().map(Run::held_bytes).sum::<u64>() + self.reject_bytes
-    }
-
-    pub(super) fn drop_runs(&mut self, mut doomed: impl FnMut(&Run) -> bool) {
-        self.garbage.extend(
-            self.runs
-                .extract_if(.., |_, run| doomed(run))
-                .map(|(id, _)| id),
-        );
+        self.run_bytes + self.reject_bytes
     }
 }

@@ -1,44 +1,79 @@
-//! Reading one run forwards: its records, its text and its head.
+//! Reading the records of one run forwards, with only what each holds of a window.
 
-use super::page::{Kind, StoredPage, missing_page};
-use super::run::RunId;
-use super::{Layout, Record, Result, Run, Snapshot, StoreError, filter};
+use super::page::{Kind, PAGE_SIZE, StoredPage, missing_page};
+use super::record::{Codec, PageState, SLACK, Series, take_hash, torn_record};
+use super::run::{Encoding, RunId};
+use super::{Amount, Layout, Record, Result, Run, Snapshot, Step, Window, filter, format1};
 use crate::hash::Hash;
 
-fn torn_record() -> StoreError {
-    StoreError::damaged("a page ends inside a record")
+/// The steps of one record that lie in the window, not yet decoded.
+#[derive(Clone, Copy)]
+pub struct Steps<'a> {
+    codec: &'a Codec,
+    whole: (Amount, Series<'a>),
+    window: Window,
+}
+
+impl Steps<'_> {
+    #[inline(always)]
+    pub fn each(self, visit: impl FnMut(Step) -> Result<()>) -> Result<()> {
+        self.codec.each_step(self.whole, self.window, visit)
+    }
+}
+
+/// How far a cursor has come in one page.
+struct Bookmark {
+    /// The last hash that the page covers.
+    last: Hash,
+    state: PageState,
+    /// The bytes at the page's end that are not yet read.
+    unread: usize,
 }
 
 pub(super) struct Cursor<'a> {
     snapshot: &'a Snapshot,
     run: RunId,
-    layout: Layout,
+    codec: Codec,
+    is_format1: bool,
+    window: Window,
+    /// The run reaches beyond the window, so amounts come from the series.
+    is_cut: bool,
     ceiling: Hash,
     /// The lowest hash not yet visited; `None` after the highest.
     next: Option<Hash>,
-    /// The current page, and how many of its bytes are unread.
-    page: Option<(StoredPage, usize)>,
+    bookmark: Option<Bookmark>,
+    /// From `held_at` on: the first of the unread bytes, and then [`SLACK`].
+    held: Vec<u8>,
+    held_at: usize,
+    /// The most bytes to hold, unless one record is longer. With less than a page, a page is read
+    /// again for each further share of it.
+    share: usize,
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(snapshot: &'a Snapshot, run: &Run, layout: Layout) -> Cursor<'a> {
+    pub fn new(snapshot: &'a Snapshot, run: &Run, layout: Layout, window: Window) -> Cursor<'a> {
         Cursor {
             snapshot,
             run: run.id,
-            layout,
-            ceiling: run.ceiling(),
+            codec: Codec::of(run, layout),
+            is_format1: run.encoding == Encoding::Format1,
+            window,
+            is_cut: !window.encloses(run.extent),
+            ceiling: run.ceiling.unwrap_or(Hash::MAX),
             next: Some(run.floor),
-            page: None,
+            bookmark: None,
+            held: Vec::new(),
+            held_at: 0,
+            share: PAGE_SIZE,
         }
+    }
+
+    pub fn within(self, share: usize) -> Cursor<'a> {
+        Cursor { share, ..self }
     }
 
     pub fn skip_to(&mut self, hash: Hash) {
         self.next = self.next.map(|next| next.max(hash));
-    }
-
-    /// Lets go of the current page, which is read again if it is needed.
-    pub fn release(&mut self) {
-        self.page = None;
     }
 
     /// Visits the remaining records whose hash is at most `through`.
@@ -46,159 +81,154 @@ impl<'a> Cursor<'a> {
     pub fn each_through(
         &mut self,
         through: Hash,
-        mut visit: impl FnMut(Record) -> Result<()>,
+        mut visit: impl FnMut(Record, Steps) -> Result<()>,
     ) -> Result<()> {
-        let through = through.min(self.ceiling);
-        while let Some(next) = self.next.filter(|&next| next <= through) {
-            let (page, unread) = match &mut self.page {
-                Some(current) if current.0.last >= next => current,
-                stale => {
-                    let page = self.snapshot.page(self.run, Kind::Records, next)?;
-                    let unread = page.body_covering(next)?.len();
-                    stale.insert((page, unread))
-                }
+        let (through, codec, window) = (through.min(self.ceiling), self.codec, self.window);
+        let is_cut = self.is_cut;
+        let mut visit = |mut record: Record, series: Series| {
+            let steps = Steps {
+                codec: &codec,
+                whole: (record.amount, series),
+                window,
             };
-            let payload = page.payload();
-            let mut bytes = &payload[payload.len() - *unread..];
-            while bytes
-                .first_chunk()
-                .is_some_and(|hash| Hash::from_le_bytes(*hash) <= through)
-            {
-                let record = self.layout.decode(&mut bytes).ok_or_else(torn_record)?;
-                if record.hash >= next {
-                    visit(record)?;
-                }
+            if is_cut {
+                record.amount = Amount::default();
+                steps.each(|step| record.amount.add(step.amount))?;
             }
-            *unread = bytes.len();
-            self.next = page.last.min(through).checked_add(1);
+            match record.amount.count {
+                0 => Ok(()),
+                _ => visit(record, steps),
+            }
+        };
+        while let Some(next) = self.next.filter(|&next| next <= through) {
+            let mut bookmark = match self.bookmark.take().filter(|at| at.last >= next) {
+                Some(bookmark) => bookmark,
+                None => self.open_page(next)?,
+            };
+            while !self.read_held(&mut bookmark, next, through, &mut visit)? {
+                self.hold_more(&bookmark)?;
+            }
+            self.next = bookmark.last.min(through).checked_add(1);
+            self.bookmark = Some(bookmark);
         }
         Ok(())
+    }
+
+    /// True once it has come to `through` or the page's end; false where too little is held.
+    #[inline(always)]
+    fn read_held(
+        &mut self,
+        bookmark: &mut Bookmark,
+        from: Hash,
+        through: Hash,
+        visit: &mut impl FnMut(Record, Series) -> Result<()>,
+    ) -> Result<bool> {
+        let held = &self.held[self.held_at..];
+        let (mut bytes, mut state) = (held, bookmark.state);
+        let is_past = loop {
+            let (mut rest, mut after) = (bytes, state);
+            let taken = match self.is_format1 {
+                true => format1::take_record(self.codec.layout, &mut rest)
+                    .map(|record| (record, Series::Single(0))),
+                false => self.codec.take(&mut after, &mut rest),
+            };
+            let Some((record, series)) = taken.filter(|_| rest.len() >= SLACK) else {
+                break false;
+            };
+            if record.hash > through {
+                break true;
+            }
+            (bytes, state) = (rest, after);
+            if record.hash >= from {
+                visit(record, series)?;
+            }
+        };
+        let read = held.len() - bytes.len();
+        self.held_at += read;
+        bookmark.unread -= read;
+        bookmark.state = state;
+        Ok(is_past || bookmark.unread == 0)
+    }
+
+    #[inline(never)]
+    fn open_page(&mut self, hash: Hash) -> Result<Bookmark> {
+        let page = self.snapshot.page(self.run, Kind::Records, hash)?;
+        let mut body = page.payload();
+        let state = match self.is_format1 {
+            true => take_hash(&mut body).map(|first| PageState::new(first, 0, 0)),
+            false => PageState::take_header(&mut body),
+        };
+        let state = state.filter(|state| state.hash <= hash);
+        self.hold(body, self.share);
+        Ok(Bookmark {
+            last: page.last,
+            state: state.ok_or_else(missing_page)?,
+            unread: body.len(),
+        })
+    }
+
+    #[inline(never)]
+    fn hold_more(&mut self, bookmark: &Bookmark) -> Result<()> {
+        let too_little = self.held.len() - self.held_at - SLACK;
+        if too_little >= bookmark.unread {
+            return Err(torn_record());
+        }
+        let page = self.snapshot.page(self.run, Kind::Records, bookmark.last)?;
+        let read = page.payload().len() - bookmark.unread;
+        self.hold(&page.payload()[read..], self.share.max(4 * too_little));
+        Ok(())
+    }
+
+    fn hold(&mut self, bytes: &[u8], most: usize) {
+        let bytes = &bytes[..bytes.len().min(most)];
+        self.held.clear();
+        self.held.shrink_to(most + SLACK);
+        self.held.reserve_exact(bytes.len() + SLACK);
+        self.held.extend_from_slice(bytes);
+        self.held.extend_from_slice(&[0; SLACK]);
+        self.held_at = 0;
     }
 }
 
 /// Finds keys in one run. They must be asked for in ascending order of hash.
 pub struct Lookup<'a> {
     cursor: Cursor<'a>,
+    has_filter: bool,
     filter: Option<StoredPage>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(snapshot: &'a Snapshot, run: &Run, layout: Layout) -> Lookup<'a> {
+    pub fn new(snapshot: &'a Snapshot, run: &Run, layout: Layout, window: Window) -> Lookup<'a> {
         Lookup {
-            cursor: Cursor::new(snapshot, run, layout),
+            cursor: Cursor::new(snapshot, run, layout, window),
+            has_filter: run.is_indexed,
             filter: None,
         }
     }
 
+    /// Visits the key's record, if the run has one in the window.
     #[inline]
-    pub fn find(&mut self, hash: Hash) -> Result<Option<Record>> {
+    pub fn find(
+        &mut self,
+        hash: Hash,
+        visit: impl FnMut(Record, Steps) -> Result<()>,
+    ) -> Result<()> {
         let held = self.cursor.next.is_some_and(|next| next <= hash) && hash <= self.cursor.ceiling;
-        if !held || self.cursor.layout.indexed && !self.passes_filter(hash)? {
-            return Ok(None);
+        if !held || !self.passes_filter(hash)? {
+            return Ok(());
         }
-        let mut found = None;
         self.cursor.skip_to(hash);
-        self.cursor.each_through(hash, |record| {
-            found = Some(record);
-            Ok(())
-        })?;
-        Ok(found)
+        self.cursor.each_through(hash, visit)
     }
 
     #[inline]
     pub(super) fn passes_filter(&mut self, hash: Hash) -> Result<bool> {
+        let Cursor { snapshot, run, .. } = self.cursor;
         let page = match &mut self.filter {
+            _ if !self.has_filter => return Ok(true),
             Some(page) if page.last >= hash => page,
-            stale => stale.insert(self.cursor.snapshot.page(
-                self.cursor.run,
-                Kind::Filter,
-                hash,
-            )?),
+            stale => stale.insert(snapshot.page(run, Kind::Filter, hash)?),
         };
         Ok(filter::may_contain(page.body_covering(hash)?, hash))
-    }
-}
-
-/// Reads key text. Quick while it stays in one run and moves forwards.
-pub struct TextReader<'a> {
-    snapshot: &'a Snapshot,
-    /// The current page, with its run and the offset of its first byte.
-    page: Option<(RunId, u64, StoredPage)>,
-}
-
-impl<'a> TextReader<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> TextReader<'a> {
-        TextReader {
-            snapshot,
-            page: None,
-        }
-    }
-
-    /// `buffer` is used only for text that crosses pages.
-    #[inline]
-    pub fn read<'b>(
-        &'b mut self,
-        run: RunId,
-        offset: u64,
-        len: u32,
-        buffer: &'b mut Vec<u8>,
-    ) -> Result<&'b [u8]> {
-        let len = len as usize;
-        if len == 0 {
-            return Ok(&[]);
-        }
-        if self.page_from(run, offset)?.len() >= len {
-            return Ok(&self.page_from(run, offset)?[..len]);
-        }
-        buffer.clear();
-        while buffer.len() < len {
-            let text = self.page_from(run, offset + buffer.len() as u64)?;
-            buffer.extend_from_slice(&text[..text.len().min(len - buffer.len())]);
-        }
-        Ok(buffer)
-    }
-
-    /// The text from `offset` to the end of its page; never empty.
-    #[inline]
-    fn page_from(&mut self, run: RunId, offset: u64) -> Result<&[u8]> {
-        self.page.take_if(|(held, start, page)| {
-            *held != run || offset < *start || page.last < offset.into()
-        });
-        let (_, start, page) = match &mut self.page {
-            Some(current) => current,
-            empty => {
-                let page = self.snapshot.page(run, Kind::Text, offset.into())?;
-                let start = (page.last as u64 + 1).checked_sub(page.payload().len() as u64);
-                empty.insert((
-                    run,
-                    start
-                        .filter(|&start| start <= offset)
-                        .ok_or_else(missing_page)?,
-                    page,
-                ))
-            }
-        };
-        Ok(&page.payload()[(offset - *start) as usize..])
-    }
-}
-
-impl Snapshot {
-    /// The records of `run` whose measure is above its cut, in hash order.
-    pub fn head(&self, run: &Run, layout: Layout) -> Result<Vec<Record>> {
-        let mut head = Vec::new();
-        if run.cut.is_none() {
-            Cursor::new(self, run, layout).each_through(Hash::MAX, |record| {
-                head.push(record);
-                Ok(())
-            })?;
-            return Ok(head);
-        }
-        let page = self.page(run.id, Kind::Head, 0)?;
-        let mut bytes = page.payload();
-        while !bytes.is_empty() {
-            head.push(layout.decode(&mut bytes).ok_or_else(torn_record)?);
-        }
-        head.retain(|record| record.hash >= run.floor);
-        Ok(head)
     }
 }

@@ -1,8 +1,9 @@
 //! What can go wrong with a store, and the guard that turns redb's panics into errors.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use super::{FORMAT_VERSION, Result, Role};
 
@@ -26,6 +27,8 @@ pub enum StoreError {
     Newer(u32),
     #[error("it is damaged ({0}): restore a backup, or move it away to count afresh")]
     Damaged(String),
+    #[error("internal error, which is a fault in topnd and no sign of damage: {0}")]
+    Internal(String),
     #[error("a store is there already")]
     Exists,
     #[error("a total no longer fits its 64-bit count or 128-bit sum")]
@@ -58,28 +61,46 @@ impl From<redb::Error> for StoreError {
             }
             redb::Error::RepairAborted => StoreError::NeedsRecovery,
             redb::Error::UpgradeRequired(_) => StoreError::Foreign,
-            other => StoreError::damaged(other),
+            redb::Error::Corrupted(_)
+            | redb::Error::TableDoesNotExist(_)
+            | redb::Error::TableTypeMismatch { .. }
+            | redb::Error::TableIsMultimap(_)
+            | redb::Error::TypeDefinitionChanged { .. } => StoreError::damaged(error),
+            other => StoreError::Internal(other.to_string()),
         }
     }
 }
 
-thread_local!(static INSIDE_REDB: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+    /// The message of a guarded panic that began in topnd's own code, and not in redb's.
+    static OWN_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
+}
 
 /// Runs a call into redb, which verifies nothing as it reads and may panic on a damaged file.
 pub(super) fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, redb::Error>) -> Result<T> {
-    let outer = INSIDE_REDB.replace(true);
+    static HOOK: Once = Once::new();
+    HOOK.call_once(hush_caught_panics);
+    let outer = IS_GUARDED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(call));
-    INSIDE_REDB.set(outer);
-    Ok(outcome.map_err(|_| StoreError::damaged("the B-tree does not hold together"))??)
+    IS_GUARDED.set(outer);
+    let blame = |_| match OWN_PANIC.take() {
+        Some(message) => StoreError::Internal(message),
+        None => StoreError::damaged("the B-tree does not hold together"),
+    };
+    Ok(outcome.map_err(blame)??)
 }
 
-/// Keeps the panics that [`guarded`] reports as errors from being printed as crashes too.
+/// Keeps the panics that [`guarded`] reports as errors from reaching the hooks set so far.
 pub fn hush_caught_panics() {
+    let own_source = file!().trim_end_matches("store/error.rs");
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        if !INSIDE_REDB.get() {
-            report(info);
+        if !IS_GUARDED.get() {
+            return report(info);
         }
+        let is_own = (info.location()).is_some_and(|place| place.file().starts_with(own_source));
+        OWN_PANIC.set(is_own.then(|| info.to_string().replace('\n', " ")));
     }));
 }
 
@@ -126,5 +147,24 @@ impl<T> Drop for Guarded<T> {
             self.0 = None;
             Ok(())
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_damage_is_called_damage() {
+        let message = |outcome: Result<()>| outcome.unwrap_err().to_string();
+        let own = message(guarded(|| panic!("a slip")));
+        assert!(
+            own.starts_with("internal error") && own.ends_with("a slip"),
+            "{own}"
+        );
+        let unlisted = message(guarded(|| Err(redb::Error::ValueTooLarge(1))));
+        assert!(unlisted.starts_with("internal error"), "{unlisted}");
+        let corrupt = message(guarded(|| Err(redb::Error::Corrupted("a page".into()))));
+        assert!(corrupt.starts_with("it is damaged"), "{corrupt}");
     }
 }

@@ -18,6 +18,8 @@ const FILE_NAME: &str = "lock";
 /// Clear of the writer's own lock, which starts at byte 0 and whose length tells its role.
 const HEARTBEAT_START: i64 = 16;
 const BYTES_PER_SECOND: i64 = 16;
+/// Beyond every heartbeat, a lock whose length is the seconds between commits.
+const INTERVAL_START: i64 = 1 << 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Role {
@@ -48,6 +50,8 @@ pub struct Heartbeat {
     /// daemon has first caught up.
     pub caught_up_at: Option<i64>,
     pub health: Health,
+    /// The seconds that it leaves between commits, and so may lag while all is well.
+    pub commit_every: i64,
 }
 
 pub struct WriterLock(File);
@@ -79,17 +83,17 @@ impl WriterLock {
     pub fn beat(&self, heartbeat: Heartbeat) -> io::Result<()> {
         let start = HEARTBEAT_START + heartbeat.caught_up_at.unwrap_or(0).max(0) * BYTES_PER_SECOND;
         let len = heartbeat.health as i64;
-        // The new lock is set before the old is cleared, so that a reader always finds one.
-        fcntl(&self.0, libc::F_OFD_SETLK, libc::F_WRLCK, start, len)?;
-        fcntl(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK, start + len, 0)?;
-        fcntl(
-            &self.0,
-            libc::F_OFD_SETLK,
+        let lock = |kind, start, len| fcntl(&self.0, libc::F_OFD_SETLK, kind, start, len).map(drop);
+        // The new locks are set before the old are cleared, so that a reader always finds them.
+        lock(libc::F_WRLCK, INTERVAL_START, heartbeat.commit_every)?;
+        lock(libc::F_UNLCK, INTERVAL_START + heartbeat.commit_every, 0)?;
+        lock(libc::F_WRLCK, start, len)?;
+        lock(libc::F_UNLCK, start + len, INTERVAL_START - start - len)?;
+        lock(
             libc::F_UNLCK,
             HEARTBEAT_START - 1,
             start - HEARTBEAT_START + 1,
-        )?;
-        Ok(())
+        )
     }
 }
 
@@ -99,7 +103,9 @@ pub fn heartbeat(dir: &Path) -> Result<Option<Heartbeat>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    Ok(holder(&file, HEARTBEAT_START, 0)?.map(|(start, len)| {
+    let commit_every = holder(&file, INTERVAL_START, 0)?.map_or(1, |(_, len)| len);
+    let beat = holder(&file, HEARTBEAT_START, INTERVAL_START - HEARTBEAT_START)?;
+    Ok(beat.map(|(start, len)| {
         let unwell = [
             Health::SourceUnreadable,
             Health::DiskLow,
@@ -113,6 +119,7 @@ pub fn heartbeat(dir: &Path) -> Result<Option<Heartbeat>> {
                 .into_iter()
                 .find(|&health| health as i64 == len)
                 .unwrap_or(Health::Running),
+            commit_every,
         }
     }))
 }
@@ -150,24 +157,19 @@ mod tests {
             WriterLock::take(dir.path(), Role::Command),
             Err(StoreError::Busy(Role::Daemon))
         ));
-        for (caught_up_at, health) in [
-            (None, Health::Running),
-            (Some(1_800_000_000), Health::WriteFailed),
-            (Some(1_800_000_000), Health::Running),
-            (Some(1_700_000_000), Health::DiskLow),
+        for (caught_up_at, health, commit_every) in [
+            (None, Health::Running, 1),
+            (Some(1_800_000_000), Health::WriteFailed, 3600),
+            (Some(1_800_000_000), Health::Running, 30),
+            (Some(1_700_000_000), Health::DiskLow, 1),
         ] {
-            lock.beat(Heartbeat {
+            let beat = Heartbeat {
                 caught_up_at,
                 health,
-            })
-            .unwrap();
-            assert_eq!(
-                heartbeat(dir.path()).unwrap(),
-                Some(Heartbeat {
-                    caught_up_at,
-                    health
-                })
-            );
+                commit_every,
+            };
+            lock.beat(beat).unwrap();
+            assert_eq!(heartbeat(dir.path()).unwrap(), Some(beat));
         }
         drop(lock);
         assert_eq!(heartbeat(dir.path()).unwrap(), None);

@@ -1,208 +1,262 @@
-//! Merges runs and frees dropped ones, a bounded slice of work per transaction.
+//! Merges runs and frees dead ones, a bounded amount of work in each transaction.
 //!
-//! A merge moves up the hash space. After each slice its output answers for the hashes below that
-//! point and its inputs for those above, so queries stay exact, a crash loses one slice at most,
-//! and the pages that were read are free for the next slice to write.
+//! A merge moves up the hashes a *stride* at a time. After each, its output answers for the hashes
+//! below that point and its inputs for those above. So queries stay exact, a crash loses one stride
+//! at most, and the pages that were read are free for the next stride to write. A long stride is
+//! split among the threads by hash, and short ones run side by side.
 
-use super::cursor::Cursor;
-use super::page::{Kind, PAGE_SIZE, page_key};
-use super::plan::{Job, Planner};
-use super::run::RunId;
-use super::tables::Table;
+use std::io;
+use std::ops::RangeInclusive;
+use std::thread;
+
+use super::digest::Digest;
+use super::page::Kind;
+use super::plan::{MergeJob, MergePlan};
 use super::{
-    Layout, Place, Result, Run, RunBuilder, Scanner, Scope, Slice, Snapshot, Store, StoreError,
-    Transaction,
+    HEAD_LEN, KeyAt, Page, Result, Run, RunBuilder, RunSet, Scanner, Slice, Snapshot, StoreError,
+    Transaction, View, Window, hash_ranges,
 };
 use crate::budget::Budget;
 use crate::hash::Hash;
 
-/// More runs of one size than this would slow the queries of a lasting store.
-const LASTING_FAN_IN: usize = 64;
-/// The least that a job is charged, so that a transaction holds a bounded number of them.
-const JOB_BYTES: u64 = 64 << 10;
+/// What handling a run costs beside its bytes, so that a transaction has a bounded number of them.
+const RUN_COST: u64 = 2 << 10;
+/// Freeing is this many times cheaper than merging.
+const FREEING_DISCOUNT: u64 = 4;
+/// A shorter part would leave too many of its pages half empty.
+const SHORTEST_PART: u64 = 2 << 20;
+/// What a thread needs beside its scan: pages on their way, a head, and the compressor.
+const THREAD_BYTES: usize = 3 << 20;
 
-impl Store {
-    /// The most runs that one merge reads: it holds a record page and a text page of each.
-    pub fn fan_in(&self, budget: &Budget) -> usize {
-        let most = (budget.working / (4 * PAGE_SIZE)).clamp(4, 512);
-        if self.is_scratch() {
-            most
-        } else {
-            most.min(LASTING_FAN_IN)
+/// Does about `quota` bytes of `plan`, and returns how many.
+pub(super) fn carry_out(
+    plan: MergePlan,
+    snapshot: &Snapshot,
+    transaction: &mut Transaction,
+    quota: u64,
+    budget: &Budget,
+) -> Result<u64> {
+    let mut done = 0;
+    for run in &plan.dead {
+        if done >= quota {
+            return Ok(done);
         }
+        let most = (quota - done).saturating_mul(FREEING_DISCOUNT);
+        done += (transaction.free_run(run, most)? + RUN_COST) / FREEING_DISCOUNT;
     }
-
-    /// Commits about `quota` bytes of merging and freeing. Returns how many; 0 when none is due.
-    pub fn tidy(&mut self, scope: Scope, quota: u64, budget: &Budget, now: i64) -> Result<u64> {
-        let snapshot = self.snapshot()?;
-        let fan_in = self.fan_in(budget);
-        let jobs = Planner {
-            snapshot: &snapshot,
-            catalog: self.catalog(),
-            scope,
-            fan_in,
-            now,
+    let mut strides = Vec::new();
+    for job in plan.jobs {
+        // A sliver of a job would only leave part-filled pages behind.
+        if done > 0 && done + job.remaining_bytes().min(quota / 2) > quota {
+            break;
         }
-        .jobs()?;
-        if jobs.is_empty() && self.catalog().garbage.is_empty() {
-            return Ok(0);
-        }
-        let mut transaction = self.begin()?;
-        let mut done = transaction.free_garbage(quota)?;
-        for job in jobs {
-            // A sliver of a job would only leave part-filled pages behind.
-            if done > 0 && done + job.remaining_bytes.min(quota / 2) > quota {
-                break;
-            }
-            let share = quota.saturating_sub(done).max(1);
-            done += job.remaining_bytes.min(share).max(JOB_BYTES);
-            transaction.merge_slice(&snapshot, job, share, budget.working)?;
-        }
-        drop(snapshot);
-        transaction.commit()?;
-        Ok(done)
+        let share = quota.saturating_sub(done).max(1);
+        let bytes = job.remaining_bytes().min(share);
+        done += bytes + RUN_COST * job.inputs.len() as u64;
+        let parts = ((bytes / SHORTEST_PART) as usize).clamp(1, budget.threads);
+        strides.push(Stride::new(job, share, parts, snapshot, transaction)?);
     }
+    take_strides(&strides, transaction, budget).map(|()| done)
 }
 
-impl Transaction<'_> {
-    fn merge_slice(
-        &mut self,
-        snapshot: &Snapshot,
-        job: Job,
+enum Merged {
+    Pages(Vec<Page>),
+    /// The end of a part of the stride with this index.
+    Part(usize, Box<Digest>, Vec<Page>),
+}
+
+/// Threads merge the parts, and the caller's writes what they make.
+fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budget) -> Result<()> {
+    let (queue, parts) = crossbeam_channel::unbounded();
+    for (index, stride) in strides.iter().enumerate() {
+        let ranges = hash_ranges(stride.hashes.clone(), stride.parts);
+        ranges.for_each(|hashes| drop(queue.send((index, hashes))));
+    }
+    let appetite = |stride: &Stride| Scanner::appetite(std::slice::from_ref(&stride.inputs));
+    let per_thread = strides.iter().map(appetite).max().unwrap_or(0) + THREAD_BYTES;
+    let threads = (budget.working / per_thread).clamp(1, budget.threads);
+    let memory = (budget.working / threads).saturating_sub(THREAD_BYTES);
+    let (outbox, inbox) = crossbeam_channel::bounded(2 * threads);
+    thread::scope(|scope| {
+        for outbox in std::iter::repeat_n(outbox, threads.min(parts.len())) {
+            let parts = &parts;
+            scope.spawn(move || {
+                let send = |merged| outbox.send(Ok(merged)).map_err(|_| stopped());
+                let merged = parts.try_iter().try_for_each(|(index, hashes)| {
+                    let Stride { inputs, output, .. } = &strides[index];
+                    let emit = |pages| send(Merged::Pages(pages));
+                    let (digest, pages) = rewrite(inputs, output, hashes, memory, |_| true, emit)?;
+                    send(Merged::Part(index, Box::new(digest), pages))
+                });
+                // If nobody listens, the writer has an error of its own to report.
+                merged.map_err(|error| outbox.send(Err(error))).ok();
+            });
+        }
+        let mut open = std::collections::BTreeMap::new();
+        inbox.into_iter().try_for_each(|merged| match merged? {
+            Merged::Pages(pages) => transaction.put_pages(&pages),
+            Merged::Part(index, mut digest, pages) => {
+                transaction.put_pages(&pages)?;
+                let mut parts_done = 1;
+                if let Some((earlier, parts)) = open.remove(&index) {
+                    digest.absorb(earlier)?;
+                    parts_done += parts;
+                }
+                if parts_done == strides[index].parts {
+                    return strides[index].finish(*digest, transaction);
+                }
+                open.insert(index, (*digest, parts_done));
+                Ok(())
+            }
+        })
+    })
+}
+
+fn stopped() -> StoreError {
+    io::Error::other("the writer has stopped").into()
+}
+
+/// Writes the keys of `inputs` that are among `hashes` and that it `keeps` as pages of `output`.
+/// Returns the last pages with the digest.
+pub(super) fn rewrite(
+    inputs: &RunSet,
+    output: &Run,
+    hashes: RangeInclusive<Hash>,
+    memory: usize,
+    mut keeps: impl FnMut(&[u8]) -> bool,
+    mut emit: impl FnMut(Vec<Page>) -> Result<()>,
+) -> Result<(Digest, Vec<Page>)> {
+    let mut builder = RunBuilder::part(output, inputs.layout, hashes.clone());
+    let grain = output.series_grain();
+    let mut scanner = match grain {
+        Some(_) => Scanner::with_steps(inputs, hashes, memory),
+        None => Scanner::new(std::slice::from_ref(inputs), hashes, memory),
+    };
+    let (mut slice, mut order, mut steps) = (Slice::default(), Vec::new(), Vec::new());
+    while scanner.next(&mut slice)? {
+        order.clear();
+        order.extend(slice.totals.iter().map(|total| total.hash).zip(0_u32..));
+        order.sort_unstable_by_key(|&(hash, _)| hash);
+        for &(hash, index) in &order {
+            let total = &slice.totals[index as usize];
+            let key = match inputs.layout.text {
+                true => KeyAt::Text(scanner.text(total)?),
+                false => KeyAt::Input(total.offset),
+            };
+            if matches!(key, KeyAt::Text(text) if !keeps(text)) {
+                continue;
+            }
+            if let Some(grain) = grain {
+                slice.steps(index as usize, |time| grain.at(time).start, &mut steps)?;
+            }
+            builder.push(hash, total.amount, &steps, key)?;
+            builder.take_pages().map_or(Ok(()), &mut emit)?;
+        }
+    }
+    builder.finish_part()
+}
+
+/// What one transaction does of a merge.
+struct Stride<'a> {
+    inputs: RunSet<'a>,
+    /// As the stride before left it, if there was one.
+    output: Run,
+    hashes: RangeInclusive<Hash>,
+    parts: usize,
+}
+
+impl<'a> Stride<'a> {
+    fn new(
+        job: MergeJob,
         quota: u64,
-        memory: usize,
-    ) -> Result<()> {
-        let unknown = || StoreError::damaged("a merge names a run or view that is gone");
-        let mut output = job.output;
-        let mut merge = output.merge.clone().ok_or_else(unknown)?;
-        let layout = self.catalog.view(output.view).ok_or_else(unknown)?.layout;
-        let inputs: Option<Vec<Run>> = merge
-            .inputs
-            .iter()
-            .map(|id| self.catalog.runs.get(id).cloned())
-            .collect();
-        let inputs = inputs.ok_or_else(unknown)?;
-
-        let from = merge.next;
-        let head = if from > 0 && layout.indexed {
-            snapshot.head(&output, layout)?
-        } else {
-            Vec::new()
-        };
-        if from == 0 {
-            output.id = self.run_ids.take();
-        }
-        let through = match job.remaining_bytes <= quota + quota / 4 {
+        parts: usize,
+        snapshot: &'a Snapshot,
+        transaction: &Transaction,
+    ) -> Result<Stride<'a>> {
+        let from = job.output.ceiling.map_or(0, |ceiling| ceiling + 1);
+        let width = Hash::MAX / Hash::from(job.input_bytes().max(1));
+        let through = match job.remaining_bytes() <= quota.saturating_add(quota / 4) {
             true => Hash::MAX,
-            false => {
-                from.saturating_add(Hash::MAX / Hash::from(job.input_bytes) * Hash::from(quota))
-            }
+            false => from.saturating_add(width.saturating_mul(quota.into())),
         };
-        merge.next = through.saturating_add(1);
-        output.merge = (through < Hash::MAX).then(|| merge.clone());
-
-        let mut builder = RunBuilder::resume(output, layout, from, head);
-        let runs: Vec<&Run> = inputs.iter().collect();
-        let mut scanner = Scanner::new(snapshot, layout, [&runs, &[]], from..=through, memory);
-        let mut slice = Slice::default();
-        while scanner.next(&mut slice)? {
-            slice.totals.sort_unstable_by_key(|total| total.hash);
-            for total in &slice.totals {
-                let place = if layout.text {
-                    Place::Text(scanner.text(total)?)
-                } else {
-                    Place::Input(total.offset)
-                };
-                builder.push(total.hash, total.amount, place)?;
-                if let Some(pages) = builder.take_pages() {
-                    self.put_pages(&pages)?;
-                }
-            }
+        let MergeJob {
+            mut output, inputs, ..
+        } = job;
+        if from == 0 {
+            output.id = transaction.run_ids.take();
+            output.inputs = inputs.iter().map(Run::key).collect();
         }
-        let (output, pages) = builder.finish();
-        self.put_pages(&pages)?;
-
-        for mut input in inputs {
-            match (merge.is_roll_up, output.merge.is_none()) {
-                (true, finished) => input.rolled_up = finished,
-                (false, false) => self.raise_floor(snapshot, &mut input, layout, merge.next)?,
-                (false, true) => {
-                    self.catalog.runs.remove(&input.id);
-                    self.free_pages(input.id, u64::MAX)?;
-                    continue;
-                }
-            }
-            self.catalog.runs.insert(input.id, input);
-        }
-        self.catalog.runs.insert(output.id, output);
-        Ok(())
+        let view: Option<&View> = transaction.catalog.view(output.view);
+        let view = view.ok_or(StoreError::Internal("a merge has no view".into()))?;
+        Ok(Stride {
+            inputs: RunSet::of(snapshot, view, inputs),
+            output,
+            hashes: from..=through,
+            parts,
+        })
     }
 
-    /// Frees the pages of `run` that hold only hashes below `floor`.
-    fn raise_floor(
-        &mut self,
-        snapshot: &Snapshot,
-        run: &mut Run,
-        layout: Layout,
-        floor: Hash,
-    ) -> Result<()> {
-        run.floor = floor;
+    fn finish(&self, mut digest: Digest, transaction: &mut Transaction) -> Result<()> {
+        if self.output.ceiling.is_some() {
+            digest.absorb(self.digest_so_far()?)?;
+        }
+        let next = self.hashes.end().checked_add(1);
+        if next.is_some() {
+            digest.run.ceiling = Some(*self.hashes.end());
+            digest.run.inputs.clone_from(&self.output.inputs);
+        }
+        let (output, pages) = digest.close();
+        transaction.put_pages(&pages)?;
+        transaction.put_run(&output)?;
+        if next.is_none() && output.records == 0 {
+            transaction.free_run(&output, u64::MAX)?;
+        }
+        self.inputs.runs.iter().try_for_each(|input| match next {
+            Some(floor) => self.raise_floor(input, floor, transaction),
+            None => transaction.free_run(input, u64::MAX).map(drop),
+        })
+    }
+
+    fn digest_so_far(&self) -> Result<Digest> {
+        let (all, output) = (self.unwindowed(), &self.output);
+        let mut digest = Digest::new(output, all.layout);
+        digest.add_steps(&all.timeline_of(output)?)?;
+        digest.run = output.clone();
+        if all.layout.indexed {
+            digest.head = all.head(output, HEAD_LEN, 0..=Hash::MAX)?;
+        }
+        Ok(digest)
+    }
+
+    /// Frees the pages of `input` that hold only hashes below `floor`.
+    fn raise_floor(&self, input: &Run, floor: Hash, transaction: &mut Transaction) -> Result<()> {
+        let input = Run {
+            floor: floor.max(input.floor),
+            ..input.clone()
+        };
         // Text lies in hash order, so all before that of the next record is dead.
         let mut live_text = None;
-        let mut cursor = Cursor::new(snapshot, run, layout);
-        let (mut through, step) = (floor, Hash::MAX / Hash::from(run.records.max(1)));
-        while layout.text && live_text.is_none() && through < Hash::MAX {
+        let mut cursor = self.unwindowed().cursor(&input);
+        let (mut through, step) = (floor, Hash::MAX / Hash::from(input.records.max(1)));
+        while self.inputs.layout.text && live_text.is_none() && through < Hash::MAX {
             through = through.saturating_add(step);
-            cursor.each_through(through, |record| {
-                live_text.get_or_insert(record.offset);
+            cursor.each_through(through, |record, _| {
+                live_text.get_or_insert(record.offset.into());
                 Ok(())
             })?;
         }
-        let live_text = live_text.unwrap_or(run.text_bytes).into();
-        for (kind, live) in [
-            (Kind::Records, floor),
-            (Kind::Filter, floor),
-            (Kind::Text, live_text),
-        ] {
-            self.remove_range(
-                Table::Pages,
-                &page_key(run.id, kind, 0)[..]..&page_key(run.id, kind, live)[..],
-            )?;
-        }
-        Ok(())
+        transaction.free_pages(input.id, Kind::Records, floor)?;
+        transaction.free_pages(input.id, Kind::Filter, floor)?;
+        transaction.free_pages(input.id, Kind::Text, live_text.unwrap_or(u128::MAX))?;
+        transaction.put_run(&input)
     }
 
-    fn free_garbage(&mut self, quota: u64) -> Result<u64> {
-        // Freeing is several times cheaper than merging.
-        const DISCOUNT: u64 = 4;
-        let mut done = 0;
-        while let Some(&run) = self.catalog.garbage.last().filter(|_| done < quota) {
-            let most = (quota - done).saturating_mul(DISCOUNT);
-            let freed = self.free_pages(run, most)?;
-            if freed < most {
-                self.catalog.garbage.pop();
-            }
-            done += freed / DISCOUNT + 1024;
+    /// Reads runs with what is past its time, too.
+    fn unwindowed(&self) -> RunSet<'a> {
+        RunSet {
+            window: Window::ALL,
+            runs: Vec::new(),
+            ..self.inputs
         }
-        Ok(done)
-    }
-
-    /// Deletes pages of `run` until at least `most` bytes or all are gone, and returns the bytes.
-    fn free_pages(&mut self, run: RunId, most: u64) -> Result<u64> {
-        let (first, last) = (
-            page_key(run, Kind::Records, 0),
-            page_key(run, Kind::Head, u128::MAX),
-        );
-        self.edit(Table::Pages, |rows| {
-            let mut pages = rows.extract_if(&first[..]..=&last[..], |_, _| true)?;
-            let mut freed = 0;
-            while freed < most
-                && let Some(page) = pages.next()
-            {
-                freed += page?.1.value().len() as u64;
-            }
-            pages.close()?;
-            Ok(freed)
-        })
     }
 }

@@ -1,18 +1,26 @@
-//! Records, runs, checkpoints and the format version. The only place that names redb.
+//! The store: counts, read offsets and rejected lines in one redb file. Nothing else names redb.
 //!
-//! A batch enters the B-tree as a *run*: `hash → (offset, occurs)` records sorted by hash and
-//! packed into pages. docs/design.md explains the layout and docs/store-format.md specifies it.
+//! A batch enters the B-tree as a *run*: `hash → (offset, occurs)` records, sorted by hash and
+//! packed into pages. A run covers a stretch of time, and each record has a series that says when
+//! its lines fell. Runs merge as they age, so a view has some dozens of them however old it is.
+//! A [`Snapshot`] reads, a [`Transaction`] writes, and [`Store::tidy`] merges and frees.
+//! docs/design.md explains the layout and docs/store-format.md specifies it.
 
+mod amount;
 mod backend;
-mod backup;
 mod builder;
 mod catalog;
+mod clock;
+mod copy;
 mod cursor;
+mod digest;
 mod error;
 #[cfg(test)]
 mod faults;
 mod files;
 mod filter;
+mod format1;
+mod horizons;
 mod lock;
 mod merge;
 mod open;
@@ -20,33 +28,41 @@ mod page;
 mod plan;
 mod record;
 mod rejects;
-mod retention;
 mod run;
 mod scan;
+mod selection;
 mod snapshot;
 mod span;
 mod tables;
+mod text;
 mod transaction;
 mod verify;
 mod view;
 
-pub use builder::{HEAD_LEN, Place, RunBuilder};
+pub use amount::{Amount, Step, add_up_steps};
+pub use builder::{KeyAt, RunBuilder};
 pub use catalog::{Catalog, FORMAT_VERSION};
-pub use cursor::{Lookup, TextReader};
+pub use clock::Clock;
+pub use copy::{Eraser, back_up, erase, shrink};
+pub use cursor::Lookup;
+pub use digest::{HEAD_LEN, RunHead};
 pub use error::{StoreError, hush_caught_panics};
 pub use files::{create_dir, disk_usage, exists, free_space};
+pub use horizons::{Horizons, MOST_STEPS, Retention};
 pub use lock::{Health, Heartbeat, Role, heartbeat};
 pub use open::{Reader, Store};
 pub use page::Page;
-pub use plan::Scope;
-pub use record::{Amount, Layout, Record};
+pub use plan::Effort;
+pub use record::{Layout, Record};
 pub use rejects::{Reject, RejectLimits, RejectSet};
-pub use retention::Retention;
-pub use run::{Run, RunId, RunIds};
+pub use run::{Run, RunIds};
 pub use scan::{Scanner, Slice, Total, hash_ranges};
+pub use selection::RunSet;
 pub use snapshot::Snapshot;
-pub use span::{Grain, Horizons, Span, Window};
+pub use span::{DAY, Grain, Span, Window};
+pub use text::TextReader;
 pub use transaction::Transaction;
+pub use verify::verify;
 pub use view::{Reading, Tallies, View, ViewId};
 
 #[cfg(test)]

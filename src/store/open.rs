@@ -1,7 +1,10 @@
-//! Creating, opening and recovering stores.
+//! The two handles of a store: the one writer, and any number of readers.
+//!
+//! Opening recovers what a killed writer left, and a writer converts an older format.
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -11,12 +14,22 @@ use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
 use super::files::{FILE_NAME, create_dir, create_in, exists};
 use super::lock::WriterLock;
-use super::transaction::Drain;
-use super::{Catalog, Heartbeat, Result, Role, Snapshot, StoreError, Transaction};
+use super::page::PAGE_SIZE;
+use super::plan::Planner;
+use super::transaction::{Committed, Drain};
+use super::{
+    Catalog, Effort, FORMAT_VERSION, Heartbeat, Result, Role, Snapshot, StoreError, Transaction,
+    Window, merge,
+};
+use crate::budget::Budget;
 
 const UNFINISHED_NAME: &str = "counts.redb.new";
 /// Pages are written once and read in order, so a larger cache would gain nothing.
 const CACHE_BYTES: usize = 2 << 20;
+/// Fewer bytes than the cache holds, since redb reads each page again to checksum it.
+const SCRATCH_COMMIT_BYTES: usize = 768 << 10;
+/// Bounds what redb remembers of a transaction while a copy is made.
+const COPY_COMMIT_BYTES: usize = 128 << 20;
 /// How long to wait for another process that is recovering the store.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -32,7 +45,9 @@ fn builder() -> Builder {
 pub struct Store {
     /// `None` after a reopening that failed.
     database: Option<Guarded<Database>>,
-    catalog: Catalog,
+    committed: Committed,
+    /// The minute in which merges were last planned. In another, stretches may have ripened.
+    planned_in: i64,
     /// The file that redb writes, opened once more; `None` for a scratch store.
     file: Option<File>,
     /// `None` also for a store that is still being created.
@@ -44,16 +59,28 @@ impl Store {
     pub fn open(dir: &Path, role: Role) -> Result<Store> {
         create_dir(dir)?;
         let lock = WriterLock::take(dir, role)?;
-        if !exists(dir) {
-            Store::create(dir, |_| Ok(()))?;
+        // A kill may have left a copy unfinished.
+        if let Err(error) = fs::remove_file(dir.join(UNFINISHED_NAME))
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(error.into());
         }
-        let (database, catalog) = open_for_writing(dir)?;
-        Ok(Store {
-            database: Some(database),
-            catalog,
-            file: Some(File::open(dir.join(FILE_NAME))?),
-            home: Some((dir.to_owned(), lock)),
-        })
+        if !exists(dir) {
+            Store::create(dir, u64::MAX, |_| Ok(()))?;
+        }
+        let mut store = Store::over(None, Catalog::default());
+        store.home = Some((dir.to_owned(), lock));
+        store.reopen().map(|()| store)
+    }
+
+    fn over(database: Option<Database>, catalog: Catalog) -> Store {
+        Store {
+            database: database.map(Guarded::new),
+            committed: Committed::new(catalog),
+            planned_in: 0,
+            file: None,
+            home: None,
+        }
     }
 
     /// A store in a nameless file under `dir`, which leaves nothing behind however the process ends.
@@ -66,32 +93,40 @@ impl Store {
         })?)
     }
 
-    /// Builds a store under another name first. So a file under the real name was once whole, and
-    /// one that is found empty is damage, never a reason to count again.
-    pub(super) fn create(dir: &Path, fill: impl FnOnce(&mut Store) -> Result<()>) -> Result<()> {
-        let unfinished = dir.join(UNFINISHED_NAME);
+    /// Builds a store under another name first, and puts it in place unless it takes over
+    /// `most_bytes`. So a file under the real name was once whole, and one that is found empty is
+    /// damage, never a reason to count again.
+    pub(super) fn create(
+        dir: &Path,
+        most_bytes: u64,
+        fill: impl FnOnce(&mut Store) -> Result<()>,
+    ) -> Result<()> {
+        let (unfinished, finished) = (dir.join(UNFINISHED_NAME), dir.join(FILE_NAME));
         let build = || {
             if unfinished.exists() {
                 fs::remove_file(&unfinished)?;
             }
-            create_in(dir, UNFINISHED_NAME)?;
+            let file = create_in(dir, UNFINISHED_NAME)?;
+            if let Ok(old) = finished.metadata() {
+                // Whoever could read the old file must be able to read the new.
+                fchown(&file, Some(old.uid()), Some(old.gid()))?;
+                file.set_permissions(old.permissions())?;
+            }
             let mut store = Store::initialise(guarded(|| Ok(builder().create(&unfinished)?))?)?;
-            store.file = Some(File::open(&unfinished)?);
+            store.file = Some(file.try_clone()?);
             fill(&mut store)?;
             store.close()?;
-            fs::rename(&unfinished, dir.join(FILE_NAME))?;
+            if file.metadata()?.blocks() * 512 > most_bytes {
+                return Ok(fs::remove_file(&unfinished)?);
+            }
+            fs::rename(&unfinished, &finished)?;
             Ok(File::open(dir)?.sync_all()?)
         };
         build().inspect_err(|_| drop(fs::remove_file(&unfinished)))
     }
 
     fn initialise(database: Database) -> Result<Store> {
-        let mut store = Store {
-            database: Some(Guarded::new(database)),
-            catalog: Catalog::new()?,
-            file: None,
-            home: None,
-        };
+        let mut store = Store::over(Some(database), Catalog::new()?);
         let mut transaction = store.begin()?;
         transaction.initialise()?;
         transaction.commit()?;
@@ -100,16 +135,33 @@ impl Store {
 
     /// Starts again from what the file holds, keeping the writer's lock. Needed after any error.
     pub fn reopen(&mut self) -> Result<()> {
-        if let Some((dir, _)) = &self.home {
-            self.database = None;
-            let (database, catalog) = open_for_writing(dir)?;
-            (self.database, self.catalog) = (Some(database), catalog);
+        let Some((dir, _)) = &self.home else {
+            return Ok(());
+        };
+        self.database = None;
+        let database = open_for_writing(dir)?;
+        let snapshot = Snapshot::of(&*database)?;
+        self.committed = Committed::new(snapshot.catalog()?);
+        self.file = Some(File::open(dir.join(FILE_NAME))?);
+        self.database = Some(database);
+        if snapshot.format < FORMAT_VERSION {
+            // Only rows change, and in one commit, so a kill leaves one format or the other.
+            let mut transaction = self.begin()?;
+            transaction.initialise()?;
+            snapshot.each_run(None, |run| transaction.put_run(&run))?;
+            drop(snapshot);
+            transaction.commit()?;
         }
         Ok(())
     }
 
     pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+        &self.committed.catalog
+    }
+
+    /// The directory of a lasting store.
+    pub(super) fn dir(&self) -> Result<PathBuf> {
+        Ok(self.home.as_ref().ok_or_else(closed)?.0.clone())
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -121,11 +173,45 @@ impl Store {
         let mut inner = guarded(|| Ok(database.begin_write()?))?;
         // Without this, recovery after a crash would walk the whole file.
         inner.set_quick_repair(self.file.is_some());
-        let drain = self
-            .file
-            .as_ref()
-            .map_or(Drain::Scratch(database), Drain::Lasting);
-        Ok(Transaction::new(inner, drain, &mut self.catalog))
+        let drain = match (&self.file, &self.home) {
+            (Some(file), Some(_)) => Drain::Flush(file),
+            (Some(_), None) => Drain::Commit(database, COPY_COMMIT_BYTES),
+            (None, _) => Drain::Commit(database, SCRATCH_COMMIT_BYTES),
+        };
+        Ok(Transaction::new(inner, drain, &mut self.committed))
+    }
+
+    /// The most runs that one merge reads: it holds a record page and a text page of each.
+    pub fn fan_in(budget: &Budget) -> usize {
+        (budget.working / (4 * PAGE_SIZE)).clamp(4, 512)
+    }
+
+    /// Commits about `quota` bytes of merging and freeing. Returns how many; 0 when none is due.
+    pub fn tidy(&mut self, effort: Effort, quota: u64, budget: &Budget, now: i64) -> Result<u64> {
+        let is_new_minute = std::mem::replace(&mut self.planned_in, now / 60) != now / 60;
+        if is_new_minute || effort == Effort::Everything {
+            self.committed.settled_until = Window::ALL.since;
+        }
+        let snapshot = self.snapshot()?;
+        let planner = Planner {
+            snapshot: &snapshot,
+            catalog: self.catalog(),
+            effort,
+            fan_in: Store::fan_in(budget),
+            memory: budget.working,
+            now,
+        };
+        let plan = planner.plan(self.committed.settled_until)?;
+        if plan.is_empty() {
+            if effort == Effort::USEFUL {
+                self.committed.settled_until = Window::ALL.until;
+            }
+            return Ok(0);
+        }
+        let mut transaction = self.begin()?;
+        let done = merge::carry_out(plan, &snapshot, &mut transaction, quota, budget)?;
+        drop(snapshot);
+        transaction.commit().map(|()| done)
     }
 
     pub fn beat(&self, heartbeat: Heartbeat) -> Result<()> {
@@ -135,8 +221,9 @@ impl Store {
             .map_or(Ok(()), |(_, lock)| lock.beat(heartbeat))?)
     }
 
-    /// Returns free pages to the file system. Queries that start meanwhile wait.
-    pub fn shrink(&mut self) -> Result<()> {
+    /// Returns free pages to the file system without needing room for a copy. Queries that start
+    /// meanwhile wait, and after a kill the next opening reads the whole file.
+    pub fn shrink_in_place(&mut self) -> Result<()> {
         let database = self.database.as_mut().ok_or_else(closed)?;
         patiently(|| {
             guarded(|| match database.compact(CompactionMode::Balanced) {
@@ -154,10 +241,6 @@ impl Store {
         })
     }
 
-    pub(super) fn is_scratch(&self) -> bool {
-        self.file.is_none()
-    }
-
     fn database(&self) -> Result<&Database> {
         self.database.as_deref().ok_or_else(closed)
     }
@@ -165,12 +248,7 @@ impl Store {
     #[cfg(test)]
     pub fn inject(&mut self, faults: super::Faults) -> Result<()> {
         self.database = None;
-        let path = self
-            .home
-            .as_ref()
-            .expect("a lasting store")
-            .0
-            .join(FILE_NAME);
+        let path = self.dir()?.join(FILE_NAME);
         let file =
             redb::backends::FileBackend::new(File::options().read(true).write(true).open(path)?);
         let file = super::faults::FaultyFile(file, faults);
@@ -185,18 +263,14 @@ fn closed() -> StoreError {
     io::Error::other("the store could not be reopened").into()
 }
 
-fn open_for_writing(dir: &Path) -> Result<(Guarded<Database>, Catalog)> {
+fn open_for_writing(dir: &Path) -> Result<Guarded<Database>> {
     // Merely opening for writing changes the file, so it is looked at read-only first.
     let looked = guarded(|| Ok(builder().open_read_only(dir.join(FILE_NAME))?))
         .and_then(|database| Snapshot::of(&database));
     if let Err(refusal @ (StoreError::Newer(_) | StoreError::Foreign)) = looked.map(drop) {
         return Err(refusal);
     }
-    let database = Guarded::new(patiently(|| {
-        guarded(|| Ok(builder().open(dir.join(FILE_NAME))?))
-    })?);
-    let catalog = Snapshot::of(&*database)?.catalog()?;
-    Ok((database, catalog))
+    patiently(|| guarded(|| Ok(builder().open(dir.join(FILE_NAME))?))).map(Guarded::new)
 }
 
 /// Retries while another process has the file to itself.
@@ -212,7 +286,7 @@ fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
-/// A read-only handle, which works beside a writer and never delays it.
+/// A read-only handle, which works beside a writer.
 pub struct Reader(ReadOnlyDatabase);
 
 impl Reader {

@@ -13,7 +13,10 @@ use crate::hash::Hash;
 
 /// redb rounds a leaf up to a power of two, so a page must leave room for its key and header.
 pub const PAGE_SIZE: usize = 32 * 1024;
-pub const MAX_PAYLOAD: usize = PAGE_SIZE - 64;
+pub const LEAF_OVERHEAD: usize = 64;
+pub const MAX_PAYLOAD: usize = PAGE_SIZE - LEAF_OVERHEAD;
+/// Smaller pages share a leaf.
+pub const SMALLEST_LEAF: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -21,6 +24,7 @@ pub enum Kind {
     Text = 1,
     Filter = 2,
     Head = 3,
+    Timeline = 4,
 }
 
 pub type PageKey = [u8; 25];
@@ -31,6 +35,14 @@ pub fn page_key(run: RunId, kind: Kind, last: u128) -> PageKey {
     key[8] = kind as u8;
     key[9..].copy_from_slice(&last.to_be_bytes());
     key
+}
+
+/// The first and the last key that a page of `run` can have.
+pub fn keys_of(run: RunId) -> [PageKey; 2] {
+    [
+        page_key(run, Kind::Records, 0),
+        page_key(run, Kind::Timeline, u128::MAX),
+    ]
 }
 
 /// A page on its way to the store.
@@ -48,9 +60,10 @@ impl Page {
         }
     }
 
-    /// About what the page takes in the file. Small ones share a leaf, which is not always full.
+    /// About what the page takes in the file. A shared leaf may be half empty.
     pub(super) fn disk_bytes(&self) -> u64 {
-        (self.key.len() + self.value.len() + 12).next_power_of_two() as u64
+        let len = self.key.len() + self.value.len() + 12;
+        (2 * len).min(len.next_power_of_two().max(SMALLEST_LEAF)) as u64
     }
 }
 

@@ -1,233 +1,350 @@
-//! Chooses which runs to merge next.
+//! Chooses which runs to merge next, and finds those that are dead.
 //!
-//! Only runs of one *class* merge: the same view, span and roll-up state. Merging runs of like
-//! size rewrites a record O(log n) times and leaves O(log n) runs.
+//! Only runs of one *class* merge: the same view, stretch and grain. A class follows from the runs'
+//! extents and the time, so as stretches ripen and horizons pass, classes fall together. Within a
+//! class, runs of like size merge, which rewrites a record O(log n) times and leaves O(log n) runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::run::{Merge, RunId};
-use super::{Catalog, Result, Run, Scanner, Slice, Snapshot, Span, View};
+use super::horizons::{STRETCHES, distance, stretch_of};
+use super::run::{Encoding, RunKey};
+use super::{
+    Catalog, DAY, Grain, Horizons, Result, Run, RunSet, Scanner, Slice, Snapshot, View, Window,
+};
 use crate::hash::Hash;
 
 /// Runs within this factor of each other are of like size, and this many of them are worth merging.
 const TIER: usize = 8;
-/// A closed hour or day is worth a run of its own once it has this many spans with counts.
-const ROLL_UP_SPANS: usize = 6;
-/// How long after its end a span is left open for lines that are a little late.
+/// Runs of fewer steps than this are all of like size. A commit costs more than reading them
+/// does, so they wait until they are this many.
+const TINY: (u64, usize) = (512, 32);
+/// In a lasting store this many runs of like size are urgent, if each has fewer bytes than this.
+/// Larger ones may be as many as one merge can read, which spares `ingest` a pass over them all.
+const CROWD: (usize, u64) = (64, 16 << 20);
+/// A window's edge costs a scan of the run that it cuts. So with more records than this, a stretch
+/// stays in parts until it has been over for this many times its length.
+const LARGE: (u64, i64) = (2_000_000, 4);
+/// How long after its end a stretch is left open for lines that are a little late.
 const GRACE_SECONDS: i64 = 60;
+/// Smaller runs share their leaves, and gain nothing by compression.
+const PACK_FROM_BYTES: u64 = 8 << 10;
 /// Below this many records, repeated keys waste too little space to look for them.
 const SAMPLE_FROM: u64 = 1 << 16;
 const SAMPLE_RECORDS: u64 = 2048;
 
 /// How much merging to do.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
-    /// Only what keeps the number of runs bounded.
+pub enum Effort {
+    /// Only what keeps the number of runs bounded, and what frees space.
     Urgent,
     /// Also each useful merge that has at most this many bytes left to read.
     UpTo(u64),
-    /// Down to one run a view and span.
+    /// Down to one run a class, compressed.
     Everything,
 }
 
-pub struct Job {
-    /// Not yet in the catalog, and without a valid id, while its merge has not begun.
-    pub output: Run,
-    /// What its inputs held when it began.
-    pub input_bytes: u64,
-    pub remaining_bytes: u64,
-    urgent: bool,
+impl Effort {
+    pub const USEFUL: Effort = Effort::UpTo(u64::MAX);
 }
 
-pub struct Planner<'a> {
+pub(super) struct MergeJob {
+    /// While its merge has not begun it has no ceiling, no row and no valid id.
+    pub output: Run,
+    pub inputs: Vec<Run>,
+    is_urgent: bool,
+}
+
+impl MergeJob {
+    /// What its inputs held when it began.
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|run| run.disk_bytes).sum()
+    }
+
+    pub fn remaining_bytes(&self) -> u64 {
+        self.inputs.iter().map(Run::held_bytes).sum()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct MergePlan {
+    pub dead: Vec<Run>,
+    /// They share no run. The smallest comes first, so that a long merge holds up no short ones.
+    pub jobs: Vec<MergeJob>,
+}
+
+impl MergePlan {
+    pub fn is_empty(&self) -> bool {
+        self.dead.is_empty() && self.jobs.is_empty()
+    }
+}
+
+struct Class<'a> {
+    view: &'a View,
+    stretch: Window,
+    grain: Option<Grain>,
+    runs: Vec<Run>,
+}
+
+pub(super) struct Planner<'a> {
     pub snapshot: &'a Snapshot,
     pub catalog: &'a Catalog,
-    pub scope: Scope,
-    /// The most inputs of one merge. A tier that has reached it is urgent.
+    pub effort: Effort,
+    /// The most inputs of one merge.
     pub fan_in: usize,
+    pub memory: usize,
     pub now: i64,
 }
 
-impl Planner<'_> {
-    /// Jobs that share no run, the smallest first, so that a long merge never holds up short ones.
-    pub fn jobs(&self) -> Result<Vec<Job>> {
-        let unfinished = self.catalog.runs.values().filter(|run| run.merge.is_some());
-        let mut jobs: Vec<Job> = unfinished.map(|output| self.job(output.clone())).collect();
-        for view in &self.catalog.views {
-            let mut classes: BTreeMap<_, Vec<&Run>> = BTreeMap::new();
-            for run in self.idle_runs(view, &jobs) {
-                classes
-                    .entry((run.span, run.rolled_up))
-                    .or_default()
-                    .push(run);
+impl<'a> Planner<'a> {
+    /// Work among the runs that end after `settled_until`, or that could merge with one of those.
+    /// However many runs there are, it holds only as many at a time as its memory allows.
+    pub fn plan(&self, settled_until: i64) -> Result<MergePlan> {
+        let most = (self.memory / 8 / size_of::<Run>()).max(2 * self.fan_in);
+        let mut stretches = STRETCHES.iter().map(|&len| stretch_of(len, settled_until));
+        let ripe = stretches.find(|&stretch| distance(stretch, self.now) >= stretch.seconds() / 2);
+        let since = ripe
+            .unwrap_or(Grain::Minute.at(settled_until).window())
+            .since;
+        let mut after = RunKey {
+            until: since,
+            id: u64::MAX,
+        };
+        loop {
+            let runs = self.snapshot.runs_after(after, most)?;
+            let more_after = runs.last().filter(|_| runs.len() == most).map(Run::key);
+            let plan = self.plan_among(runs)?;
+            match more_after {
+                Some(key) if plan.is_empty() => after = key,
+                _ => return Ok(plan),
             }
-            for ((span, rolled_up), mut runs) in classes {
-                runs.sort_by_key(|run| run.records);
-                if let Some(inputs) = self.worth_merging(view, span, &runs)? {
-                    jobs.push(self.new_job(
-                        Run {
-                            rolled_up,
-                            ..Run::new(0, view.id, span)
-                        },
-                        inputs,
-                        false,
-                    ));
+        }
+    }
+
+    fn plan_among(&self, runs: Vec<Run>) -> Result<MergePlan> {
+        let (mut plan, mut idle) = (MergePlan::default(), BTreeMap::new());
+        for run in runs {
+            match self.catalog.owner(&run) {
+                None => plan.dead.push(run),
+                Some(view) if !run.inputs.is_empty() => plan.jobs.push(self.resume(view, run)?),
+                Some(_) if run.is_merging() => {}
+                Some(view) => {
+                    let due = view
+                        .horizons
+                        .as_ref()
+                        .map(|held| held.grain_for(run.extent));
+                    let class = idle.entry((view.id, due.max(run.grain)));
+                    class.or_insert_with(|| (view, Vec::new())).1.push(run);
                 }
             }
-            let roll_ups = self.roll_ups(view, &jobs);
-            jobs.extend(roll_ups);
         }
-        jobs.retain(|job| match self.scope {
-            Scope::Urgent => job.urgent,
-            Scope::UpTo(bytes) => job.urgent || job.remaining_bytes <= bytes,
-            Scope::Everything => true,
+        let mut classes = Vec::new();
+        for ((_, grain), (view, runs)) in idle {
+            let all = Class {
+                view,
+                stretch: Window::ALL,
+                grain,
+                runs,
+            };
+            match view.horizons.as_ref().zip(grain) {
+                Some((held, grain)) => self.divide(all, (held, grain), &STRETCHES, &mut classes),
+                None => classes.push(all),
+            }
+        }
+        for class in classes {
+            plan.jobs.extend(self.job_in(class)?);
+        }
+        plan.jobs.retain(|job| match self.effort {
+            Effort::Urgent => job.is_urgent,
+            Effort::UpTo(bytes) => job.is_urgent || job.remaining_bytes() <= bytes,
+            Effort::Everything => true,
         });
-        jobs.sort_by_key(|job| job.remaining_bytes);
-        Ok(jobs)
+        plan.jobs.sort_by_cached_key(MergeJob::remaining_bytes);
+        Ok(plan)
     }
 
-    fn idle_runs(&self, view: &View, jobs: &[Job]) -> Vec<&Run> {
-        let merges = jobs.iter().filter_map(|job| job.output.merge.as_ref());
-        let busy: BTreeSet<RunId> = merges
-            .flat_map(|merge| merge.inputs.iter().copied())
-            .collect();
-        self.catalog
-            .runs_of(view.id)
-            .filter(|run| run.merge.is_none() && !busy.contains(&run.id))
-            .collect()
-    }
-
-    /// `runs` is one class, smallest first.
-    fn worth_merging<'r>(
+    /// Divides `whole` among the stretches of the first of `lengths`, and those that are not ripe
+    /// among the next. Runs that are too long for that stay together.
+    fn divide(
         &self,
-        view: &View,
-        span: Option<Span>,
-        runs: &'r [&'r Run],
-    ) -> Result<Option<&'r [&'r Run]>> {
-        let tiers = || runs.chunk_by(|a, b| tier(a) == tier(b));
-        if runs.len() < 2 {
-            return Ok(None);
+        mut whole: Class<'a>,
+        (horizons, grain): (&Horizons, Grain),
+        lengths: &[i64],
+        classes: &mut Vec<Class<'a>>,
+    ) {
+        let mut parts: BTreeMap<Window, Vec<Run>> = BTreeMap::new();
+        if let Some(&length) = lengths.first().filter(|&&len| len >= grain.seconds()) {
+            let stretch = |run: &Run| stretch_of(length, run.extent.since);
+            for run in (whole.runs).extract_if(.., |run| stretch(run).encloses(run.extent)) {
+                parts.entry(stretch(&run)).or_default().push(run);
+            }
         }
-        if self.scope == Scope::Everything {
+        for (stretch, runs) in parts {
+            let is_large = runs.iter().map(|run| run.records).sum::<u64>() > LARGE.0
+                && distance(stretch, self.now) < LARGE.1 * stretch.seconds();
+            let part = Class {
+                stretch,
+                runs,
+                ..whole
+            };
+            if horizons.is_ripe(stretch, grain, self.now) && !is_large {
+                classes.push(part);
+            } else {
+                self.divide(part, (horizons, grain), &lengths[1..], classes);
+            }
+        }
+        classes.extend((!whole.runs.is_empty()).then_some(whole));
+    }
+
+    fn resume(&self, view: &View, mut output: Run) -> Result<MergeJob> {
+        let mut inputs = self.snapshot.inputs_of(&output, view.kept_from())?;
+        if output.encoding == Encoding::Format1 {
+            // Its pages cannot be continued, so it is one more input. The others have its totals.
+            let fresh = Run::new(0, view.id, output.extent, output.grain);
+            inputs.push(Run {
+                total: Default::default(),
+                inputs: Vec::new(),
+                ..std::mem::replace(&mut output, fresh)
+            });
+        }
+        let is_urgent = inputs.len() >= self.fan_in.min(CROWD.0)
+            || (inputs.iter().chain([&output])).any(|run| must_trim(view, run));
+        Ok(MergeJob {
+            output,
+            inputs,
+            is_urgent,
+        })
+    }
+
+    fn job_in(&self, mut class: Class) -> Result<Option<MergeJob>> {
+        class.runs.sort_by_key(weight);
+        let urgent = self.urgent_in(&class);
+        let inputs = match urgent {
+            None if self.effort != Effort::Urgent => self.useful_in(&class)?,
+            urgent => urgent,
+        };
+        let Some(inputs) = inputs.map(|runs| runs[..runs.len().min(self.fan_in)].to_vec()) else {
+            return Ok(None);
+        };
+        let hull = (inputs.iter()).fold(inputs[0].extent, |hull, run| hull.hull(run.extent));
+        let kept = Window {
+            since: hull.since.max(class.view.kept_from()),
+            ..hull
+        };
+        let extent = class.grain.map_or(kept, |grain| grain.around(kept));
+        let mut output = Run::new(0, class.view.id, extent, class.grain);
+        let bytes: u64 = inputs.iter().map(|run| run.disk_bytes).sum();
+        if urgent.is_none() && self.is_cold(&class) && bytes > PACK_FROM_BYTES
+            || inputs.iter().any(|run| run.encoding == Encoding::Packed)
+        {
+            output.encoding = Encoding::Packed;
+        }
+        Ok(Some(MergeJob {
+            output,
+            inputs,
+            is_urgent: urgent.is_some(),
+        }))
+    }
+
+    fn urgent_in<'c>(&self, class: &'c Class) -> Option<&'c [Run]> {
+        let is_crowded = |tier: &&[Run]| {
+            let is_small = class.view.layout.indexed && tier[0].disk_bytes < CROWD.1;
+            tier.len() >= self.fan_in || is_small && tier.len() >= CROWD.0
+        };
+        let crowded = tiers(&class.runs).find(is_crowded);
+        crowded.or_else(|| through_last(&class.runs, |run| must_trim(class.view, run)))
+    }
+
+    fn useful_in<'c>(&self, class: &'c Class) -> Result<Option<&'c [Run]>> {
+        let runs = &class.runs[..];
+        if self.effort == Effort::Everything && runs.len() > 1 {
             return Ok(Some(runs));
         }
-        if let Some(full) = tiers().find(|tier| tier.len() >= self.fan_in) {
-            return Ok(Some(full));
-        }
-        if self.scope == Scope::Urgent {
-            return Ok(None);
-        }
-        if span.is_some_and(|span| self.is_closed(span))
-            && let Some(inputs) = comparable(runs)
-        {
+        let is_closed = distance(class.stretch, self.now) >= GRACE_SECONDS;
+        let stale = through_last(runs, |run| self.is_stale(class, run));
+        let alike = comparable(runs).filter(|_| is_closed);
+        if let Some(inputs) = stale.into_iter().chain(alike).max_by_key(|runs| runs.len()) {
             return Ok(Some(inputs));
         }
-        if let Some(tier) = tiers().find(|tier| tier.len() >= TIER) {
+        let is_full = |tier: &&[Run]| match weight(&tier[0]) < TINY.0 {
+            true => tier.len() >= TINY.1,
+            false => tier.len() >= TIER,
+        };
+        if let Some(tier) = tiers(runs).find(is_full) {
             return Ok(Some(tier));
         }
         let largest = &runs[runs.len().saturating_sub(self.fan_in)..];
-        Ok(self.mostly_repeats(view, largest)?.then_some(largest))
+        Ok(self.mostly_repeats(class.view, largest)?.then_some(largest))
     }
 
-    /// Whether merging would at least halve `runs`. Any stretch of hashes is a fair sample.
-    fn mostly_repeats(&self, view: &View, runs: &[&Run]) -> Result<bool> {
+    /// Whether its runs are to stay as they are for long enough to repay compressing them.
+    fn is_cold(&self, class: &Class) -> bool {
+        let length = class.stretch.seconds();
+        self.effort == Effort::Everything
+            || length >= Grain::Hour.seconds() && distance(class.stretch, self.now) >= length / 2
+    }
+
+    /// Whether `run` is worth rewriting even by itself.
+    fn is_stale(&self, class: &Class, run: &Run) -> bool {
+        let patience = match self.effort {
+            Effort::Everything => 0,
+            _ => DAY.max(run.extent.seconds() / 8),
+        };
+        let is_loose = match run.encoding {
+            Encoding::Format1 => true,
+            Encoding::Plain => run.disk_bytes > PACK_FROM_BYTES,
+            Encoding::Packed => false,
+        };
+        run.grain != class.grain
+            || run.extent.since + patience < class.view.kept_from()
+            || is_loose && self.is_cold(class)
+    }
+
+    /// Whether merging would at least halve `runs`. Any range of hashes is a fair sample.
+    fn mostly_repeats(&self, view: &View, runs: &[Run]) -> Result<bool> {
         let records: u64 = runs.iter().map(|run| run.records).sum();
         if records < SAMPLE_FROM || runs.iter().any(|run| run.records * 2 > records) {
             return Ok(false);
         }
         let sample = 0..=Hash::MAX / Hash::from(records) * Hash::from(SAMPLE_RECORDS);
-        let mut scanner = Scanner::new(self.snapshot, view.layout, [runs, &[]], sample, 1 << 20);
+        let set = RunSet::of(self.snapshot, view, runs.to_vec());
+        let mut scanner = Scanner::new(&[set], sample, 1 << 20);
         let (mut slice, mut keys) = (Slice::default(), 0);
         while scanner.next(&mut slice)? {
             keys += slice.totals.len() as u64;
         }
         Ok(keys * 2 <= SAMPLE_RECORDS)
     }
-
-    /// Copies of closed hours and days, so that a long window reads few runs.
-    fn roll_ups(&self, view: &View, jobs: &[Job]) -> Vec<Job> {
-        let Some(horizons) = view.horizons else {
-            return Vec::new();
-        };
-        let mut children: BTreeMap<Span, Vec<&Run>> = BTreeMap::new();
-        for run in self
-            .idle_runs(view, jobs)
-            .into_iter()
-            .filter(|run| !run.rolled_up)
-        {
-            if let Some(parent) = run.span.and_then(Span::parent) {
-                children.entry(parent).or_default().push(run);
-            }
-        }
-        // Waiting for the merges within a span to end saves copying their inputs twice.
-        let unsettled: BTreeSet<Span> = jobs
-            .iter()
-            .filter(|job| job.output.view == view.id)
-            .filter_map(|job| job.output.span?.parent())
-            .collect();
-        children.retain(|parent, runs| {
-            let spans: BTreeSet<_> = runs.iter().map(|run| run.span).collect();
-            let is_whole = parent.start >= horizons.kept_from;
-            spans.len() >= ROLL_UP_SPANS
-                && is_whole
-                && self.is_closed(*parent)
-                && !unsettled.contains(parent)
-        });
-        let job = |(parent, runs): (Span, Vec<&Run>)| {
-            self.new_job(Run::new(0, view.id, Some(parent)), &runs, true)
-        };
-        children.into_iter().map(job).collect()
-    }
-
-    fn is_closed(&self, span: Span) -> bool {
-        span.end() + GRACE_SECONDS <= self.now
-    }
-
-    fn new_job(&self, output: Run, inputs: &[&Run], is_roll_up: bool) -> Job {
-        let inputs = inputs.iter().take(self.fan_in).map(|run| run.id).collect();
-        self.job(Run {
-            merge: Some(Merge {
-                inputs,
-                next: 0,
-                is_roll_up,
-            }),
-            ..output
-        })
-    }
-
-    fn job(&self, output: Run) -> Job {
-        let merge = output.merge.as_ref().expect("a job's output has a merge");
-        let input_bytes = merge
-            .inputs
-            .iter()
-            .filter_map(|id| self.catalog.runs.get(id))
-            .map(|run| run.disk_bytes)
-            .sum();
-        let remaining_bytes =
-            (input_bytes as f64 * (1.0 - merge.next as f64 / Hash::MAX as f64)) as u64;
-        let urgent = !merge.is_roll_up && merge.inputs.len() >= self.fan_in;
-        Job {
-            output,
-            input_bytes,
-            remaining_bytes,
-            urgent,
-        }
-    }
 }
 
-fn tier(run: &Run) -> u32 {
-    run.records.max(1).ilog(TIER as u64)
+fn must_trim(view: &View, run: &Run) -> bool {
+    view.is_trimming && run.extent.since < view.kept_from()
+}
+
+/// About the work of rewriting it.
+fn weight(run: &Run) -> u64 {
+    run.records.max(run.steps)
+}
+
+/// `runs`, which are in order of weight, in groups of like size.
+fn tiers(runs: &[Run]) -> impl Iterator<Item = &[Run]> {
+    let tier = |run: &Run| weight(run).max(TINY.0 - 1).ilog(TIER as u64);
+    runs.chunk_by(move |a, b| tier(a) == tier(b))
+}
+
+/// The last run that `is_due`, with all before it, which cost less than it does.
+fn through_last(runs: &[Run], is_due: impl Fn(&Run) -> bool) -> Option<&[Run]> {
+    runs.iter().rposition(is_due).map(|last| &runs[..=last])
 }
 
 /// The most runs, from the smallest up, whose largest is at most twice the rest together.
 /// A late line therefore never makes a large run be rewritten.
-fn comparable<'r>(runs: &'r [&'r Run]) -> Option<&'r [&'r Run]> {
+fn comparable(runs: &[Run]) -> Option<&[Run]> {
     let (mut smaller, mut len) = (0, 0);
     for (index, run) in runs.iter().enumerate() {
-        if index > 0 && run.records <= 2 * smaller {
+        if index > 0 && weight(run) <= (2 * smaller).max(TINY.0) {
             len = index + 1;
         }
-        smaller += run.records;
+        smaller += weight(run);
     }
     (len > 0).then(|| &runs[..len])
 }

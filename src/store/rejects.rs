@@ -1,12 +1,12 @@
 //! Rejected lines, kept so that they can be inspected and counted after all.
 
-use std::ops::ControlFlow;
+use std::ops::{Bound, ControlFlow};
 
 use redb::ReadableTable;
 use serde::{Deserialize, Serialize};
 
 use super::tables::{CHECKSUM_LEN, Table, from_json, to_json};
-use super::{Result, Snapshot, StoreError, Transaction, ViewId};
+use super::{DAY, Result, Snapshot, StoreError, Transaction, ViewId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RejectLimits {
@@ -83,6 +83,11 @@ fn time_in(key: &[u8]) -> i64 {
         .map_or(i64::MIN, |time| i64::from_be_bytes(*time))
 }
 
+/// A set that a wrong clock dated must not keep those after it from expiring.
+fn is_ahead(time: i64, now: i64) -> bool {
+    time > now + DAY
+}
+
 fn disk_bytes(value_len: usize) -> u64 {
     (value_len + 32).next_power_of_two() as u64
 }
@@ -93,18 +98,22 @@ impl Snapshot {
         &self,
         mut visit: impl FnMut(RejectSet) -> std::result::Result<ControlFlow<()>, E>,
     ) -> std::result::Result<(), E> {
-        self.rows(Table::Rejects, |_, payload| {
+        self.rows(Table::Rejects, Bound::Unbounded, |_, payload| {
             visit(RejectSet::decode(payload)?)
         })
     }
 
-    pub fn oldest_reject(&self) -> Result<Option<i64>> {
-        let mut oldest = None;
-        self.rows(Table::Rejects, |key, _| {
-            oldest = Some(time_in(key));
-            Ok::<_, StoreError>(ControlFlow::Break(()))
+    /// Whether [`Transaction::trim_rejects`] would find a set that is too old.
+    pub fn has_old_rejects(&self, limits: &RejectLimits, now: i64) -> Result<bool> {
+        let mut oldest = now;
+        self.rows(Table::Rejects, Bound::Unbounded, |key, _| {
+            oldest = time_in(key);
+            Ok::<_, StoreError>(match is_ahead(oldest, now) {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            })
         })?;
-        Ok(oldest)
+        Ok(oldest < now - limits.seconds)
     }
 }
 
@@ -120,16 +129,21 @@ impl Transaction<'_> {
     pub fn trim_rejects(&mut self, limits: &RejectLimits, now: i64) -> Result<()> {
         let held = self.catalog.reject_bytes;
         let freed = self.edit(Table::Rejects, |rows| {
-            let mut freed = 0;
+            let (mut freed, mut passed) = (0, Vec::new());
             loop {
-                let oldest = rows.first()?.map(|(key, _)| time_in(key.value()));
-                let is_over = held.saturating_sub(freed) > limits.bytes;
-                if !oldest.is_some_and(|time| is_over || time < now - limits.seconds) {
+                let mut rest = rows.range((Bound::Excluded(&passed[..]), Bound::Unbounded))?;
+                let Some(key) = rest.next().transpose()?.map(|row| row.0.value().to_vec()) else {
+                    break;
+                };
+                drop(rest);
+                let (time, is_over) = (time_in(&key), held.saturating_sub(freed) > limits.bytes);
+                if is_over || time < now - limits.seconds {
+                    let set = rows.remove(&key[..])?;
+                    freed += set.map_or(0, |value| disk_bytes(value.value().len()));
+                } else if !is_ahead(time, now) {
                     break;
                 }
-                freed += rows
-                    .pop_first()?
-                    .map_or(0, |(_, value)| disk_bytes(value.value().len()));
+                passed = key;
             }
             Ok(freed)
         })?;

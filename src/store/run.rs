@@ -1,96 +1,122 @@
-//! What is known of a run without reading its pages.
+//! What is known of a run without reading its pages: its row in the table of runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Result, Span, ViewId, Window};
+use super::{Amount, Grain, Result, StoreError, ViewId, Window};
 use crate::hash::Hash;
 
-pub type RunId = u64;
+pub(super) type RunId = u64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Run {
+/// Rows are in order of their end, so a commit appends to the table whatever its views are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct RunKey {
+    pub until: i64,
     pub id: RunId,
-    pub view: ViewId,
-    /// `None` in a view without windows.
-    pub span: Option<Span>,
-    pub records: u64,
-    pub text_bytes: u64,
-    pub disk_bytes: u64,
-    pub total: Amount,
-    pub has_negative: bool,
-    /// The highest measure among the records left out of the head; `None` if there are none.
-    pub cut: Option<i128>,
-    /// Records below this hash have moved into a merge's output.
-    pub floor: Hash,
-    /// Its counts are also in a run of the parent span.
-    pub rolled_up: bool,
-    /// Present while this run is the unfinished output of a merge.
-    pub merge: Option<Merge>,
 }
 
+impl RunKey {
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from((self.until ^ i64::MIN) as u64) << 64 | u128::from(self.id)).to_be_bytes()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Encoding {
+    Format1,
+    Plain,
+    /// Its text is compressed.
+    Packed,
+}
+
+/// The order of the fields is part of the store's format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Merge {
-    pub inputs: Vec<RunId>,
-    /// The output holds every hash below this one.
-    pub next: Hash,
-    /// A roll-up keeps its inputs and is invisible until done. Any other merge consumes them as
-    /// it goes, and answers for the hashes that it has taken.
-    pub is_roll_up: bool,
+pub struct Run {
+    pub view: ViewId,
+    pub(super) id: RunId,
+    /// Whole spans that enclose its counts; [`Window::ALL`] in a view without windows.
+    pub extent: Window,
+    /// The length of its steps; `None` in a view without windows.
+    pub grain: Option<Grain>,
+    pub(super) encoding: Encoding,
+    /// It has a head, a Bloom filter and a timeline. A run of one page needs none of them.
+    pub(super) is_indexed: bool,
+    pub records: u64,
+    /// The steps in all its series.
+    pub(super) steps: u64,
+    pub(super) disk_bytes: u64,
+    pub(super) total: Amount,
+    pub has_negative: bool,
+    /// The highest measure among the records left out of the head; `None` if there are none.
+    pub(super) cut: Option<i128>,
+    /// Records below this hash have moved into a merge's output.
+    pub(super) floor: Hash,
+    /// The last hash that an unfinished merge has put into it.
+    pub(super) ceiling: Option<Hash>,
+    /// Not empty while it is the output of an unfinished merge.
+    pub(super) inputs: Vec<RunKey>,
 }
 
 impl Run {
-    pub fn new(id: RunId, view: ViewId, span: Option<Span>) -> Run {
+    pub fn new(id: RunId, view: ViewId, extent: Window, grain: Option<Grain>) -> Run {
         Run {
-            id,
             view,
-            span,
+            id,
+            extent,
+            grain,
+            encoding: Encoding::Plain,
+            is_indexed: false,
             records: 0,
-            text_bytes: 0,
+            steps: 0,
             disk_bytes: 0,
             total: Amount::default(),
             has_negative: false,
             cut: None,
             floor: 0,
-            rolled_up: false,
-            merge: None,
+            ceiling: None,
+            inputs: Vec::new(),
         }
     }
 
-    /// The highest hash that this run answers for.
-    pub fn ceiling(&self) -> Hash {
-        self.merge
-            .as_ref()
-            .map_or(Hash::MAX, |merge| merge.next.saturating_sub(1))
+    pub(super) fn key(&self) -> RunKey {
+        RunKey {
+            until: self.extent.until,
+            id: self.id,
+        }
     }
 
-    /// About the space that its pages still take.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a run has no failing fields")
+    }
+
+    pub(super) fn decode(payload: &[u8]) -> Result<Run> {
+        postcard::from_bytes(payload).map_err(StoreError::damaged)
+    }
+
+    /// The view of an encoded run, which is quicker to learn than the rest.
+    pub(super) fn view_in(payload: &[u8]) -> Result<ViewId> {
+        postcard::from_bytes(payload).map_err(StoreError::damaged)
+    }
+
+    /// The grain of its records' series, which they have only if it covers several spans.
+    #[inline]
+    pub fn series_grain(&self) -> Option<Grain> {
+        self.grain
+            .filter(|grain| self.extent.seconds() > grain.seconds())
+    }
+
+    /// It is the input or output of an unfinished merge.
+    pub fn is_merging(&self) -> bool {
+        self.floor > 0 || self.ceiling.is_some()
+    }
+
+    /// About the space that its row and its pages still take.
     pub fn held_bytes(&self) -> u64 {
-        (self.disk_bytes as f64 * (1.0 - self.floor as f64 / Hash::MAX as f64)) as u64
-    }
-
-    /// Whether a query over `window`, which must be widened already, reads this run.
-    pub(super) fn answers_for(&self, window: Window) -> bool {
-        let superseded = |span: Span| {
-            self.rolled_up && span.parent().is_some_and(|parent| window.contains(parent))
-        };
-        !self.merge.as_ref().is_some_and(|merge| merge.is_roll_up)
-            && self
-                .span
-                .is_none_or(|span| window.contains(span) && !superseded(span))
-    }
-
-    /// The total over `runs`. An unfinished merge is left out: its inputs keep their totals.
-    pub fn total_of(runs: &[&Run]) -> Result<Amount> {
-        let mut total = Amount::default();
-        for run in runs.iter().filter(|run| run.merge.is_none()) {
-            total.add(run.total)?;
-        }
-        Ok(total)
+        const ROW_BYTES: u64 = 160;
+        let left = u128::from(!(self.floor >> 64) as u64) + 1;
+        ROW_BYTES + ((u128::from(self.disk_bytes) * left) >> 64) as u64
     }
 }
 

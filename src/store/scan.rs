@@ -1,32 +1,38 @@
 //! Walks many runs together, adding up each key's records as it goes.
 //!
-//! Hashes are uniform, so a stretch of the hash space holds a predictable share of every run.
-//! The scan takes one such *slice* at a time, small enough for the processor's cache, and adds it
-//! up in a table: constant work a record, however many runs there are. Where the runs are too
-//! many to hold a page of each, slices are as large as memory allows and pages are read again.
+//! Hashes are uniform, so a range of them holds a predictable share of every run. The scan takes
+//! one such *slice* at a time, small enough for the processor's cache, and adds it up in a table:
+//! constant work a record, however many runs there are. Where the runs are too many to hold a page
+//! of each, it holds a part of each page.
 
 use std::ops::RangeInclusive;
 
 use super::cursor::Cursor;
 use super::page::PAGE_SIZE;
-use super::run::RunId;
-use super::{Amount, Layout, Record, Result, Run, Snapshot, TextReader};
+use super::{Amount, Record, Result, Run, RunSet, Step, TextReader, add_up_steps};
 use crate::hash::Hash;
 
 const CACHED_RECORDS: usize = 4096;
 /// A total, a baseline and up to four slots, with room for an unlucky slice.
 const BYTES_PER_TOTAL: usize = 160;
+/// So many steps take the room of one total.
+const STEPS_PER_TOTAL: u64 = 2;
+const SMALLEST_SHARE: usize = 128;
 
-/// Splits the hash space into `parts` equal ranges.
-pub fn hash_ranges(parts: usize) -> impl Iterator<Item = RangeInclusive<Hash>> {
-    let width = Hash::MAX / parts as Hash;
-    (0..parts as Hash).map(move |part| {
-        let last = if part + 1 == parts as Hash {
-            Hash::MAX
+/// Splits `hashes` into `parts` equal ranges.
+pub fn hash_ranges(
+    hashes: RangeInclusive<Hash>,
+    parts: usize,
+) -> impl Iterator<Item = RangeInclusive<Hash>> {
+    let (first, last) = hashes.into_inner();
+    let width = (last - first) / parts as Hash;
+    (1..=parts).map(move |part| {
+        let from = first + (part as Hash - 1) * width;
+        from..=if part == parts {
+            last
         } else {
-            (part + 1) * width - 1
-        };
-        part * width..=last
+            from + width - 1
+        }
     })
 }
 
@@ -42,7 +48,7 @@ pub struct Total {
     pub source: u32,
 }
 
-/// The keys of one stretch of hashes, in the order of their text.
+/// The keys of one range of hashes, in the order of their text.
 #[derive(Default)]
 pub struct Slice {
     pub totals: Vec<Total>,
@@ -50,6 +56,10 @@ pub struct Slice {
     baselines: Vec<Amount>,
     /// An open-addressed index: 0, or a position in `totals` plus one. At most half full.
     slots: Vec<u32>,
+    /// The steps of all keys, each with the position plus one of its key's step before.
+    steps: Vec<(Step, u32)>,
+    /// Beside `totals`, where the scan is with steps: the position plus one of the key's last.
+    last_steps: Vec<u32>,
 }
 
 impl Slice {
@@ -59,9 +69,32 @@ impl Slice {
         self.baselines.get(index).copied().unwrap_or_default()
     }
 
+    /// Replaces `steps` with those of the key at `index`, each moved to the time that `round`
+    /// gives. There are none unless the scan is [with steps](Scanner::with_steps).
+    #[inline]
+    pub fn steps(
+        &self,
+        index: usize,
+        round: impl Fn(i64) -> i64,
+        steps: &mut Vec<Step>,
+    ) -> Result<()> {
+        steps.clear();
+        let mut link = self.last_steps.get(index).copied().unwrap_or(0);
+        while let Some(position) = link.checked_sub(1) {
+            let (Step { time, amount }, before) = self.steps[position as usize];
+            let time = round(time);
+            steps.push(Step { time, amount });
+            link = before;
+        }
+        steps.reverse();
+        add_up_steps(steps)
+    }
+
     fn reset(&mut self, expected: usize) {
         self.totals.clear();
         self.baselines.clear();
+        self.steps.clear();
+        self.last_steps.clear();
         self.slots.clear();
         self.slots.resize((expected * 3).next_power_of_two(), 0);
     }
@@ -109,65 +142,99 @@ impl Slice {
 }
 
 pub struct Scanner<'a> {
-    layout: Layout,
-    ids: Vec<RunId>,
+    has_text: bool,
+    with_steps: bool,
     cursors: Vec<Cursor<'a>>,
     first_baseline: usize,
-    /// One a run where pages are held, and otherwise one for all.
     texts: Vec<TextReader<'a>>,
     text_buffer: Vec<u8>,
-    holds_pages: bool,
+    /// The records in a slice, and the hashes.
     expected: usize,
     width: Hash,
     next: Option<Hash>,
     last: Hash,
 }
 
+/// What it takes to hold a page of records and one of text.
+fn page_bytes(set: &RunSet, run: &Run) -> usize {
+    let pages = 1 + usize::from(set.layout.text);
+    // Compressed text may be many times as long as its page.
+    let page = (run.disk_bytes as usize).saturating_mul(4).min(PAGE_SIZE);
+    size_of::<(Cursor, TextReader)>() + pages * page
+}
+
+fn all_runs<'s, 'a>(sides: &'s [RunSet<'a>]) -> impl Iterator<Item = (&'s RunSet<'a>, &'s Run)> {
+    (sides.iter()).flat_map(|set| set.runs.iter().map(move |run| (set, run)))
+}
+
+fn slice_records(runs: usize) -> usize {
+    CACHED_RECORDS.max(16 * runs)
+}
+
 impl<'a> Scanner<'a> {
-    /// Scans `range` of `runs`, and of `baseline` beside them, in about `memory` bytes.
-    pub fn new(
-        snapshot: &'a Snapshot,
-        layout: Layout,
-        [runs, baseline]: [&[&Run]; 2],
-        range: RangeInclusive<Hash>,
-        memory: usize,
-    ) -> Scanner<'a> {
-        let all = || runs.iter().chain(baseline);
-        let pages = if layout.text { 2 } else { 1 };
-        let held: usize = all()
-            .map(|run| pages * (run.disk_bytes as usize).clamp(4096, PAGE_SIZE))
-            .sum();
-        let holds_pages = held <= memory / 2;
-        let records = all().map(|run| run.records as usize).sum::<usize>();
-        let wanted = if holds_pages {
-            CACHED_RECORDS.max(16 * all().count())
-        } else {
-            usize::MAX
-        };
-        let expected = wanted.min(memory / BYTES_PER_TOTAL).min(records).max(1);
-        let mut cursors: Vec<Cursor> = all()
-            .map(|run| Cursor::new(snapshot, run, layout))
+    /// The memory with which a scan of `sides` reads no page twice.
+    pub fn appetite(sides: &[RunSet]) -> usize {
+        let pages: usize = all_runs(sides).map(|(set, run)| page_bytes(set, run)).sum();
+        pages + slice_records(all_runs(sides).count()) * BYTES_PER_TOTAL
+    }
+
+    /// Scans `hashes` of the first of `sides`, and of a second as its baseline, in about `memory`.
+    pub fn new(sides: &[RunSet<'a>], hashes: RangeInclusive<Hash>, memory: usize) -> Scanner<'a> {
+        let (runs, has_text) = (all_runs(sides).count(), sides[0].layout.text);
+        let records = sides.iter().map(RunSet::records).sum::<u64>() as usize;
+        let expected = slice_records(runs)
+            .min(memory / 3 / BYTES_PER_TOTAL)
+            .min(records)
+            .max(1);
+        let for_pages = memory.saturating_sub(expected * BYTES_PER_TOTAL);
+
+        // Small runs leave the rest of their share to the large ones.
+        let mut sizes: Vec<usize> = all_runs(sides)
+            .map(|(set, run)| page_bytes(set, run))
             .collect();
-        cursors
-            .iter_mut()
-            .for_each(|cursor| cursor.skip_to(*range.start()));
-        let readers = if holds_pages { cursors.len() } else { 1 };
+        sizes.sort_unstable();
+        let (mut left, mut share) = (for_pages, PAGE_SIZE);
+        for (index, size) in sizes.into_iter().enumerate() {
+            let fair = left / (runs - index);
+            if size > fair {
+                let bytes = fair.saturating_sub(size_of::<(Cursor, TextReader)>());
+                share = (bytes / (1 + usize::from(has_text))).max(SMALLEST_SHARE);
+                break;
+            }
+            left -= size;
+        }
+
+        let cursor = |(set, run): (&RunSet<'a>, &Run)| {
+            let mut cursor = set.cursor(run).within(share);
+            cursor.skip_to(*hashes.start());
+            cursor
+        };
+        let text = |(set, run): (&RunSet<'a>, &Run)| TextReader::within(set.snapshot, run, share);
         Scanner {
-            layout,
-            ids: all().map(|run| run.id).collect(),
-            cursors,
-            first_baseline: runs.len(),
-            texts: (0..readers).map(|_| TextReader::new(snapshot)).collect(),
+            has_text,
+            with_steps: false,
+            cursors: all_runs(sides).map(cursor).collect(),
+            first_baseline: sides[0].runs.len(),
+            texts: all_runs(sides).map(text).collect(),
             text_buffer: Vec::new(),
-            holds_pages,
             expected,
             width: Hash::MAX / records.div_ceil(expected).max(1) as Hash,
-            next: Some(*range.start()),
-            last: *range.end(),
+            next: Some(*hashes.start()),
+            last: *hashes.end(),
         }
     }
 
-    /// Fills `slice` with the next stretch; false at the end of the range.
+    /// Like [`new`](Self::new), and also gathers [when](Slice::steps) each key's lines fell.
+    pub fn with_steps(set: &RunSet<'a>, hashes: RangeInclusive<Hash>, memory: usize) -> Self {
+        let mut scanner = Scanner::new(std::slice::from_ref(set), hashes, memory);
+        let steps: u64 = set.runs.iter().map(|run| run.steps).sum();
+        let slices = (steps / STEPS_PER_TOTAL).div_ceil(scanner.expected as u64);
+        scanner.width = scanner.width.min(Hash::MAX / Hash::from(slices.max(1)));
+        scanner.with_steps = true;
+        scanner
+    }
+
+    /// Fills `slice` with the next range of hashes; false at the end.
     pub fn next(&mut self, slice: &mut Slice) -> Result<bool> {
         let Some(from) = self.next.filter(|&next| next <= self.last) else {
             return Ok(false);
@@ -175,10 +242,28 @@ impl<'a> Scanner<'a> {
         let through = from.saturating_add(self.width).min(self.last);
         self.next = through.checked_add(1);
         slice.reset(self.expected);
-        let keeps_first_place = !self.layout.text;
+        let keeps_first_place = !self.has_text;
         for (source, cursor) in self.cursors.iter_mut().enumerate() {
-            if source < self.first_baseline {
-                cursor.each_through(through, |record| {
+            if source >= self.first_baseline {
+                cursor.each_through(through, |record, _| {
+                    let position = slice.position(&record, source as u32);
+                    (slice.baselines).resize(slice.totals.len(), Amount::default());
+                    slice.baselines[position].add(record.amount)
+                })?;
+            } else if self.with_steps {
+                cursor.each_through(through, |record, steps| {
+                    let position = slice.position(&record, source as u32);
+                    slice.last_steps.resize(slice.totals.len(), 0);
+                    let last = &mut slice.last_steps[position];
+                    steps.each(|step| {
+                        slice.steps.push((step, *last));
+                        *last = slice.steps.len() as u32;
+                        Ok(())
+                    })?;
+                    slice.totals[position].amount.add(record.amount)
+                })?;
+            } else {
+                cursor.each_through(through, |record, _| {
                     let position = slice.position(&record, source as u32);
                     let total = &mut slice.totals[position];
                     if keeps_first_place {
@@ -186,17 +271,6 @@ impl<'a> Scanner<'a> {
                     }
                     total.amount.add(record.amount)
                 })?;
-            } else {
-                cursor.each_through(through, |record| {
-                    let position = slice.position(&record, source as u32);
-                    slice
-                        .baselines
-                        .resize(slice.totals.len(), Amount::default());
-                    slice.baselines[position].add(record.amount)
-                })?;
-            }
-            if !self.holds_pages {
-                cursor.release();
             }
         }
         Ok(true)
@@ -205,13 +279,6 @@ impl<'a> Scanner<'a> {
     /// The key of a total, where the runs keep text.
     #[inline]
     pub fn text(&mut self, total: &Total) -> Result<&[u8]> {
-        let source = total.source as usize;
-        let reader = &mut self.texts[if self.holds_pages { source } else { 0 }];
-        reader.read(
-            self.ids[source],
-            total.offset,
-            total.len,
-            &mut self.text_buffer,
-        )
+        self.texts[total.source as usize].read(total.offset, total.len, &mut self.text_buffer)
     }
 }

@@ -1,25 +1,25 @@
 //! One committed state of a store. While it lives, no process can reuse the pages that it sees.
 
-use std::ops::ControlFlow;
+use std::ops::{Bound, ControlFlow};
 
 use redb::{
-    ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
+    AccessGuard, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
+    ReadableTableMetadata,
 };
 
 use super::error::guarded;
 use super::page::{Kind, StoredPage, missing_page, page_key};
-use super::run::RunId;
-use super::tables::{Table, from_json, unseal};
-use super::{Catalog, FORMAT_VERSION, Reading, Result, Run, StoreError, ViewId};
-
-pub(super) const VERSION_KEY: &[u8] = b"format";
-pub(super) const CATALOG_KEY: &[u8] = b"catalog";
+use super::run::{RunId, RunKey};
+use super::tables::{CATALOG_KEY, Table, VERSION_KEY, from_json, unseal};
+use super::{Catalog, FORMAT_VERSION, Reading, Result, Run, StoreError, ViewId, format1};
 
 type Rows = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 pub struct Snapshot {
     transaction: ReadTransaction,
     pages: Rows,
+    /// The version of the store's format.
+    pub format: u32,
 }
 
 impl Snapshot {
@@ -36,19 +36,69 @@ impl Snapshot {
             return Err(StoreError::Newer(version));
         }
         let pages = guarded(|| Ok(transaction.open_table(Table::Pages.definition())?))?;
-        Ok(Snapshot { transaction, pages })
+        Ok(Snapshot {
+            transaction,
+            pages,
+            format: version,
+        })
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
+        from_json(&self.catalog_row()?)
+    }
+
+    fn catalog_row(&self) -> Result<Vec<u8>> {
         let row = get(&self.open(Table::Meta)?, Table::Meta, CATALOG_KEY)?;
-        let mut catalog: Catalog =
-            from_json(&row.ok_or(StoreError::damaged("the catalog is missing"))?)?;
-        self.each_row(Table::Runs, |_, payload| {
-            let run: Run = from_json(payload)?;
-            catalog.runs.insert(run.id, run);
-            Ok::<_, StoreError>(())
+        row.ok_or(StoreError::damaged("the catalog is missing"))
+    }
+
+    /// Visits the runs of one view or of all, dead ones included. It passes over every row, since
+    /// only their number tells that none is missing; a view has some dozens.
+    pub fn each_run(
+        &self,
+        view: Option<ViewId>,
+        mut visit: impl FnMut(Run) -> Result<()>,
+    ) -> Result<()> {
+        let is_wanted = |id| view.is_none_or(|view| view == id);
+        if self.format > 1 {
+            return self.each_row(Table::Runs, |_, row| match is_wanted(Run::view_in(row)?) {
+                true => visit(Run::decode(row)?),
+                false => Ok(()),
+            });
+        }
+        let catalog = self.catalog()?;
+        let mut visit = |run: Run| match is_wanted(run.view) {
+            true => visit(run),
+            false => Ok(()),
+        };
+        self.each_row(Table::Format1Runs, |_, row| {
+            visit(format1::convert_run(row, &catalog)?)
         })?;
-        Ok(catalog)
+        format1::garbage(&self.catalog_row()?)?.try_for_each(visit)
+    }
+
+    /// The first `most` runs after `key`, in order of their end. Only for format 2.
+    pub(super) fn runs_after(&self, key: RunKey, most: usize) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        self.rows(Table::Runs, Bound::Excluded(&key.to_bytes()), |_, row| {
+            runs.push(Run::decode(row)?);
+            Ok::<_, StoreError>(match runs.len() < most {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            })
+        })?;
+        Ok(runs)
+    }
+
+    /// The inputs of an unfinished merge that have counts from `kept_from` on.
+    pub(super) fn inputs_of(&self, output: &Run, kept_from: i64) -> Result<Vec<Run>> {
+        let rows = self.open(Table::Runs)?;
+        let live = output.inputs.iter().filter(|key| key.until > kept_from);
+        live.map(|key| {
+            let row = get(&rows, Table::Runs, &key.to_bytes())?;
+            Run::decode(&row.ok_or(StoreError::damaged("a merge names a run that is gone"))?)
+        })
+        .collect()
     }
 
     /// Everything that the follower has checkpointed.
@@ -103,7 +153,7 @@ impl Snapshot {
         mut visit: impl FnMut(&[u8], &[u8]) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut unseen = guarded(|| Ok(self.transaction.open_table(table.definition())?.len()?))?;
-        self.rows(table, |key, payload| {
+        self.rows(table, Bound::Unbounded, |key, payload| {
             unseen = unseen.wrapping_sub(1);
             visit(key, payload).map(ControlFlow::Continue)
         })?;
@@ -120,20 +170,23 @@ impl Snapshot {
     pub(super) fn rows<E: From<StoreError>>(
         &self,
         table: Table,
+        from: Bound<&[u8]>,
         mut visit: impl FnMut(&[u8], &[u8]) -> std::result::Result<ControlFlow<()>, E>,
     ) -> std::result::Result<(), E> {
         let rows = self.open(table)?;
-        let mut range = guarded(|| Ok(rows.iter()?))?;
-        let mut previous = None;
-        let mut next = || {
-            Ok(range
-                .next()
-                .transpose()?
-                .map(|(key, value)| (key.value().to_vec(), value.value().to_vec())))
+        let mut range = guarded(|| Ok(rows.range((from, Bound::Unbounded))?))?;
+        let (mut key, mut previous, mut value) = (Vec::new(), Vec::new(), Vec::new());
+        let mut next = |key: &mut Vec<u8>, value: &mut Vec<u8>| {
+            let row = range.next().transpose()?;
+            let copy = |(from_key, from_value): (AccessGuard<&[u8]>, AccessGuard<&[u8]>)| {
+                from_key.value().clone_into(key);
+                from_value.value().clone_into(value);
+            };
+            Ok(row.map(copy).is_some())
         };
-        while let Some((key, value)) = guarded(&mut next)? {
+        while guarded(|| next(&mut key, &mut value))? {
             // A damaged branch can lead back to rows already seen, for ever.
-            if previous.is_some_and(|previous| previous >= key) {
+            if !previous.is_empty() && previous >= key {
                 return Err(StoreError::damaged(format!(
                     "the table `{}` is out of order",
                     table.name()
@@ -143,7 +196,7 @@ impl Snapshot {
             if visit(&key, unseal(table, &key, &value)?)?.is_break() {
                 break;
             }
-            previous = Some(key);
+            std::mem::swap(&mut previous, &mut key);
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
-//! Spans of time, in UTC seconds, and which of them a view still holds.
+//! Time, in UTC seconds: windows of any length, and the spans that counts are kept by.
 
 use serde::{Deserialize, Serialize};
+
+pub const DAY: i64 = 86_400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -11,23 +13,44 @@ pub enum Grain {
 }
 
 impl Grain {
+    #[inline]
     pub fn seconds(self) -> i64 {
         match self {
             Grain::Minute => 60,
             Grain::Hour => 3600,
-            Grain::Day => 86_400,
+            Grain::Day => DAY,
+        }
+    }
+
+    /// How many whole spans fit in `seconds`. Dividing by a constant is several times quicker.
+    #[inline]
+    pub fn spans_in(self, seconds: i64) -> i64 {
+        match self {
+            Grain::Minute => seconds.div_euclid(60),
+            Grain::Hour => seconds.div_euclid(3600),
+            Grain::Day => seconds.div_euclid(DAY),
         }
     }
 
     /// The span of this grain that holds `time`.
+    #[inline]
     pub fn at(self, time: i64) -> Span {
         Span {
             grain: self,
-            start: time - time.rem_euclid(self.seconds()),
+            start: self.spans_in(time) * self.seconds(),
+        }
+    }
+
+    /// The whole spans that cover `window`, which is not empty.
+    pub fn around(self, window: Window) -> Window {
+        Window {
+            since: self.at(window.since).start,
+            until: self.at(window.until - 1).end(),
         }
     }
 }
 
+/// One minute, hour or day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
     pub start: i64,
@@ -57,7 +80,7 @@ impl Span {
 }
 
 /// From `since` up to, and not including, `until`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Window {
     pub since: i64,
     pub until: i64,
@@ -66,8 +89,8 @@ pub struct Window {
 impl Window {
     /// Whole days, some 35 million years each way: wide enough, and safe to shift and round.
     pub const ALL: Window = Window {
-        since: -86_400 << 33,
-        until: 86_400 << 33,
+        since: -DAY << 33,
+        until: DAY << 33,
     };
 
     pub fn seconds(self) -> i64 {
@@ -82,83 +105,31 @@ impl Window {
         ]
     }
 
+    #[inline]
+    pub fn holds(self, time: i64) -> bool {
+        self.since <= time && time < self.until
+    }
+
     pub fn overlaps(self, other: Window) -> bool {
-        self.since < other.until && other.since < self.until
+        self.since.max(other.since) < self.until.min(other.until)
     }
 
     pub fn encloses(self, inner: Window) -> bool {
         self.since <= inner.since && inner.until <= self.until
     }
 
-    pub fn contains(self, span: Span) -> bool {
-        self.encloses(span.window())
+    /// The shortest window that encloses both.
+    pub fn hull(self, other: Window) -> Window {
+        Window {
+            since: self.since.min(other.since),
+            until: self.until.max(other.until),
+        }
     }
 
     pub fn shifted(self, seconds: i64) -> Window {
         Window {
             since: self.since + seconds,
             until: self.until + seconds,
-        }
-    }
-}
-
-/// How finely a view holds each stretch of the past. These only ever move forward.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Horizons {
-    /// Nothing older is held.
-    pub kept_from: i64,
-    /// A day boundary; from here on every count is held by the hour or finer.
-    pub hours_from: i64,
-    /// An hour boundary, not before `hours_from`; from here on every count is held by the minute.
-    pub minutes_from: i64,
-}
-
-impl Default for Horizons {
-    fn default() -> Horizons {
-        let start = Window::ALL.since;
-        Horizons {
-            kept_from: start,
-            hours_from: start,
-            minutes_from: start,
-        }
-    }
-}
-
-impl Horizons {
-    /// The finest span that is held around `time`, which must not be before `kept_from`.
-    pub fn span_at(&self, time: i64) -> Span {
-        let mut span = Grain::Minute.at(time);
-        while let Some(parent) = self.successor(span) {
-            span = parent;
-        }
-        span
-    }
-
-    /// The parent that has taken over from `span`, if its time has passed. A parent that is
-    /// partly dropped never takes over: its remaining children stay until they are dropped too.
-    pub(super) fn successor(&self, span: Span) -> Option<Span> {
-        let horizon = if span.grain == Grain::Minute {
-            self.minutes_from
-        } else {
-            self.hours_from
-        };
-        span.parent()
-            .filter(|parent| span.start < horizon && parent.start >= self.kept_from)
-    }
-
-    /// The smallest window of whole held spans that covers what is kept of `asked`.
-    pub fn widen(&self, asked: Window) -> Window {
-        let since = self.span_at(asked.since.max(self.kept_from)).start;
-        if asked.until <= asked.since.max(self.kept_from) {
-            return Window {
-                since,
-                until: since,
-            };
-        }
-        Window {
-            since,
-            until: self.span_at(asked.until - 1).end(),
         }
     }
 }

@@ -7,18 +7,22 @@ use serde::de::DeserializeOwned;
 use super::{Result, StoreError};
 
 pub const CHECKSUM_LEN: usize = 4;
+pub const VERSION_KEY: &[u8] = b"format";
+pub const CATALOG_KEY: &[u8] = b"catalog";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Table {
-    /// The format version and the [`Catalog`](super::Catalog), apart from its runs.
+    /// The format version and the [`Catalog`](super::Catalog).
     Meta,
-    /// Run id to run.
+    /// A row for each run, in order of their end.
     Runs,
+    /// What format 1 has instead of `Runs`.
+    Format1Runs,
     /// The records, text, filters and heads of all runs.
     Pages,
     /// Where each source was read to, as the follower encodes it.
     Sources,
-    /// File generation and view to tallies and input format.
+    /// File generation and view to input format.
     Readings,
     /// Rejected lines, oldest first.
     Rejects,
@@ -37,7 +41,8 @@ impl Table {
     pub fn name(self) -> &'static str {
         match self {
             Table::Meta => "topnd",
-            Table::Runs => "runs",
+            Table::Runs => "extents",
+            Table::Format1Runs => "runs",
             Table::Pages => "pages",
             Table::Sources => "sources",
             Table::Readings => "readings",

@@ -7,31 +7,46 @@ use std::os::fd::AsRawFd;
 use redb::{Database, WriteTransaction};
 
 use super::error::{Guarded, guarded};
-use super::snapshot::{CATALOG_KEY, VERSION_KEY, get, reading_key};
-use super::tables::{Table, from_json, seal, to_json};
-use super::{Catalog, FORMAT_VERSION, Page, Reading, Result, RunIds, ViewId};
-
-/// Fewer bytes than redb's cache holds.
-const SCRATCH_DRAIN_BYTES: usize = 768 << 10;
-const LASTING_DRAIN_BYTES: usize = 16 << 20;
+use super::page::{self, Kind, page_key};
+use super::run::RunId;
+use super::snapshot::{get, reading_key};
+use super::tables::{CATALOG_KEY, Table, VERSION_KEY, from_json, seal, to_json, unseal};
+use super::{Catalog, FORMAT_VERSION, Page, Reading, Result, Run, RunIds, ViewId, Window};
 
 /// How a long transaction passes pages on as they come. Left for the commit, that work would be
 /// done while every reduce thread waits.
 pub(super) enum Drain<'a> {
-    /// Commits them while they are still cached, since redb reads each page again to checksum it.
-    /// Nobody sees a scratch store before its last commit.
-    Scratch(&'a Database),
+    /// Commits after so many bytes, in a store that nobody sees before its last commit.
+    Commit(&'a Database, usize),
     /// Starts writing them to the disk, which leaves little for the commit's sync to wait for.
-    Lasting(&'a File),
+    Flush(&'a File),
+}
+
+const FLUSH_BYTES: usize = 16 << 20;
+
+/// What a writer knows of its last commit.
+pub(super) struct Committed {
+    pub catalog: Catalog,
+    /// No merge is due among the runs that end by this time, so planning can pass them over.
+    pub settled_until: i64,
+}
+
+impl Committed {
+    pub fn new(catalog: Catalog) -> Committed {
+        Committed {
+            catalog,
+            settled_until: Window::ALL.since,
+        }
+    }
 }
 
 pub struct Transaction<'a> {
     inner: Guarded<WriteTransaction>,
     drain: Drain<'a>,
     undrained_bytes: usize,
-    /// Change it freely: the commit stores what differs from `committed`.
+    /// Change it freely: the commit stores it.
     pub catalog: Catalog,
-    committed: &'a mut Catalog,
+    committed: &'a mut Committed,
     pub run_ids: RunIds,
 }
 
@@ -39,16 +54,15 @@ impl<'a> Transaction<'a> {
     pub(super) fn new(
         inner: WriteTransaction,
         drain: Drain<'a>,
-        committed: &'a mut Catalog,
+        committed: &'a mut Committed,
     ) -> Transaction<'a> {
-        let run_ids = RunIds::starting_at(committed.next_run);
         Transaction {
             inner: Guarded::new(inner),
             drain,
             undrained_bytes: 0,
-            catalog: committed.clone(),
+            catalog: committed.catalog.clone(),
+            run_ids: RunIds::starting_at(committed.catalog.next_run),
             committed,
-            run_ids,
         }
     }
 
@@ -58,15 +72,19 @@ impl<'a> Transaction<'a> {
                 .iter()
                 .try_for_each(|page| rows.insert(&page.key[..], &page.value[..]).map(drop))
         })?;
-        self.undrained_bytes += pages.iter().map(|page| page.value.len()).sum::<usize>();
+        self.drain(pages.iter().map(|page| page.value.len()).sum())
+    }
+
+    fn drain(&mut self, added: usize) -> Result<()> {
+        self.undrained_bytes += added;
         match self.drain {
-            Drain::Scratch(database) if self.undrained_bytes >= SCRATCH_DRAIN_BYTES => {
+            Drain::Commit(database, bytes) if self.undrained_bytes >= bytes => {
                 self.inner.renew(|inner| {
                     inner.commit()?;
                     Ok(database.begin_write()?)
                 })?;
             }
-            Drain::Lasting(file) if self.undrained_bytes >= LASTING_DRAIN_BYTES => {
+            Drain::Flush(file) if self.undrained_bytes >= FLUSH_BYTES => {
                 // SAFETY: the descriptor is open, and no memory is passed. It is only a hint, and
                 // the commit's sync reports any failure.
                 unsafe {
@@ -76,6 +94,57 @@ impl<'a> Transaction<'a> {
             _ => return Ok(()),
         }
         self.undrained_bytes = 0;
+        Ok(())
+    }
+
+    /// Adds the row of a run, or replaces it.
+    pub fn put_run(&mut self, run: &Run) -> Result<()> {
+        let settled = &mut self.committed.settled_until;
+        *settled = run.extent.since.min(*settled);
+        self.catalog.run_bytes += run.held_bytes();
+        self.swap_run(run, Some(run.encode()))
+    }
+
+    /// Deletes pages of `run` until at least `most` bytes are gone, and its row with the last of
+    /// them. Returns the bytes.
+    pub(super) fn free_run(&mut self, run: &Run, most: u64) -> Result<u64> {
+        let [first, last] = page::keys_of(run.id);
+        let freed = self.edit(Table::Pages, |rows| {
+            let mut pages = rows.extract_if(&first[..]..=&last[..], |_, _| true)?;
+            let mut freed = 0;
+            while freed < most
+                && let Some(page) = pages.next()
+            {
+                freed += page?.1.value().len() as u64;
+            }
+            pages.close()?;
+            Ok(freed)
+        })?;
+        if freed < most {
+            self.swap_run(run, None)?;
+        }
+        Ok(freed)
+    }
+
+    /// Deletes the pages of one kind that end before `position`.
+    pub(super) fn free_pages(&mut self, run: RunId, kind: Kind, position: u128) -> Result<()> {
+        let [first, end] = [0, position].map(|position| page_key(run, kind, position));
+        self.remove_range(Table::Pages, &first[..]..&end[..])
+    }
+
+    fn swap_run(&mut self, run: &Run, payload: Option<Vec<u8>>) -> Result<()> {
+        let key = &run.key().to_bytes()[..];
+        let old = self.edit(Table::Runs, |rows| {
+            let old = match payload {
+                Some(payload) => rows.insert(key, &seal(key, payload)[..])?,
+                None => rows.remove(key)?,
+            };
+            Ok(old.map(|old| old.value().to_vec()))
+        })?;
+        if let Some(old) = old {
+            let held = Run::decode(unseal(Table::Runs, key, &old)?)?.held_bytes();
+            self.catalog.run_bytes = self.catalog.run_bytes.saturating_sub(held);
+        }
         Ok(())
     }
 
@@ -113,10 +182,9 @@ impl<'a> Transaction<'a> {
         self.remove_range(Table::Readings, &first[..]..=&last[..])
     }
 
-    /// Removes a view with its tallies and rejected lines. Later tidying frees its pages.
+    /// Removes a view with its tallies and rejected lines. Later tidying frees its runs.
     pub fn drop_view(&mut self, view: ViewId) -> Result<()> {
         self.catalog.views.retain(|held| held.id != view);
-        self.catalog.drop_runs(|run| run.view == view);
         self.edit(Table::Readings, |rows| {
             rows.retain(|key, _| !key.ends_with(&view.to_be_bytes()))
         })?;
@@ -126,31 +194,28 @@ impl<'a> Transaction<'a> {
     /// After an error the change may or may not have landed: reopen the store, never retry.
     pub fn commit(mut self) -> Result<()> {
         self.catalog.next_run = self.run_ids.take();
-        let (old, new) = (&self.committed.runs, &self.catalog.runs);
-        self.edit(Table::Runs, |rows| {
-            for id in old.keys().filter(|id| !new.contains_key(id)) {
-                rows.remove(&id.to_be_bytes()[..])?;
-            }
-            for (id, run) in new.iter().filter(|(id, run)| old.get(id) != Some(run)) {
-                let key = id.to_be_bytes();
-                rows.insert(&key[..], &seal(&key, to_json(run))[..])?;
-            }
-            Ok(())
-        })?;
         self.put(Table::Meta, CATALOG_KEY, to_json(&self.catalog))?;
         guarded(|| Ok(self.inner.into_inner().commit()?))?;
-        *self.committed = self.catalog;
+        let [old, new] = [&self.committed.catalog, &self.catalog].map(|catalog| {
+            (catalog.views.iter()).map(|view| (view.id, view.is_trimming, &view.horizons))
+        });
+        if old.ne(new) {
+            self.committed.settled_until = Window::ALL.since;
+        }
+        self.committed.catalog = self.catalog;
         Ok(())
     }
 
+    /// Leaves the tables of the current format, and no others.
     pub(super) fn initialise(&mut self) -> Result<()> {
         for table in Table::ALL {
             self.edit(table, |_| Ok(()))?;
         }
+        guarded(|| Ok(self.inner.delete_table(Table::Format1Runs.definition())?))?;
         self.put(Table::Meta, VERSION_KEY, to_json(&FORMAT_VERSION))
     }
 
-    pub(super) fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
         get(
             &guarded(|| Ok(self.inner.open_table(table.definition())?))?,
             table,
@@ -159,16 +224,12 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn put(&mut self, table: Table, key: &[u8], payload: Vec<u8>) -> Result<()> {
-        self.edit(table, |rows| {
-            rows.insert(key, &seal(key, payload)[..]).map(drop)
-        })
+        let value = seal(key, payload);
+        self.edit(table, |rows| rows.insert(key, &value[..]).map(drop))?;
+        self.drain(value.len())
     }
 
-    pub(super) fn remove_range<'k>(
-        &mut self,
-        table: Table,
-        keys: impl RangeBounds<&'k [u8]>,
-    ) -> Result<()> {
+    fn remove_range<'k>(&mut self, table: Table, keys: impl RangeBounds<&'k [u8]>) -> Result<()> {
         let bounds = (keys.start_bound().cloned(), keys.end_bound().cloned());
         self.edit(table, |rows| rows.retain_in(bounds, |_, _| false))
     }

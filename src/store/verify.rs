@@ -1,9 +1,9 @@
 //! Checks everything that a store holds against everything else that it says.
 
-use super::cursor::Cursor;
+use super::digest::Digest;
 use super::tables::Table;
 use super::{
-    Amount, Catalog, Lookup, Result, Run, Snapshot, StoreError, Tallies, TextReader, View, Window,
+    Amount, Catalog, HEAD_LEN, Result, Run, RunSet, Snapshot, StoreError, Tallies, View, Window,
 };
 use crate::hash::{Hash, Hasher, KeyBatch};
 
@@ -15,80 +15,95 @@ fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
     }
 }
 
-impl Snapshot {
-    /// Returns the number of records checked.
-    pub fn verify(&self, catalog: &Catalog) -> Result<u64> {
-        for table in Table::ALL {
-            self.each_row(table, |_, _| Ok::<_, StoreError>(()))?;
-        }
-        for view in &catalog.views {
-            verify_tallies(catalog, view)?;
-        }
-        let hasher = catalog.hasher();
-        let mut records = 0;
-        for run in catalog.runs.values() {
-            let view = catalog.view(run.view);
-            let view = view
-                .ok_or_else(|| StoreError::damaged(format!("run {} belongs to no view", run.id)))?;
-            records += self.verify_run(run, view, &hasher)?;
-        }
-        Ok(records)
+/// Returns the number of runs and of records checked.
+pub fn verify(snapshot: &Snapshot, catalog: &Catalog) -> Result<(u64, u64)> {
+    // The runs are read below, from the table that the store's format has them in.
+    for table in Table::ALL.into_iter().filter(|&table| table != Table::Runs) {
+        snapshot.each_row(table, |_, _| Ok::<_, StoreError>(()))?;
     }
-
-    fn verify_run(&self, run: &Run, view: &View, hasher: &Hasher) -> Result<u64> {
-        let fault = |what: &str| format!("run {} of the view `{}`: {what}", run.id, view.name);
-        let head = self.head(run, view.layout)?;
-        let mut head = head.iter();
-        let mut lookup = Lookup::new(self, run, view.layout);
-        let (mut texts, mut buffer) = (TextReader::new(self), Vec::new());
-        let (mut keys, mut stored, mut computed) = (KeyBatch::default(), Vec::new(), Vec::new());
-        let mut rehash = |keys: &mut KeyBatch, stored: &mut Vec<Hash>| {
-            hasher.hash_all(keys, &mut computed);
-            let agree = computed == *stored;
-            keys.clear();
-            stored.clear();
-            ensure(agree, || fault("a key does not have its hash"))
+    let (hasher, mut held_lines) = (catalog.hasher(), foldhash::HashMap::default());
+    let (mut runs, mut records, mut bytes) = (0, 0, 0);
+    snapshot.each_run(None, |run| {
+        bytes += run.held_bytes();
+        let Some(view) = catalog.owner(&run) else {
+            return Ok(());
         };
-        let (mut records, mut total, mut previous) = (0, Amount::default(), None);
-        Cursor::new(self, run, view.layout).each_through(Hash::MAX, |record| {
-            ensure(previous.replace(record.hash) < Some(record.hash), || {
-                fault("records are out of order")
-            })?;
-            ensure(lookup.passes_filter(record.hash)?, || {
-                fault("the Bloom filter lacks a key")
-            })?;
-            if run
-                .cut
-                .is_none_or(|cut| record.amount.measure(view.layout.sums) > cut)
-            {
-                ensure(head.next() == Some(&record), || {
-                    fault("the head lacks a key")
-                })?;
-            }
-            records += 1;
-            total.add(record.amount)?;
-            keys.push(texts.read(run.id, record.offset, record.len, &mut buffer)?);
-            stored.push(record.hash);
-            if keys.bytes() > 1 << 20 {
-                rehash(&mut keys, &mut stored)
-            } else {
-                Ok(())
-            }
-        })?;
-        rehash(&mut keys, &mut stored)?;
-        ensure(head.next().is_none(), || {
-            fault("the head has a key that the run lacks")
-        })?;
-        let is_whole = run.floor == 0;
-        ensure(
-            !is_whole || (records, total) == (run.records, run.total),
-            || fault("the records miss their total"),
-        )?;
-        Ok(records)
+        let mut set = RunSet::of(snapshot, view, vec![run]);
+        *held_lines.entry(view.id).or_insert(0) += set.total()?.count;
+        set.window = Window::ALL;
+        records += verify_run(&set, &set.runs[0], view, &hasher)?;
+        runs += 1;
+        Ok(())
+    })?;
+    ensure(snapshot.format == 1 || bytes == catalog.run_bytes, || {
+        "the runs do not have the size that the catalog says".into()
+    })?;
+    for view in &catalog.views {
+        verify_tallies(view, held_lines.get(&view.id).copied().unwrap_or(0))?;
     }
+    Ok((runs, records))
 }
 
-fn verify_tallies(catalog: &Catalog, view: &View) -> Result<()> {
+fn verify_run(set: &RunSet, run: &Run, view: &View, hasher: &Hasher) -> Result<u64> {
+    let check = |holds, what: &str| {
+        ensure(holds, || {
+            format!("run {} of the view `{}`: {what}", run.id, view.name)
+        })
+    };
+    let mut head = set.head(run, HEAD_LEN, 0..=Hash::MAX)?;
+    head.records.sort_unstable_by_key(|record| record.hash);
+    let mut heavy = head.records.iter();
+    let (mut lookup, mut texts, mut buffer) = (set.lookup(run), set.text(run), Vec::new());
+    let (mut keys, mut stored, mut computed) = (KeyBatch::default(), Vec::new(), Vec::new());
+    let mut rehash = |keys: &mut KeyBatch, stored: &mut Vec<Hash>| {
+        hasher.hash_all(keys, &mut computed);
+        let agree = computed == *stored;
+        keys.clear();
+        stored.clear();
+        check(agree, "a key does not have its hash")
+    };
+    let (mut digest, mut steps, mut previous) = (Digest::new(run, view.layout), Vec::new(), None);
+    set.cursor(run).each_through(Hash::MAX, |record, series| {
+        let is_in_order = previous.replace(record.hash) < Some(record.hash);
+        check(is_in_order, "records are out of order")?;
+        let passes = lookup.passes_filter(record.hash)?;
+        check(passes, "the Bloom filter lacks a key")?;
+        if (head.cut).is_none_or(|cut| record.amount.measure(view.layout.sums) > cut) {
+            check(heavy.next() == Some(&record), "the head lacks a key")?;
+        }
+        let mut amount = Amount::default();
+        steps.clear();
+        series.each(|step| {
+            check(run.extent.holds(step.time), "a step is outside the run")?;
+            steps.push(step);
+            amount.add(step.amount)
+        })?;
+        check(amount == record.amount, "a series misses its total")?;
+        digest.add(record, &steps)?;
+        keys.push(texts.read(record.offset, record.len, &mut buffer)?);
+        stored.push(record.hash);
+        match keys.bytes() > 1 << 20 {
+            true => rehash(&mut keys, &mut stored),
+            false => Ok(()),
+        }
+    })?;
+    rehash(&mut keys, &mut stored)?;
+    check(
+        heavy.next().is_none(),
+        "the head has a key that the run lacks",
+    )?;
+    let found = &digest.run;
+    check(run.has_negative || !found.has_negative, "a sum is negative")?;
+    if !run.is_merging() || !run.inputs.is_empty() {
+        let agree = (found.records, found.total) == (run.records, run.total);
+        check(agree, "the records miss their total")?;
+        let agree = run.series_grain().is_none() || digest.timeline() == set.timeline_of(run)?;
+        check(agree, "the series miss the timeline")?;
+    }
+    Ok(found.records)
+}
+
+fn verify_tallies(view: &View, held: u64) -> Result<()> {
     let Tallies {
         read,
         counted,
@@ -101,9 +116,8 @@ fn verify_tallies(catalog: &Catalog, view: &View) -> Result<()> {
     ensure(read == counted + filtered + blank + rejected, || {
         fault("the tallies do not add up")
     })?;
-    let held = catalog.lines_held(view.id)?;
-    let has_dropped = view.widen(Window::ALL) != Window::ALL;
-    ensure(held == counted || has_dropped && held < counted, || {
+    let (known, has_dropped) = (held + view.forgotten, view.kept_from() > Window::ALL.since);
+    ensure(known == counted || has_dropped && known < counted, || {
         fault("the runs do not hold the lines counted")
     })
 }

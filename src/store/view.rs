@@ -25,6 +25,16 @@ pub struct View {
     pub tallies: Tallies,
     /// The lines rejected since the last commit in which a line was understood.
     pub rejected_lately: u64,
+    /// The counted lines whose keys `forget` has removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forgotten: u64,
+    /// Runs that begin before what is kept are to be rewritten at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_trimming: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl View {
@@ -41,6 +51,8 @@ impl View {
             staged: false,
             tallies: Tallies::default(),
             rejected_lately: 0,
+            forgotten: 0,
+            is_trimming: false,
         }
     }
 
@@ -50,8 +62,11 @@ impl View {
 
     /// The window that answers for `asked`: whole spans, and only what is kept.
     pub fn widen(&self, asked: Window) -> Window {
-        self.horizons
-            .map_or(Window::ALL, |horizons| horizons.widen(asked))
+        (self.horizons.as_ref()).map_or(Window::ALL, |horizons| horizons.widen(asked))
+    }
+
+    pub fn kept_from(&self) -> i64 {
+        (self.horizons.as_ref()).map_or(Window::ALL.since, |horizons| horizons.kept_from)
     }
 }
 
@@ -91,7 +106,6 @@ impl std::ops::AddAssign for Tallies {
 /// How one view has read one file generation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    pub tallies: Tallies,
     /// The input choice under which `format` was decided.
     pub input: String,
     pub format: Option<serde_json::Value>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::store::StoreError;
+use crate::store::{self, StoreError};
 
 /// Copy one commit of the store, also while the daemon runs
 #[derive(clap::Args)]
@@ -26,12 +26,10 @@ impl Args {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
         context.read_store(|snapshot, _| {
-            snapshot
-                .back_up(&self.destination)
-                .map_err(|error| match error {
-                    StoreError::Damaged(_) => error.into(),
-                    _ => anyhow!("cannot back up to {}: {error}", self.destination.display()),
-                })
+            store::back_up(snapshot, &self.destination).map_err(|error| match error {
+                StoreError::Damaged(_) => error.into(),
+                _ => anyhow!("cannot back up to {}: {error}", self.destination.display()),
+            })
         })
     }
 }

@@ -8,15 +8,15 @@ use jiff::Timestamp;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::output::Stdout;
-use crate::store::{self, Scope};
+use crate::store::{self, Effort};
 
 /// The merging done in one commit, and so the most extra space that it takes.
 const QUOTA: u64 = 64 << 20;
 
-/// Merge to one record a key and span, and return free space to the disk
+/// Merge and compress the counts, and return free space to the disk
 #[derive(clap::Args)]
 #[command(after_help = "\
-The daemon must be stopped first.
+The daemon must be stopped first. It is safe to interrupt.
 
 Example:
   systemctl stop topnd && topnd compact && systemctl start topnd")]
@@ -32,8 +32,17 @@ impl Args {
             let quota = (before / 8)
                 .min(store::free_space(dir)?.0 / 4)
                 .clamp(1 << 20, QUOTA);
-            while store.tidy(Scope::Everything, quota, &context.space.budget, now)? > 0 {}
-            store.shrink()?;
+            while store.tidy(Effort::Everything, quota, &context.space.budget, now)? > 0 {}
+            // The estimate leaves out branches and offsets.
+            if store::free_space(dir)?.0 > store.catalog().held_bytes() / 8 * 9 + QUOTA {
+                store::shrink(store, store::disk_usage(dir)?)?;
+            } else {
+                log::warn!(
+                    "the disk has no room for a copy, so the store is shrunk in place; \
+                     if that is interrupted, its next opening reads all of it"
+                );
+                store.shrink_in_place()?;
+            }
             Ok(before)
         })?;
         let [before, after] =

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::store::Scope;
+use crate::store::Effort;
 
 const QUOTA: u64 = 64 << 20;
 
@@ -30,7 +30,7 @@ impl Args {
             transaction.drop_view(view)?;
             transaction.commit()?;
             while store.tidy(
-                Scope::Urgent,
+                Effort::Urgent,
                 QUOTA,
                 &context.space.budget,
                 Timestamp::now().as_second(),

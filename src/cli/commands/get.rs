@@ -156,7 +156,6 @@ impl Args {
             Ok((
                 History::of(
                     snapshot,
-                    catalog,
                     view,
                     question.window(now),
                     width.unwrap_or(MOST_STEPS),

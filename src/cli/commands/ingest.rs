@@ -13,7 +13,7 @@ use crate::cli::output::grouped;
 use crate::cli::progress::Progress;
 use crate::cli::report::{self, check_rejects};
 use crate::count::{Findings, IngestSettings, Ingester, Mode};
-use crate::store::{Role, Scope, Store};
+use crate::store::{Effort, Role, Store};
 
 /// Counting waits while a commit syncs, so the time between them doubles from the first of these
 /// to the second. That is also the most reading that an interruption can cost.
@@ -136,9 +136,9 @@ fn read_all(ingester: &mut Ingester) -> Result<Findings> {
         })?;
         interval = longest.min(interval * 2);
         findings.absorb(progress.findings);
-        while ingester.tidy(Scope::Urgent, now)? > 0 {}
+        while ingester.tidy(Effort::Urgent, now)? > 0 {}
         match progress.pause {
-            Some(pause) if ingester.tidy(Scope::UpTo(u64::MAX), now)? == 0 => {
+            Some(pause) if ingester.tidy(Effort::USEFUL, now)? == 0 => {
                 return Err(anyhow!("stopped, with nothing lost: {pause}"));
             }
             _ if progress.caught_up => return Ok(findings),
@@ -150,7 +150,7 @@ fn read_all(ingester: &mut Ingester) -> Result<Findings> {
 /// Begins only merges that it can finish within `bytes`.
 fn merge_some(ingester: &mut Ingester, mut bytes: u64) -> Result<()> {
     loop {
-        match ingester.tidy(Scope::UpTo(bytes), Timestamp::now().as_second())? {
+        match ingester.tidy(Effort::UpTo(bytes), Timestamp::now().as_second())? {
             0 => return Ok(()),
             done => bytes = bytes.saturating_sub(done),
         }

@@ -7,6 +7,7 @@ mod compact;
 mod config_check;
 mod drop;
 mod export;
+mod forget;
 mod generate;
 mod get;
 mod ingest;
@@ -44,6 +45,7 @@ pub enum Command {
     Backup(backup::Args),
     Compact(compact::Args),
     Drop(drop::Args),
+    Forget(forget::Args),
     Config(config_check::Args),
     Generate(generate::Args),
 }
@@ -69,6 +71,7 @@ impl Command {
             Command::Backup(args) => args.run(globals),
             Command::Compact(args) => args.run(globals),
             Command::Drop(args) => args.run(globals),
+            Command::Forget(args) => args.run(globals),
             Command::Config(args) => args.run(globals),
         }
     }

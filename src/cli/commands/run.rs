@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use crate::cli::config::Address;
 use crate::cli::context::{Context, Globals};
 use crate::cli::follow::FollowArgs;
+use crate::cli::time::Seconds;
 use crate::count::Mode;
 use crate::daemon::metrics::ScrapeSettings;
 use crate::daemon::{self, Settings};
@@ -26,6 +27,10 @@ pub struct Args {
     /// Serve Prometheus metrics at http://ADDRESS/metrics [default: off]
     #[arg(long, env = "TOPND_LISTEN", value_name = "ADDRESS")]
     listen: Option<Address>,
+
+    /// The time between commits, up to 1h; longer spares flash storage [default: 1s]
+    #[arg(long, env = "TOPND_COMMIT_EVERY", value_name = "LENGTH")]
+    commit_every: Option<Seconds>,
 
     #[command(flatten)]
     follow: FollowArgs,
@@ -76,6 +81,10 @@ impl Args {
             },
             keys_per_view: context.number(None),
         };
-        Ok(Settings { ingest, scrape })
+        Ok(Settings {
+            ingest,
+            scrape,
+            commit_every: context.config.commit_interval(self.commit_every)?,
+        })
     }
 }

@@ -14,7 +14,7 @@ use crate::cli::output::{Stdout, TextOrJson, grouped, printable};
 use crate::cli::time::{describe_window, instant, local};
 use crate::count::spool_dir;
 use crate::source::{self, SourcesStatus};
-use crate::store::{self, Catalog, FORMAT_VERSION, Tallies, View};
+use crate::store::{self, Catalog, RunSet, Snapshot, Tallies, View, Window};
 
 /// Show the daemon's state, each source's progress, gaps and what the store holds
 #[derive(clap::Args)]
@@ -27,9 +27,31 @@ pub struct Args {
     output: TextOrJson,
 }
 
+/// What the runs of one view come to.
+struct Holdings {
+    held: Option<Window>,
+    runs: usize,
+    bytes: u64,
+}
+
+impl Holdings {
+    fn of(snapshot: &Snapshot, view: &View) -> Result<Holdings> {
+        let set = RunSet::new(snapshot, view, Window::ALL)?;
+        let held = view.horizons.as_ref().map(|horizons| set.held(horizons));
+        Ok(Holdings {
+            held: held.transpose()?.flatten(),
+            runs: set.runs.len(),
+            bytes: set.runs.iter().map(|run| run.held_bytes()).sum(),
+        })
+    }
+}
+
 struct Status<'a> {
     dir: &'a Path,
+    format: u32,
     catalog: Catalog,
+    /// Beside the visible views.
+    holdings: Vec<Holdings>,
     sources: SourcesStatus,
     freshness: Freshness,
     disk_bytes: u64,
@@ -42,7 +64,11 @@ impl Args {
         let status = context.read_store(|snapshot, catalog| {
             Ok(Status {
                 dir,
+                format: snapshot.format,
                 catalog: catalog.clone(),
+                holdings: (catalog.visible_views())
+                    .map(|view| Holdings::of(snapshot, view))
+                    .collect::<Result<_>>()?,
                 sources: source::describe(snapshot.sources()?, &spool_dir(dir))?,
                 freshness: Freshness::of(dir, Timestamp::now().as_second())?,
                 disk_bytes: store::disk_usage(dir)?,
@@ -72,24 +98,17 @@ impl Status<'_> {
             .collect()
     }
 
-    fn view_bytes(&self, view: &View) -> u64 {
-        self.catalog
-            .runs_of(view.id)
-            .map(|run| run.held_bytes())
-            .sum()
-    }
-
     fn write_json(&self, out: &mut Stdout) -> Result<()> {
-        let views = self.catalog.visible_views().map(|view| {
+        let views = self.catalog.visible_views().zip(&self.holdings).map(|(view, holdings)| {
             json!({
                 "name": view.name,
                 "definition": view.definition,
                 "columns": view.columns,
                 "tallies": view.tallies,
                 "windows": view.has_windows(),
-                "held": self.catalog.held(view).map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
-                "runs": self.catalog.runs_of(view.id).count(),
-                "bytes": self.view_bytes(view),
+                "held": holdings.held.map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
+                "runs": holdings.runs,
+                "bytes": holdings.bytes,
             })
         });
         #[derive(serde::Serialize)]
@@ -101,7 +120,7 @@ impl Status<'_> {
         }
         let store = json!({
             "store": self.dir.to_string_lossy(),
-            "format": FORMAT_VERSION,
+            "format": self.format,
             "running": self.freshness.heartbeat.is_some(),
             "health": self.freshness.heartbeat.map(|heartbeat| heartbeat.health),
             "lagSeconds": self.freshness.lag(),
@@ -145,8 +164,8 @@ impl Status<'_> {
             "rotations    {}\ngaps         {}",
             self.sources.rotations, self.sources.gap_count
         )?;
-        for view in self.catalog.visible_views() {
-            self.write_view(view, out)?;
+        for (view, holdings) in self.catalog.visible_views().zip(&self.holdings) {
+            Status::write_view(view, holdings, out)?;
         }
         if !self.sources.sources.is_empty() {
             writeln!(
@@ -192,7 +211,7 @@ impl Status<'_> {
         Ok(())
     }
 
-    fn write_view(&self, view: &View, out: &mut Stdout) -> Result<()> {
+    fn write_view(view: &View, holdings: &Holdings, out: &mut Stdout) -> Result<()> {
         let Tallies {
             read,
             counted,
@@ -212,6 +231,7 @@ impl Status<'_> {
         let rare = [
             (misdated, "counted at the time read, for a wild timestamp"),
             (expired, "filtered as older than is kept"),
+            (view.forgotten, "counted and since forgotten"),
         ];
         let tallies = usual
             .into_iter()
@@ -220,10 +240,7 @@ impl Status<'_> {
             .map(|(lines, fate)| format!("{} {fate}", grouped(lines)))
             .collect();
         let held = match view.horizons {
-            Some(_) => self
-                .catalog
-                .held(view)
-                .map_or("nothing".to_owned(), describe_window),
+            Some(_) => holdings.held.map_or("nothing".to_owned(), describe_window),
             None => "totals only".to_owned(),
         };
         writeln!(
@@ -233,10 +250,6 @@ impl Status<'_> {
             printable(view.definition.as_bytes())
         )?;
         writeln!(out, "  lines  {}", tallies.join(", "))?;
-        Ok(writeln!(
-            out,
-            "  holds  {held}, {}",
-            size(self.view_bytes(view))
-        )?)
+        Ok(writeln!(out, "  holds  {held}, {}", size(holdings.bytes))?)
     }
 }

@@ -8,7 +8,7 @@ use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::output::{Stdout, grouped};
 use crate::count::spool_dir;
 use crate::source;
-use crate::store::Reader;
+use crate::store::{self, Reader};
 
 /// Check every page, record and total of the store
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ impl Args {
             let snapshot = Reader::open_checked(dir)?.snapshot()?;
             let catalog = snapshot.catalog()?;
             source::describe(snapshot.sources()?, &spool_dir(dir))?;
-            Ok((catalog.runs.len(), snapshot.verify(&catalog)?))
+            Ok(store::verify(&snapshot, &catalog)?)
         })?;
         Stdout::write(|out| {
             Ok(writeln!(

@@ -123,14 +123,7 @@ fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result
         }
         let mut step = None;
         if has_windows {
-            let history = History::of(
-                snapshot,
-                catalog,
-                view,
-                question.window(now),
-                MOST_STEPS,
-                &hashes,
-            )?;
+            let history = History::of(snapshot, view, question.window(now), MOST_STEPS, &hashes)?;
             for (entry, amounts) in entries.iter_mut().zip(&history.amounts) {
                 entry.history.extend(
                     amounts

@@ -190,7 +190,7 @@ fn add_store(page: &mut Page, settings: &ScrapeSettings, now: i64) -> Result<()>
             .keys_per_view
             .min(MOST_KEYS / catalog.views.len())
             .max(1);
-        let window = view.horizons.map(|_| RECENT);
+        let window = view.has_windows().then_some(RECENT);
         let question = Question {
             since: window.map(|(_, seconds)| now - seconds),
             ..Question::default()

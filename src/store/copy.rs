@@ -1,0 +1,145 @@
+//! Copies one committed state into a new file: to back it up, to shrink it, or to erase keys.
+//!
+//! redb leaves the bytes of freed pages where they are, so only a new file is free of them. It
+//! appears by a rename, so a kill leaves the old state or the new.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use super::lock::WriterLock;
+use super::run::{Encoding, RunIds};
+use super::tables::Table;
+use super::{
+    Catalog, Reject, Result, Role, Run, RunSet, Snapshot, Store, StoreError, Transaction, View,
+    ViewId, create_dir, exists, merge,
+};
+use crate::hash::Hash;
+
+/// Says what a copy leaves out.
+pub trait Eraser {
+    /// Whether any key of `view` can be one to erase.
+    fn covers(&self, view: &View) -> bool;
+    fn erases_key(&mut self, view: ViewId, key: &[u8]) -> bool;
+    fn erases_reject(&mut self, view: ViewId, reject: &Reject) -> bool;
+}
+
+struct KeepAll;
+
+impl Eraser for KeepAll {
+    fn covers(&self, _: &View) -> bool {
+        false
+    }
+
+    fn erases_key(&mut self, _: ViewId, _: &[u8]) -> bool {
+        false
+    }
+
+    fn erases_reject(&mut self, _: ViewId, _: &Reject) -> bool {
+        false
+    }
+}
+
+/// Makes `dir` a store with what `snapshot` sees.
+pub fn back_up(snapshot: &Snapshot, dir: &Path) -> Result<()> {
+    create_dir(dir)?;
+    let _lock = WriterLock::take(dir, Role::Command)?;
+    if exists(dir) {
+        return Err(StoreError::Exists);
+    }
+    Store::create(dir, u64::MAX, |to| copy(snapshot, to, &mut KeepAll, 0))
+}
+
+/// Replaces the store's file by a copy without free pages, if that takes at most `most_bytes`.
+pub fn shrink(store: &mut Store, most_bytes: u64) -> Result<()> {
+    replace(store, most_bytes, &mut KeepAll, 0)
+}
+
+/// Replaces the store's file by a copy without what `eraser` names, using about `memory` bytes.
+pub fn erase(store: &mut Store, eraser: &mut impl Eraser, memory: usize) -> Result<()> {
+    replace(store, u64::MAX, eraser, memory)
+}
+
+fn replace(store: &mut Store, bytes: u64, eraser: &mut impl Eraser, memory: usize) -> Result<()> {
+    let snapshot = store.snapshot()?;
+    let fill = |to: &mut Store| copy(&snapshot, to, eraser, memory);
+    Store::create(&store.dir()?, bytes, fill)?;
+    drop(snapshot);
+    store.reopen()
+}
+
+fn copy(from: &Snapshot, to: &mut Store, eraser: &mut impl Eraser, memory: usize) -> Result<()> {
+    let catalog = from.catalog()?;
+    let mut transaction = to.begin()?;
+    transaction.run_ids = RunIds::starting_at(catalog.next_run);
+    transaction.catalog = catalog.clone();
+    transaction.catalog.run_bytes = 0;
+    transaction.catalog.reject_bytes = 0;
+
+    let mut copied = HashSet::default();
+    from.each_run(None, |run| match catalog.owner(&run) {
+        Some(view) if !eraser.covers(view) => {
+            copied.insert(run.id.to_be_bytes());
+            transaction.put_run(&run)
+        }
+        _ => Ok(()),
+    })?;
+    from.each_row(Table::Pages, |key, payload| {
+        match key.first_chunk().is_some_and(|run| copied.contains(run)) {
+            true => transaction.put(Table::Pages, key, payload.to_vec()),
+            false => Ok(()),
+        }
+    })?;
+    from.each_run(None, |run| {
+        rewrite_run(from, &catalog, run, eraser, memory, &mut transaction)
+    })?;
+
+    for table in [Table::Sources, Table::Readings] {
+        from.each_row(table, |key, row| transaction.put(table, key, row.to_vec()))?;
+    }
+    from.each_reject_set(|mut set| {
+        (set.rejects).retain(|reject| !eraser.erases_reject(set.view, reject));
+        if !set.rejects.is_empty() {
+            transaction.add_rejects(&set)?;
+        }
+        Ok::<_, StoreError>(ControlFlow::Continue(()))
+    })?;
+    transaction.commit()
+}
+
+/// An unfinished merge is finished on the way, so its inputs are read with its output.
+fn rewrite_run(
+    from: &Snapshot,
+    catalog: &Catalog,
+    run: Run,
+    eraser: &mut impl Eraser,
+    memory: usize,
+    transaction: &mut Transaction,
+) -> Result<()> {
+    let is_input = run.is_merging() && run.inputs.is_empty();
+    let view = catalog.owner(&run).filter(|view| eraser.covers(view));
+    let Some(view) = view.filter(|_| !is_input) else {
+        return Ok(());
+    };
+    let mut output = Run::new(transaction.run_ids.take(), view.id, run.extent, run.grain);
+    if run.encoding == Encoding::Packed {
+        output.encoding = Encoding::Packed;
+    }
+    let mut runs = from.inputs_of(&run, view.kept_from())?;
+    runs.push(run);
+    let inputs = RunSet::of(from, view, runs);
+    let keeps = |key: &[u8]| !eraser.erases_key(view.id, key);
+    let emit = |pages: Vec<_>| transaction.put_pages(&pages);
+    let (digest, mut pages) = merge::rewrite(&inputs, &output, 0..=Hash::MAX, memory, keeps, emit)?;
+    let (output, last_pages) = digest.close();
+    pages.extend(last_pages);
+    if let Some(view) = transaction.catalog.view_mut(view.id) {
+        view.forgotten += inputs.total()?.count.saturating_sub(output.total.count);
+    }
+    if output.records > 0 {
+        transaction.put_pages(&pages)?;
+        transaction.put_run(&output)?;
+    }
+    Ok(())
+}

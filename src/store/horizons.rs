@@ -1,0 +1,220 @@
+//! How a view holds each part of the past: how finely, and in runs of which length.
+//!
+//! The *horizons* say where minutes give way to hours, hours to days, and days to nothing. Only the
+//! clock and `maxDisk` move them, never a line's timestamp. Readers obey them at once, and merges
+//! make the runs follow later.
+//!
+//! A run lies within one *stretch*. Stretches nest, from a minute to 256 days, and a time belongs
+//! to the longest one that has been over for half its length. So the last minutes are in short
+//! runs that a window takes whole, and ten years are in a few dozen.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DAY, Grain, Span, Window};
+
+/// The lengths of stretches, the longest first. Each starts at a multiple of its length.
+pub(super) const STRETCHES: [i64; 9] = [
+    256 * DAY,
+    64 * DAY,
+    16 * DAY,
+    4 * DAY,
+    DAY,
+    6 * 3600,
+    3600,
+    600,
+    60,
+];
+/// A stretch has at most this many spans, which bounds a series.
+pub const MOST_STEPS: i64 = 2048;
+
+/// The stretch of `length` that holds `time`.
+#[inline]
+pub(super) fn stretch_of(length: i64, time: i64) -> Window {
+    let since = time - time.rem_euclid(length);
+    Window {
+        since,
+        until: since + length,
+    }
+}
+
+/// How far `stretch` lies from `now`. Lines from a clock that was ahead must merge too.
+#[inline]
+pub(super) fn distance(stretch: Window, now: i64) -> i64 {
+    (now - stretch.until).max(stretch.since - now)
+}
+
+/// How long a view keeps things, in seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retention {
+    pub minutes: i64,
+    pub hours: i64,
+    /// `None` keeps days for ever.
+    pub keep: Option<i64>,
+}
+
+impl Default for Retention {
+    fn default() -> Retention {
+        Retention {
+            minutes: 48 * 3600,
+            hours: 35 * DAY,
+            keep: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Horizons {
+    /// Nothing older is answered for.
+    pub kept_from: i64,
+    /// A day boundary; from here on counts are held by the hour or finer.
+    pub hours_from: i64,
+    /// An hour boundary, not before `hours_from`; from here on counts are held by the minute.
+    pub minutes_from: i64,
+    /// The view's `keep`, which bounds its stretches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keep: Option<i64>,
+    /// Counts beyond the horizons that a wrong clock made coarser than they say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    islands: Vec<(Grain, Window)>,
+}
+
+impl Default for Horizons {
+    fn default() -> Horizons {
+        let start = Window::ALL.since;
+        Horizons {
+            kept_from: start,
+            hours_from: start,
+            minutes_from: start,
+            keep: None,
+            islands: Vec::new(),
+        }
+    }
+}
+
+impl Horizons {
+    /// The finest span that is held around `time`, which must not be before `kept_from`.
+    #[inline]
+    pub fn span_at(&self, time: i64) -> Span {
+        let islands = self.islands.iter().filter(|(_, island)| island.holds(time));
+        let grain = islands.fold(Grain::Minute, |grain, island| grain.max(island.0));
+        let mut span = grain.at(time);
+        while let Some(parent) = self.successor(span) {
+            span = parent;
+        }
+        span
+    }
+
+    /// The parent that has taken over from `span`, if its time has passed. A parent that is
+    /// partly dropped never takes over: its remaining children stay until they are dropped too.
+    #[inline]
+    fn successor(&self, span: Span) -> Option<Span> {
+        let horizon = match span.grain {
+            Grain::Minute => self.minutes_from,
+            _ => self.hours_from,
+        };
+        (span.start < horizon)
+            .then(|| span.parent())?
+            .filter(|parent| parent.start >= self.kept_from)
+    }
+
+    /// The smallest window of whole held spans that covers what is kept of `asked`.
+    pub fn widen(&self, asked: Window) -> Window {
+        let first = asked.since.max(self.kept_from);
+        let since = self.span_at(first).start;
+        let until = match asked.until <= first {
+            true => since,
+            false => self.span_at(asked.until - 1).end(),
+        };
+        Window { since, until }
+    }
+
+    /// The coarsest grain that serves all that is kept of `extent`. Islands do not count, since
+    /// finer runs may lie between them.
+    pub(super) fn grain_for(&self, extent: Window) -> Grain {
+        let grain_at = |time| {
+            let spans =
+                std::iter::successors(Some(Grain::Minute.at(time)), |&span| self.successor(span));
+            spans.last().map_or(Grain::Minute, |span| span.grain)
+        };
+        grain_at(extent.since.max(self.kept_from)).min(grain_at(extent.until - 1))
+    }
+
+    /// Whether counts of `grain` may be in one run for all of `stretch`.
+    #[inline]
+    pub(super) fn is_ripe(&self, stretch: Window, grain: Grain, now: i64) -> bool {
+        let length = stretch.seconds();
+        let is_allowed = length <= MOST_STEPS * grain.seconds()
+            && self.keep.is_none_or(|keep| length <= keep / 8);
+        length <= grain.seconds() || is_allowed && distance(stretch, now) >= length / 2
+    }
+
+    /// The stretch that a line in `span` is counted in.
+    #[inline]
+    pub fn stretch_at(&self, span: Span, now: i64) -> Window {
+        let mut stretches = STRETCHES.iter().map(|&len| stretch_of(len, span.start));
+        stretches
+            .find(|&stretch| self.is_ripe(stretch, span.grain, now))
+            .unwrap_or(span.window())
+    }
+
+    /// Moves the horizons forward to where `retention` puts them at `now`.
+    pub fn age(&mut self, retention: &Retention, now: i64) {
+        self.keep = retention.keep;
+        // The cut is made first, in spans that are certain to be there.
+        if let Some(keep) = retention.keep {
+            self.drop_before(now - keep);
+        }
+        let minutes_from = Grain::Hour.at(now - retention.minutes).start;
+        self.minutes_from = self.minutes_from.max(minutes_from);
+        let hours_from = Grain::Day.at(self.minutes_from.min(now - retention.hours));
+        self.hours_from = self.hours_from.max(hours_from.start);
+        let overtaken = self.hours_from.max(self.kept_from);
+        self.islands.retain(|(_, island)| island.until > overtaken);
+    }
+
+    /// Gives up the spans that are wholly before `time`.
+    pub fn drop_before(&mut self, time: i64) {
+        if time > self.kept_from {
+            self.kept_from = self.span_at(time).start.max(self.kept_from);
+        }
+    }
+
+    /// The times that are dropped, that grow to days and that grow to hours on the way to `later`.
+    pub fn passed_by(&self, later: &Horizons) -> [Window; 3] {
+        let marks = |held: &Horizons| [held.kept_from, held.hours_from, held.minutes_from];
+        let (from, to) = (marks(self), marks(later));
+        std::array::from_fn(|mark| Window {
+            since: from[mark],
+            until: to[mark],
+        })
+    }
+
+    /// Only a clock that was further ahead than it is now can have put them there.
+    pub fn are_ahead_of(&self, now: i64) -> bool {
+        self.kept_from.max(self.minutes_from) > now
+    }
+
+    /// Forgets where the horizons were, so that [`age`](Self::age) sets them afresh. `runs` are
+    /// the grain and extent of each of the view's runs; none may begin before `kept_from`.
+    pub fn rewind(&mut self, runs: impl Iterator<Item = (Grain, Window)>, now: i64) {
+        // The past and the future stay apart, so that the present can be fine between them.
+        let mut islands = std::collections::BTreeMap::new();
+        for (grain, extent) in runs.filter(|(grain, _)| *grain > Grain::Minute) {
+            let island = islands.entry((extent.since > now, grain)).or_insert(extent);
+            *island = island.hull(extent);
+        }
+        let islands = islands.into_iter();
+        *self = Horizons {
+            // Not the very start, so that it is still known that counts were dropped.
+            kept_from: match self.kept_from > Window::ALL.since {
+                true => Grain::Day.at(now.min(0)).start,
+                false => self.kept_from,
+            },
+            islands: islands
+                .map(|((_, grain), island)| (grain, island))
+                .collect(),
+            ..Horizons::default()
+        };
+    }
+}

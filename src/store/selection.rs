@@ -1,0 +1,194 @@
+//! The runs of one view that hold counts of one window, and what their digests say of it.
+//!
+//! A run inside the window answers from its row and its head. Only one that an edge of the window
+//! cuts needs its timeline, or the series of its records.
+
+use std::ops::RangeInclusive;
+
+use super::cursor::Cursor;
+use super::page::Kind;
+use super::record::{Codec, Series, torn_record};
+use super::run::Encoding;
+use super::{
+    Amount, Horizons, Layout, Lookup, Result, Run, RunHead, Snapshot, Step, TextReader, View,
+    Window, add_up_steps, format1,
+};
+use crate::hash::Hash;
+
+#[derive(Clone)]
+pub struct RunSet<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub layout: Layout,
+    /// Whole spans, and nothing that is past its time.
+    pub window: Window,
+    pub runs: Vec<Run>,
+}
+
+impl<'a> RunSet<'a> {
+    /// What `view` holds of `asked`, [widened](View::widen).
+    pub fn new(snapshot: &'a Snapshot, view: &View, asked: Window) -> Result<RunSet<'a>> {
+        let mut set = RunSet::of(snapshot, view, Vec::new());
+        set.window = view.widen(asked);
+        snapshot.each_run(Some(view.id), |run| {
+            set.runs
+                .extend(run.extent.overlaps(set.window).then_some(run));
+            Ok(())
+        })?;
+        Ok(set)
+    }
+
+    /// What is kept of `runs`, which are of `view`.
+    pub fn of(snapshot: &'a Snapshot, view: &View, runs: Vec<Run>) -> RunSet<'a> {
+        RunSet {
+            snapshot,
+            layout: view.layout,
+            window: view.widen(Window::ALL),
+            runs,
+        }
+    }
+
+    /// The part of this set that lies in `window`, whose edges cut no span.
+    pub fn within(&self, window: Window) -> RunSet<'a> {
+        let window = Window {
+            since: window.since.max(self.window.since),
+            until: window.until.min(self.window.until),
+        };
+        let runs = self.runs.iter().filter(|run| run.extent.overlaps(window));
+        RunSet {
+            window,
+            runs: runs.cloned().collect(),
+            ..*self
+        }
+    }
+
+    pub fn records(&self) -> u64 {
+        self.runs.iter().map(|run| run.records).sum()
+    }
+
+    pub fn cuts(&self, run: &Run) -> bool {
+        !self.window.encloses(run.extent)
+    }
+
+    pub fn total(&self) -> Result<Amount> {
+        let mut total = Amount::default();
+        for run in self.counting_runs() {
+            if self.cuts(run) {
+                let steps = self.timeline_of(run)?;
+                steps.iter().try_for_each(|step| total.add(step.amount))?;
+            } else {
+                total.add(run.total)?;
+            }
+        }
+        Ok(total)
+    }
+
+    /// The total in each step that has one. Steps of several grains may be among them.
+    pub fn timeline(&self) -> Result<Vec<Step>> {
+        let (mut steps, mut distinct) = (Vec::new(), 1024);
+        for run in self.counting_runs() {
+            steps.extend(self.timeline_of(run)?);
+            if steps.len() > 2 * distinct {
+                add_up_steps(&mut steps)?;
+                distinct = distinct.max(steps.len());
+            }
+        }
+        add_up_steps(&mut steps).map(|()| steps)
+    }
+
+    /// From the first to the last span with counts.
+    pub fn held(&self, horizons: &Horizons) -> Result<Option<Window>> {
+        let mut held: Option<Window> = None;
+        // Only runs that could move an edge are read, so those that reach furthest come first.
+        let mut runs: Vec<&Run> = self.counting_runs().collect();
+        runs.sort_by_key(|run| run.extent.since);
+        let latest = runs.iter().copied().max_by_key(|run| run.extent.until);
+        for run in latest.into_iter().chain(runs) {
+            if held.is_some_and(|held| held.encloses(run.extent)) {
+                continue;
+            }
+            let steps = self.timeline_of(run)?;
+            for step in steps.first().into_iter().chain(steps.last()) {
+                let span = horizons.span_at(step.time).window();
+                held = Some(held.map_or(span, |held| held.hull(span)));
+            }
+        }
+        Ok(held)
+    }
+
+    pub fn lookup(&self, run: &Run) -> Lookup<'a> {
+        Lookup::new(self.snapshot, run, self.layout, self.window)
+    }
+
+    pub fn text(&self, run: &Run) -> TextReader<'a> {
+        TextReader::new(self.snapshot, run)
+    }
+
+    /// Whether the head of `run` can be read without going through its records.
+    pub fn has_stored_head(&self, run: &Run) -> bool {
+        run.is_indexed && !self.cuts(run)
+    }
+
+    /// Up to `depth` of the heaviest records that `run` has in the window and among `hashes`.
+    pub fn head(&self, run: &Run, depth: usize, hashes: RangeInclusive<Hash>) -> Result<RunHead> {
+        let mut head = RunHead::new(depth, self.layout);
+        if self.has_stored_head(run) {
+            head.cut = run.cut;
+            let page = self.snapshot.page(run.id, Kind::Head, 0)?;
+            let (codec, mut bytes) = (Codec::of(run, self.layout), page.payload());
+            let is_heaviest_first = run.encoding != Encoding::Format1;
+            while !(bytes.is_empty() || is_heaviest_first && head.records.len() > depth) {
+                let record = match is_heaviest_first {
+                    true => codec.take_alone(&mut bytes),
+                    false => format1::take_record(self.layout, &mut bytes),
+                };
+                let record = record.ok_or_else(torn_record)?;
+                if record.hash >= run.floor && hashes.contains(&record.hash) {
+                    head.records.push(record);
+                }
+            }
+        } else {
+            let mut cursor = self.cursor(run);
+            cursor.skip_to(*hashes.start());
+            cursor.each_through(*hashes.end(), |record, _| {
+                head.push(record);
+                Ok(())
+            })?;
+        }
+        head.trim();
+        Ok(head)
+    }
+
+    pub(super) fn cursor(&self, run: &Run) -> Cursor<'a> {
+        Cursor::new(self.snapshot, run, self.layout, self.window)
+    }
+
+    /// The steps of `run` that lie in the window.
+    pub fn timeline_of(&self, run: &Run) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        let mut collect = |step: Step| {
+            steps.extend((step.amount.count > 0).then_some(step));
+            Ok(())
+        };
+        let codec = Codec::of(run, self.layout);
+        if run.series_grain().is_none() {
+            codec.each_step((run.total, Series::Single(0)), self.window, collect)?;
+        } else if run.is_indexed {
+            let page = self.snapshot.page(run.id, Kind::Timeline, 0)?;
+            let series = Series::Several(page.payload());
+            codec.each_step((run.total, series), self.window, collect)?;
+        } else {
+            // Its one page stays until a merge has taken all of it.
+            let whole = Run {
+                floor: 0,
+                ..run.clone()
+            };
+            (self.cursor(&whole)).each_through(Hash::MAX, |_, series| series.each(&mut collect))?;
+        }
+        add_up_steps(&mut steps).map(|()| steps)
+    }
+
+    /// The output of an unfinished merge is left out: its inputs keep their totals until the end.
+    fn counting_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.inputs.is_empty())
+    }
+}
