@@ -261,10 +261,18 @@ pub fn huge(bench: &Bench) -> Result<()> {
         top_large.seconds / top_small.seconds,
         AtMost(13.0),
     );
+    let mut seconds = Vec::new();
     for file in [&small, &large] {
         let ingest = format!("topnd --store {file}.store ingest {file}");
-        println!("  {}  {ingest} (one run)", bench.once(&ingest)?);
+        let measured = bench.once(&ingest)?;
+        println!("  {measured}  {ingest} (one run)");
+        seconds.push(measured.seconds);
     }
+    bench.report(
+        "ingest, ten times the keys",
+        seconds[1] / seconds[0],
+        AtMost(13.0),
+    );
     // A single query would time little but the disk's first reads.
     let queries = |file| {
         format!(

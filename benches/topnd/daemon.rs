@@ -15,13 +15,11 @@ use crate::workload::Workload::Distinct;
 
 const TICK: Duration = Duration::from_millis(100);
 const KEYS_PER_TICK: u64 = 1000;
-/// Linux reports processor time in these.
-const CLOCK_TICKS_PER_SECOND: f64 = 100.0;
 
-struct Daemon(Child);
+pub struct Daemon(Child);
 
 impl Daemon {
-    fn start(bench: &Bench, source: &str) -> Result<Daemon> {
+    pub fn start(bench: &Bench, source: &str) -> Result<Daemon> {
         Ok(Daemon(
             bench
                 .command(&format!("ulimit -n 256; exec topnd run {source}"))
@@ -40,19 +38,20 @@ impl Daemon {
             .parse()?)
     }
 
-    fn written(&self) -> Result<f64> {
+    pub fn written(&self) -> Result<f64> {
         self.field("io", "write_bytes:")
     }
 
-    fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
-        let ticks: Result<f64, _> = stat
-            .split(' ')
-            .skip(13)
-            .take(2)
-            .map(str::parse::<f64>)
-            .sum();
-        Ok(ticks? / CLOCK_TICKS_PER_SECOND)
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        // The process's own clock, which is finer than the ticks in /proc.
+        let (mut clock, mut time) = (0, libc::timespec::default());
+        // SAFETY: each call only writes to the one value that it is given.
+        let failed = unsafe {
+            libc::clock_getcpuclockid(self.0.id() as i32, &mut clock)
+                | libc::clock_gettime(clock, &mut time)
+        };
+        ensure!(failed == 0, "the daemon has ended");
+        Ok(time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9)
     }
 
     fn report_idling(&self, bench: &Bench) -> Result<()> {
@@ -77,7 +76,7 @@ impl Daemon {
         Ok(())
     }
 
-    fn stop(mut self) -> Result<f64> {
+    pub fn stop(mut self) -> Result<f64> {
         let start = Instant::now();
         kill_process(Pid::from_child(&self.0), Signal::TERM)?;
         ensure!(self.0.wait()?.success(), "the daemon failed");

@@ -1,8 +1,10 @@
 //! Measures the release binary on inputs that it makes itself. docs/performance.md has the method.
 
+mod age;
 mod counting;
 mod daemon;
 mod measure;
+mod requests;
 mod spark;
 mod store;
 mod workload;
@@ -31,6 +33,18 @@ enum Section {
     Windows,
     /// Steady load, idling, stopping and restarting
     Daemon,
+    /// The size of two days of a quiet site
+    Size,
+    /// Shuffled lines, also under maxDisk
+    Order,
+    /// The memory of every command over ten years, and over sixty logs
+    Old,
+    /// Following on a new and an old store, and what that writes
+    Following,
+    /// A scan of ten times the days
+    Scans,
+    /// 400 days under faketime
+    Life,
     /// Ten times the sizes; only when named, since with --full it takes 35 GB of disk
     Huge,
     /// The Spark job with and without its combiner; only when named
@@ -81,6 +95,12 @@ fn main() -> anyhow::Result<()> {
             Section::Store => store::queries(&bench),
             Section::Windows => store::windows(&bench),
             Section::Daemon => daemon::run(&bench),
+            Section::Size => age::size(&bench),
+            Section::Order => age::order(&bench),
+            Section::Old => age::memory(&bench),
+            Section::Following => age::following(&bench),
+            Section::Scans => age::scans(&bench),
+            Section::Life => age::life(&bench),
             Section::Huge => counting::huge(&bench),
             Section::Spark => spark::run(&bench),
         }?;

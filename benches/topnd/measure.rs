@@ -16,6 +16,7 @@ use crate::workload::Workload;
 #[derive(Clone, Default)]
 pub struct Measured {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub peak_mb: f64,
     pub output: String,
 }
@@ -143,6 +144,10 @@ impl Bench {
         ensure!(waited > 0 && status == 0, "`{script}` failed");
         Ok(Measured {
             seconds: start.elapsed().as_secs_f64(),
+            cpu_seconds: [usage.ru_utime, usage.ru_stime]
+                .iter()
+                .map(|time| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6)
+                .sum(),
             peak_mb: usage.ru_maxrss as f64 * 1024e-6,
             output,
         })

@@ -74,7 +74,7 @@ pub fn windows(bench: &Bench) -> Result<()> {
         with.seconds / without.seconds,
         AtMost(1.5),
     );
-    for stage in ["as ingested", "rolled up by `compact`"] {
+    for stage in ["as ingested", "after `compact`"] {
         println!(
             "  the store {stage}: {} MB",
             bench.store_bytes() / 1_000_000

@@ -30,7 +30,7 @@ impl std::fmt::Display for Workload {
 }
 
 /// A rank from 1 whose likelihood falls as 1/rank.
-fn zipf(rng: &mut Rng, ranks: u32) -> u64 {
+pub fn zipf(rng: &mut Rng, ranks: u32) -> u64 {
     (rng.f64() * f64::from(ranks).ln()).exp() as u64
 }
 

@@ -11,6 +11,7 @@ mod output;
 mod rejects;
 mod safeguards;
 mod samples;
+mod stores;
 mod uniq;
 mod views;
 

@@ -1,9 +1,11 @@
 //! Windows, retention, alerts, metrics and the live screen, through the real binary.
 
 mod check;
+mod clock;
 #[path = "../common/mod.rs"]
 mod common;
 mod disk;
+mod forget;
 mod get;
 mod live;
 mod metrics;

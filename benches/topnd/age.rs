@@ -1,0 +1,325 @@
+//! What age, many views, many logs and lines in no order cost a lasting store.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::daemon::Daemon;
+use crate::measure::Target::AtMost;
+use crate::measure::{Bench, Measured};
+use crate::requests::{self, DAY, evenly, now};
+
+const SHIPPED: &str = "-c $PROJECT/conf.json";
+const LINES_PER_SECOND: i64 = 20;
+
+fn append(
+    bench: &Bench,
+    name: &str,
+    times: impl IntoIterator<Item = i64>,
+    seed: u64,
+) -> Result<()> {
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(bench.path(name))?;
+    requests::write(times, bench.seed << 32 | seed, &mut BufWriter::new(file))
+}
+
+/// The options for a configuration with the shipped views, repeated to make `views`.
+fn configure(bench: &Bench, views: usize) -> Result<String> {
+    let shipped: Value = serde_json::from_str(include_str!("../../conf.json"))?;
+    let kinds = shipped["views"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values());
+    let named = kinds
+        .cycle()
+        .enumerate()
+        .map(|(index, view)| (format!("v{index}"), view.clone()));
+    let config = json!({"views": named.take(views).collect::<serde_json::Map<_, _>>()});
+    fs::write(bench.path(&format!("{views}.json")), config.to_string())?;
+    Ok(format!("-c {views}.json"))
+}
+
+fn scaled(bench: &Bench, lines: i64) -> i64 {
+    if bench.full { lines } else { lines / 10 }
+}
+
+/// A line an hour for ten years, and a line a minute for the last two days.
+fn ten_years(bench: &Bench, name: &str) -> Result<()> {
+    let (days, end) = (scaled(bench, 3650), now());
+    let old = evenly(days * 24, days * DAY, end - 2 * DAY);
+    append(bench, name, old.chain(evenly(2880, 2 * DAY, end)), 0)
+}
+
+pub fn size(bench: &Bench) -> Result<()> {
+    println!("\n# Two days at {LINES_PER_SECOND} lines a second, in the shipped views");
+    let lines = scaled(bench, 2 * DAY * LINES_PER_SECOND);
+    append(bench, "log", evenly(lines, 2 * DAY, now()), 0)?;
+    let log = fs::metadata(bench.path("log"))?.len() as f64;
+    let gzip = bench.once("gzip < log | wc -c")?.counts()[0] as f64;
+    println!(
+        "  the log: {:.0} MB, {:.0} MB in gzip",
+        log / 1e6,
+        gzip / 1e6
+    );
+    bench.compare([format!("topnd ingest {SHIPPED} log")])?;
+    for (stage, target) in [("as ingested", 0.5), ("after `compact`", 0.25)] {
+        let bytes = bench.store_bytes() as f64;
+        println!("  the store {stage}: {:.0} MB", bytes / 1e6);
+        bench.report("store / log", bytes / log, AtMost(target));
+        let query = |window| format!("topnd query -n 100 {window} 2>/dev/null");
+        bench.compare(["--since 5m", "--since 1d", "--since 5m --vs 1d", ""].map(query))?;
+        println!("  {}  topnd compact", bench.once("topnd compact")?);
+        ensure!(bench.store_bytes() as f64 <= bytes, "`compact` grew it");
+    }
+    bench.report(
+        "store / gzip",
+        bench.store_bytes() as f64 / gzip,
+        AtMost(1.0),
+    );
+    bench.remove("store log")
+}
+
+pub fn order(bench: &Bench) -> Result<()> {
+    println!("\n# Two days of lines, in order and shuffled");
+    let mut times: Vec<i64> = evenly(scaled(bench, 1_000_000), 2 * DAY, now()).collect();
+    append(bench, "sorted", times.iter().copied(), 0)?;
+    Rng::with_seed(bench.seed).shuffle(&mut times);
+    append(bench, "shuffled", times, 0)?;
+    for (views, megabytes) in [(4, 200), (4, 32), (16, 32)] {
+        let options = format!("{} --memory {megabytes}MB", configure(bench, views)?);
+        let ingest = |file| format!("topnd ingest {options} {file}");
+        let [sorted, shuffled] = bench.compare(["sorted", "shuffled"].map(ingest))?;
+        bench.report(
+            "shuffled / sorted",
+            shuffled.seconds / sorted.seconds,
+            AtMost(3.0),
+        );
+        let peak = sorted.peak_mb.max(shuffled.peak_mb);
+        bench.report("the higher peak, MB", peak, AtMost(megabytes.into()));
+    }
+    bench.once("head -n 100000 shuffled > few")?;
+    for views in [4, 16] {
+        bench.remove("store")?;
+        let script = format!(
+            "topnd ingest {} --max-disk 4MB few 2>/dev/null",
+            configure(bench, views)?
+        );
+        let largest = bench
+            .watch(&script, |_| bench.store_bytes())?
+            .max(bench.store_bytes());
+        let what = format!("{views} views shuffled under --max-disk 4MB, largest size in MB");
+        bench.report(&what, largest as f64 / 1e6, AtMost(4.0));
+    }
+    bench.remove("store sorted shuffled few")
+}
+
+pub fn memory(bench: &Bench) -> Result<()> {
+    println!("\n# The memory of every command on an old store, and on one of sixty logs");
+    ten_years(bench, "years")?;
+    for host in 0..60 {
+        let times = evenly(scaled(bench, 15_000), 2 * DAY, now());
+        append(bench, &format!("host{host}.log"), times, host)?;
+    }
+    for (views, megabytes, logs) in [
+        (16, 32, "years"),
+        (64, 200, "years"),
+        (16, 32, "host*.log"),
+        (64, 200, "host*.log"),
+    ] {
+        let ingest = format!("ingest {} {logs}", configure(bench, views)?);
+        let commands = [
+            &ingest,
+            "status",
+            "query -n 100",
+            "query -g 1 --since 1d --vs 1d",
+            "query --view v2 --by status",
+            "get --history /",
+            "export --to exported --view v1",
+            "verify",
+            "backup copy",
+            "forget -g '^10[.]1'",
+            "compact",
+        ];
+        let mut highest = (0.0, "");
+        for command in commands {
+            let script = format!("topnd --memory {megabytes}MB {command} >/dev/null 2>&1");
+            let measured = bench.once(&script)?;
+            println!("  {measured}  {command}");
+            if measured.peak_mb > highest.0 {
+                highest = (measured.peak_mb, command);
+            }
+        }
+        let what = format!(
+            "{views} views of {logs}, highest peak in MB ({})",
+            highest.1
+        );
+        bench.report(&what, highest.0, AtMost(megabytes.into()));
+        bench.remove("store exported copy")?;
+    }
+    bench.remove("years host*.log")
+}
+
+/// The processor seconds and the bytes written, each for a second of following.
+fn follow(bench: &Bench, daemon: &Daemon, seconds: u32) -> Result<[f64; 2]> {
+    // The first seconds are for starting, and for merges that were due.
+    const WARM_UP: u32 = 5;
+    let (start, mut before) = (Instant::now(), [0.0; 2]);
+    let used = || Ok::<_, anyhow::Error>([daemon.cpu_seconds()?, daemon.written()?]);
+    for tick in 0..(WARM_UP + seconds) * 4 {
+        if tick == WARM_UP * 4 {
+            before = used()?;
+        }
+        append(
+            bench,
+            "log",
+            [now(); LINES_PER_SECOND as usize / 4],
+            tick.into(),
+        )?;
+        let next = start + Duration::from_millis(250) * (tick + 1);
+        sleep(next.saturating_duration_since(Instant::now()));
+    }
+    let after = used()?;
+    Ok([0, 1].map(|index| (after[index] - before[index]) / f64::from(seconds)))
+}
+
+pub fn following(bench: &Bench) -> Result<()> {
+    println!(
+        "\n# Following {LINES_PER_SECOND} lines a second, on a new store and a ten-year-old one"
+    );
+    let (many, seconds) = (configure(bench, 64)?, if bench.full { 60 } else { 10 });
+    append(bench, "log", [], 0)?;
+    let [new, _] = follow(
+        bench,
+        &Daemon::start(bench, &format!("{many} log"))?,
+        seconds,
+    )?;
+    bench.remove("store log")?;
+    ten_years(bench, "log")?;
+    bench.once(&format!("topnd ingest {many} log && topnd compact"))?;
+    let daemon = Daemon::start(bench, &format!("{many} log"))?;
+    let [old, _] = follow(bench, &daemon, seconds)?;
+    println!(
+        "  64 views, % of a core: {:.2} new, {:.2} old",
+        new * 100.0,
+        old * 100.0
+    );
+    bench.report("old / new", old / new, AtMost(2.0));
+    let [query] = bench.compare(["topnd query -n 100 --since 5m".into()])?;
+    bench.report("query --since 5m, ms", query.seconds * 1e3, AtMost(20.0));
+    let before = daemon.cpu_seconds()?;
+    sleep(Duration::from_secs(seconds.into()));
+    let idle = (daemon.cpu_seconds()? - before) / f64::from(seconds);
+    bench.report("idle, % of a core", idle * 100.0, AtMost(1.0));
+    daemon.stop()?;
+
+    let trim = format!("{many} --max-disk 4MB log");
+    let trimming = Daemon::start(bench, &trim)?;
+    sleep(Duration::from_millis(100));
+    bench.report(
+        "SIGTERM to exit while trimming, s",
+        trimming.stop()?,
+        AtMost(2.0),
+    );
+    let rest = bench.once(&format!("topnd ingest {trim} 2>/dev/null"))?;
+    println!("  {rest}  the rest of the trimming");
+
+    bench.remove("store log")?;
+    append(
+        bench,
+        "log",
+        evenly(scaled(bench, DAY * LINES_PER_SECOND), DAY, now()),
+        0,
+    )?;
+    bench.once(&format!("topnd ingest {SHIPPED} log && topnd compact"))?;
+    for interval in ["1s", "10s"] {
+        let daemon = Daemon::start(bench, &format!("{SHIPPED} --commit-every {interval} log"))?;
+        let [_, bytes] = follow(bench, &daemon, 2 * seconds)?;
+        let per_day = bytes * DAY as f64 / 1e9;
+        println!("=> the shipped views, commits every {interval}, GB written a day: {per_day:.2}");
+        daemon.stop()?;
+    }
+    bench.remove("store log")
+}
+
+pub fn scans(bench: &Bench) -> Result<()> {
+    println!("\n# A scan of 100 days and of 1,000, each with keys of its own");
+    let per_day = scaled(bench, 10_000);
+    for days in [100, 1000] {
+        let mut log = BufWriter::new(File::create(bench.path("log"))?);
+        for (line, time) in evenly(days * per_day, days * DAY, now()).enumerate() {
+            writeln!(log, "{time} /item/{line}")?;
+        }
+        log.flush()?;
+        for memory in ["200MB", "32MB"] {
+            let store = format!("--store {days}-{memory} --memory {memory}");
+            bench.once(&format!("topnd {store} ingest -f 2 --time 1 log"))?;
+        }
+    }
+    for (made_in, options) in [
+        ("200MB", ""),
+        ("200MB", "-w 12"),
+        ("200MB", "--memory 32MB"),
+        ("32MB", "--memory 32MB"),
+    ] {
+        let scan = |days| format!("topnd --store {days}-{made_in} {options} query -g 7");
+        let [short, long] = bench.compare([100, 1000].map(scan))?;
+        let ratio = long.cpu_seconds / short.cpu_seconds;
+        bench.report("ten times the days, processor time", ratio, AtMost(13.0));
+    }
+    bench.remove("log 100-* 1000-*")
+}
+
+/// Four calls of `ingest` a day, under a clock that libfaketime sets.
+pub fn life(bench: &Bench) -> Result<()> {
+    println!("\n# A life of 400 days, in the shipped views");
+    if !bench.has("faketime -f +0 true") {
+        println!("  left out: it needs the program faketime");
+        return Ok(());
+    }
+    let (start, lines) = (now() - 400 * DAY, scaled(bench, 5000));
+    let at = |time: i64, command: &str| -> Result<Measured> {
+        let offset = time - now();
+        let clock = format!("FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1 faketime -f {offset:+}");
+        bench.once(&format!("{clock} topnd {command}"))
+    };
+    let (ingest, mut peak, mut commits) = (format!("ingest {SHIPPED} log"), 0.0_f64, Vec::new());
+    println!("   day   runs  store MB  log MB  peak MB  commit ms  5m query ms");
+    for quarter in 1..=1600 {
+        let time = start + quarter * DAY / 4;
+        append(bench, "log", evenly(lines, DAY / 4, time), quarter as u64)?;
+        peak = peak.max(at(time, &ingest)?.peak_mb);
+        if ![8, 40, 160, 400, 800, 1200, 1600].contains(&quarter) {
+            continue;
+        }
+        let second = |_| {
+            append(bench, "log", [time; LINES_PER_SECOND as usize], 0)?;
+            at(time, &ingest)
+        };
+        let commit = bench.rounds(1, second)?[0].seconds;
+        let query = bench.rounds(1, |_| at(time, "query -n 100 --since 5m"))?[0].seconds;
+        let status: Value = serde_json::from_str(&at(time, "status -o json")?.output)?;
+        let views = status["views"].as_array().into_iter().flatten();
+        let runs: u64 = views.filter_map(|view| view["runs"].as_u64()).sum();
+        println!(
+            "  {:4} {runs:6} {:9.1} {:7.0} {:8.0} {:10.1} {:12.1}",
+            quarter / 4,
+            bench.store_bytes() as f64 / 1e6,
+            fs::metadata(bench.path("log"))?.len() as f64 / 1e6,
+            std::mem::take(&mut peak),
+            commit * 1e3,
+            query * 1e3,
+        );
+        commits.push(commit);
+    }
+    bench.once("topnd verify")?;
+    let ratio = commits[commits.len() - 1] / commits[0];
+    bench.report("a commit on day 400 / on day 2", ratio, AtMost(2.0));
+    bench.remove("store log")
+}
