@@ -221,10 +221,15 @@ impl<'a> Ingester<'a> {
                         name,
                         readers,
                         chunk,
+                        opening,
                     }) = taken
                     {
                         let views = active.iter().filter(|view| readers.contains(&view.id));
-                        let opening = || Ok(follower.opening(generation)?);
+                        let opening = || {
+                            Ok(opening
+                                .first_lines()
+                                .map_or(Vec::new(), |lines| lines.bytes.clone()))
+                        };
                         let source =
                             formats.source((generation, &name), views, opening, &chunk.bytes)?;
                         if settings.mode != Mode::Follow

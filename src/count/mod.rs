@@ -50,6 +50,8 @@ pub fn limits(budget: &Budget) -> Limits {
     Limits {
         chunk_bytes: CHUNK_BYTES,
         max_line: budget.max_line,
+        // Within the tenth that the budget leaves over. 8 MiB does for zstd -19 and xz -6.
+        window_bytes: (budget.working / 12).max(8 << 20),
     }
 }
 

@@ -1,16 +1,20 @@
 //! Recognises what a file holds from its first bytes, and decompresses it.
 
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use flate2::bufread::GzDecoder;
+use liblzma::bufread::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream};
 
 use super::error::Cause;
 
 pub(super) const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a file's start is examined, here and for detecting the input format.
 pub(super) const OPENING_BYTES: usize = 64 << 10;
-/// 8 MiB: enough for every zstd level up to 19, and a fraction of the least memory budget.
-const ZSTD_WINDOW_LOG: u32 = 23;
+/// What an xz decoder takes beside its window.
+const XZ_TABLES: u64 = 256 << 10;
 
-pub(super) type Input = Box<dyn Read + Send>;
+pub(super) type ByteStream = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Content {
@@ -23,13 +27,12 @@ pub(super) enum Content {
 pub(super) enum Compression {
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
 }
 
 /// Each format's name, and where it keeps which magic bytes.
 const UNREADABLE_FORMATS: &[(&str, usize, &[u8])] = &[
-    ("compressed with xz", 0, b"\xFD7zXZ\0"),
-    ("compressed with bzip2", 4, b"1AY&SY"),
-    ("compressed with bzip2", 4, b"\x17\x72\x45\x38\x50\x90"),
     ("compressed with lz4", 0, b"\x04\x22\x4D\x18"),
     ("compressed with lz4", 0, b"\x02\x21\x4C\x18"),
     ("compressed with lzip", 0, b"LZIP\x01"),
@@ -50,6 +53,13 @@ pub(super) fn recognise(head: &[u8]) -> Result<Content, Cause> {
         // The second form is a skippable frame, with which pzstd begins.
         [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
             Ok(Content::Compressed(Compression::Zstd))
+        }
+        [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Ok(Content::Compressed(Compression::Xz)),
+        // Text can start with these letters, but not with the magic of a block or of the end as well.
+        [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
+            if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17\x72\x45\x38\x50\x90") =>
+        {
+            Ok(Content::Compressed(Compression::Bzip2))
         }
         [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => Err(Cause::Utf32),
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => Ok(Content::Utf16),
@@ -78,27 +88,65 @@ pub(super) fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 impl Compression {
-    pub(super) fn decode(self, input: impl Read + Send + 'static) -> io::Result<Input> {
+    pub(super) fn decode(
+        self,
+        input: impl Read + Send + 'static,
+        window_bytes: usize,
+    ) -> io::Result<ByteStream> {
         let input = BufReader::with_capacity(64 << 10, input);
-        let decoder: Input = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        let decoder: ByteStream = match self {
+            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(input)?;
-                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                decoder.window_log_max(window_bytes.ilog2().min(31))?;
                 Box::new(decoder)
             }
+            Self::Xz => {
+                let limit = window_bytes as u64 + XZ_TABLES;
+                let stream = Stream::new_stream_decoder(limit, CONCATENATED)?;
+                Box::new(XzDecoder::new_stream(input, stream))
+            }
+            // It takes 3.7 MB at most.
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
         Ok(Box::new(Archive {
             compression: self,
             decoder,
+            window_bytes,
         }))
+    }
+}
+
+/// Reads one member after another. Like gzip, it passes over the zeros that pad a file to a block.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+            if let read @ 1.. = member.read(buffer)? {
+                return Ok(read);
+            }
+            let rest = member.get_mut().fill_buf()?;
+            match rest.iter().take_while(|&&byte| byte == 0).count() {
+                _ if rest.is_empty() => self.0 = None,
+                0 => {
+                    self.0 = self
+                        .0
+                        .take()
+                        .map(|member| GzDecoder::new(member.into_inner()))
+                }
+                zeros => member.get_mut().consume(zeros),
+            }
+        }
+        Ok(0)
     }
 }
 
 /// Puts a decoder's errors in an operator's words.
 struct Archive {
     compression: Compression,
-    decoder: Input,
+    decoder: ByteStream,
+    window_bytes: usize,
 }
 
 impl Read for Archive {
@@ -107,17 +155,19 @@ impl Read for Archive {
             if error.raw_os_error().is_some() {
                 return error;
             }
-            let format = match self.compression {
-                Compression::Gzip => "gzip",
-                Compression::Zstd => "zstd",
+            let (format, made_with, unpack) = match self.compression {
+                Compression::Gzip => ("gzip", "", ""),
+                Compression::Zstd => ("zstd", "--long or --ultra", "zstd -dc --long=31"),
+                Compression::Xz => ("xz", "-7 or more", "xz -dc"),
+                Compression::Bzip2 => ("bzip2", "", ""),
             };
             let message = if error.kind() == ErrorKind::UnexpectedEof {
                 format!("the {format} archive is truncated")
-            } else if error.to_string().contains("too much memory") {
+            } else if ["too much memory", "memory limit"].iter().any(|words| error.to_string().contains(words)) {
                 format!(
-                    "the zstd archive needs a window of more than {} MiB (it was made with \
-                     --long or --ultra); unpack it with `zstd -dc --long=31`",
-                    1 << (ZSTD_WINDOW_LOG - 20)
+                    "the {format} archive needs a window of more than {} MiB (it was made with \
+                     {made_with}); raise --memory to 15 times its window, or unpack it with `{unpack}`",
+                    1 << (self.window_bytes.ilog2() - 20)
                 )
             } else {
                 format!("the {format} archive is damaged ({error})")

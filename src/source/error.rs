@@ -26,7 +26,9 @@ pub(super) enum Cause {
     Io(#[from] io::Error),
     #[error("is a directory; name the files in it")]
     Directory,
-    #[error("is {0}, which topnd does not read; unpack it into a pipe, or use gzip or zstd")]
+    #[error(
+        "is {0}, which topnd does not read; unpack it into a pipe, or use gzip, zstd, xz or bzip2"
+    )]
     UnreadableFormat(&'static str),
     #[error("is UTF-32; convert it with `iconv -f UTF-32 -t UTF-8`")]
     Utf32,

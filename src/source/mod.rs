@@ -1,16 +1,21 @@
-//! Bytes to chunks of whole lines, and where to resume.
+//! Turns bytes into chunks of whole lines, and says where to resume.
+//!
+//! A one-off count opens each input once: a plain file is read in ranges by many threads, and
+//! anything else as a stream. A lasting store gets its chunks from the [`Follower`], which keeps up
+//! with files through rotation, and with the spools that [`append`] fills.
 
+mod chunker;
 mod content;
 mod error;
 mod follow;
 mod lines;
 mod plain;
-mod splitter;
 mod spool;
 mod stream;
 #[cfg(test)]
 mod tests;
 
+pub use chunker::{Chunk, Limits};
 pub use error::SourceError;
 pub use follow::{
     Checkpoint, FollowOptions, Follower, Piece, Severity, SourcesStatus, Step, Subscription,
@@ -18,6 +23,5 @@ pub use follow::{
 };
 pub use lines::{count_newlines, lines};
 pub use plain::PlainFile;
-pub use splitter::{Chunk, Limits};
-pub use spool::{AppendOptions, WhenFull, append, is_spool, spool_is_whole, spools_in};
+pub use spool::{AppendOptions, WhenFull, append, is_spool, last_line, spool_is_whole, spools_in};
 pub use stream::{LineStream, Opened, is_stdin, name_of, open, stream_of};

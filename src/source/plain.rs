@@ -9,10 +9,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::chunker::Limits;
 use super::content::{OPENING_BYTES, UTF8_BOM};
 use super::error::{Cause, InFile, SourceError};
 use super::lines::count_newlines;
-use super::splitter::Limits;
 use super::stream::LineStream;
 
 /// The first read past a range's end. Each further one is twice as long.
@@ -30,7 +30,7 @@ pub struct PlainFile {
 
 /// Where the lines of a range are: in the buffer from `skip` to its end.
 #[derive(Debug)]
-pub struct Lines {
+pub struct RangeLines {
     /// Where `buffer[skip]` is in the file.
     pub offset: u64,
     pub skip: usize,
@@ -59,7 +59,7 @@ impl PlainFile {
         &self,
         range: Range<u64>,
         buffer: &mut Vec<u8>,
-    ) -> Result<Lines, SourceError> {
+    ) -> Result<RangeLines, SourceError> {
         let [start, end] = [range.start, range.end].map(|at| at.clamp(self.text_start, self.len));
         let looks_back = start > self.text_start;
         let base = start - u64::from(looks_back);
@@ -77,7 +77,7 @@ impl PlainFile {
             buffer.truncate(last);
             overlong = Some(base + last as u64);
         }
-        Ok(Lines {
+        Ok(RangeLines {
             offset: base + skip as u64,
             skip,
             overlong,
@@ -159,6 +159,26 @@ pub(super) fn append_at(
         done += read;
     }
     Ok(done)
+}
+
+/// Searches a range of a file backwards. Returns the offset after the last byte that `find` finds
+/// in a block, or else the range's start.
+pub(super) fn end_of_last(
+    file: &File,
+    mut range: Range<u64>,
+    find: impl Fn(&[u8]) -> Option<usize>,
+) -> io::Result<u64> {
+    let (mut block, mut length) = (Vec::new(), 64);
+    while !range.is_empty() {
+        let start = range.end.saturating_sub(length).max(range.start);
+        block.clear();
+        append_at(file, start, (range.end - start) as usize, &mut block)?;
+        if let Some(last) = find(&block) {
+            return Ok(start + last as u64 + 1);
+        }
+        (range.end, length) = (start, OPENING_BYTES as u64);
+    }
+    Ok(range.start)
 }
 
 /// Reads a file up to the size that it had at opening.

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::content::{self, Content, Input, OPENING_BYTES};
+use super::chunker::{Chunk, Chunker, Limits};
+use super::content::{self, ByteStream, Content, OPENING_BYTES};
 use super::error::{Cause, InFile, SourceError};
 use super::plain::PlainFile;
-use super::splitter::{Chunk, Limits, Splitter};
 
 /// The most that Linux grants an unprivileged process by default.
 const PIPE_BYTES: usize = 1 << 20;
@@ -72,7 +72,9 @@ fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Res
     let mut head = content::read_head(&mut file)?;
     let mut kind = content::recognise(&head)?;
     // Files in /proc and /sys report a size that has nothing to do with their content.
-    let has_true_size = metadata.len().min(OPENING_BYTES as u64) == head.len() as u64;
+    // A log may have grown since it was measured, and is then read as far as it was.
+    let sizes = [metadata.len(), file.metadata()?.len()].map(|size| size.min(OPENING_BYTES as u64));
+    let has_true_size = (sizes[0]..=sizes[1]).contains(&(head.len() as u64));
     if kind == Content::Text && access == Access::Anywhere && metadata.is_file() && has_true_size {
         content::check_line_endings(&head)?;
         let plain = PlainFile::new(path, file, metadata.len(), &head, limits);
@@ -80,9 +82,9 @@ fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Res
     }
 
     let consumed = Arc::new(AtomicU64::new(head.len() as u64));
-    let mut rest: Input = Box::new(Counted::new(file, &consumed));
+    let mut rest: ByteStream = Box::new(Counted::new(file, &consumed));
     if let Content::Compressed(compression) = kind {
-        rest = compression.decode(rejoin(head, rest))?;
+        rest = compression.decode(rejoin(head, rest), limits.window_bytes)?;
         head = content::read_head(&mut rest)?;
         kind = content::recognise(&head)?;
     }
@@ -99,7 +101,7 @@ fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Res
     Ok(Opened::Stream(stream))
 }
 
-fn rejoin(head: Vec<u8>, rest: Input) -> Input {
+fn rejoin(head: Vec<u8>, rest: ByteStream) -> ByteStream {
     // A terminal reports its end only once.
     if head.len() < OPENING_BYTES {
         Box::new(Cursor::new(head))
@@ -110,19 +112,19 @@ fn rejoin(head: Vec<u8>, rest: Input) -> Input {
 
 pub struct LineStream {
     path: PathBuf,
-    input: Input,
+    input: ByteStream,
     consumed: Arc<AtomicU64>,
-    splitter: Splitter,
+    chunker: Chunker,
     ended: bool,
 }
 
 impl LineStream {
-    fn new(path: &Path, input: Input, consumed: Arc<AtomicU64>, limits: Limits) -> Self {
+    fn new(path: &Path, input: ByteStream, consumed: Arc<AtomicU64>, limits: Limits) -> Self {
         Self {
             path: path.to_owned(),
             input,
             consumed,
-            splitter: Splitter::new(limits),
+            chunker: Chunker::new(limits),
             ended: false,
         }
     }
@@ -139,12 +141,12 @@ impl LineStream {
 
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>, SourceError> {
         loop {
-            let chunk = self.splitter.cut(self.ended);
+            let chunk = self.chunker.cut(self.ended);
             if chunk.is_some() || self.ended {
                 return Ok(chunk);
             }
-            let wanted = self.splitter.wanted(u64::MAX);
-            let read = self.splitter.fill(&mut self.input, wanted);
+            let wanted = self.chunker.wanted(u64::MAX);
+            let read = self.chunker.fill(&mut self.input, wanted);
             self.ended = read.in_file(&self.path)?.len() < wanted;
         }
     }

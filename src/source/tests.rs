@@ -6,12 +6,13 @@ use std::path::Path;
 use fastrand::Rng;
 use tempfile::NamedTempFile;
 
-use super::plain::Lines;
+use super::plain::RangeLines;
 use super::*;
 
 const LIMITS: Limits = Limits {
     chunk_bytes: 64,
     max_line: 40,
+    window_bytes: 8 << 20,
 };
 
 /// Each line's offset and bytes; `None` for one that is too long.
@@ -19,6 +20,16 @@ type Found = Vec<(u64, Option<Vec<u8>>)>;
 
 pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub(super) fn xz(bytes: &[u8]) -> Vec<u8> {
+    liblzma::encode_all(bytes, 0).unwrap()
+}
+
+pub(super) fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
@@ -71,7 +82,7 @@ fn by_ranges(path: &Path, limits: Limits) -> Found {
     let file = plain(path, limits);
     let (mut found, mut buffer) = (Found::new(), Vec::new());
     for start in (0..file.len()).step_by(limits.chunk_bytes) {
-        let Lines {
+        let RangeLines {
             offset,
             skip,
             overlong,
@@ -98,6 +109,7 @@ fn every_route_finds_the_lines_that_were_written() {
         let limits = Limits {
             chunk_bytes: rng.usize(1..900),
             max_line: [5, 70, 9000][rng.usize(..3)],
+            ..LIMITS
         };
         let mut bytes = if rng.bool() {
             b"\xEF\xBB\xBF".to_vec()
@@ -124,6 +136,9 @@ fn every_route_finds_the_lines_that_were_written() {
             bytes.clone(),
             [gzip(first), gzip(second)].concat(),
             [zstd(first), zstd(second)].concat(),
+            [gzip(first), vec![0; 3], gzip(second), vec![0; 70_000]].concat(),
+            [xz(first), xz(second)].concat(),
+            [bzip2(first), bzip2(second)].concat(),
         ] {
             assert_eq!(
                 stream(file_of(&form).path(), limits).unwrap(),
@@ -152,16 +167,30 @@ fn what_cannot_be_read_is_an_error_that_names_the_file_and_the_cause() {
     let mut wide = zstd::Encoder::new(Vec::new(), 1).unwrap();
     wide.window_log(25).unwrap();
     wide.write_all(&text).unwrap();
+    let wide = wide.finish().unwrap();
+    let wide_xz = liblzma::encode_all(&b"a\n"[..], 7).unwrap();
+    for bytes in [&wide, &wide_xz] {
+        let roomy = Limits {
+            window_bytes: 32 << 20,
+            ..LIMITS
+        };
+        assert!(!stream(file_of(bytes).path(), roomy).unwrap().is_empty());
+    }
     for (bytes, cause) in [
         (&gzipped[..gzipped.len() - 1], "gzip archive is truncated"),
         (&gzipped[..gzipped.len() / 2], "gzip archive is truncated"),
         (&gzipped[..3], "gzip archive is truncated"),
         (&damaged, "gzip archive is damaged"),
         (&zstd[..zstd.len() - 1], "zstd archive is truncated"),
-        (&wide.finish().unwrap(), "more than 8 MiB"),
+        (&wide, "more than 8 MiB"),
+        (&wide_xz, "more than 8 MiB"),
+        (
+            &[&gzipped[..], b"\0\0and then some text"].concat(),
+            "gzip archive is damaged",
+        ),
         (&gzip(&gzipped), "compressed twice"),
-        (b"\xFD7zXZ\0\0", "xz"),
-        (b"BZh91AY&SY", "bzip2"),
+        (b"\xFD7zXZ\0\0", "xz archive is truncated"),
+        (b"BZh91AY&SY", "bzip2 archive is truncated"),
         (b"PK\x03\x04", "zip"),
         (&gzip(&[&[b'a'; 257][..], b"ustar\0"].concat()), "tar"),
         (b"\xFF\xFE\0\0a\0\0\0", "UTF-32"),

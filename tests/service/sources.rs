@@ -103,11 +103,13 @@ fn an_archive_that_cannot_be_read_is_an_error_that_names_it() {
     let text = distinct_lines("key", 5000);
     let whole = gzip(&text);
     let sandbox = Sandbox::new();
-    sandbox.write("other.xz", b"\xfd7zXZ\0\0\x04");
+    sandbox.write("other.lz4", b"\x04\x22\x4d\x18");
     // Old enough not to be taken for one that is still being written.
     sandbox.write("cut.gz", &whole[..whole.len() / 2]);
-    sandbox.shell("touch -d '1 hour ago' other.xz cut.gz").ok();
-    sandbox.run(&["ingest", "other.xz"]).exits(1, &["other.xz"]);
+    sandbox.shell("touch -d '1 hour ago' other.lz4 cut.gz").ok();
+    sandbox
+        .run(&["ingest", "other.lz4"])
+        .exits(1, &["other.lz4"]);
     sandbox.run(&["ingest", "cut.gz"]).exits(1, &["cut.gz"]);
     sandbox.append("cut.gz", &whole[whole.len() / 2..]);
     sandbox.ok(&["ingest", "cut.gz"]);

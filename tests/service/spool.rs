@@ -20,8 +20,8 @@ fn lines_wait_for_the_daemon_and_their_segments_are_deleted_once_counted() {
     let _daemon = sandbox.start(&["run", "spool:app"]);
     sandbox.awaits(&text);
     assert!(appender.0.wait().unwrap().success());
-    // The lock, and the last segment.
-    eventually(2, || {
+    // The lock, the last line, and the last segment.
+    eventually(3, || {
         fs::read_dir(sandbox.path("store/spool/app"))
             .unwrap()
             .count()

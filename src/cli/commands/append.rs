@@ -1,6 +1,6 @@
 //! `topnd append`
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -17,8 +17,8 @@ use crate::store;
 The queue is durable, and works whether or not the daemon is up.
 
 Examples:
-  journalctl -f -o json | topnd append journal
-  topnd run -k _SYSTEMD_UNIT spool:journal")]
+  my-server | topnd append web
+  topnd run -k path spool:web")]
 pub struct Args {
     /// The spool, with or without `spool:`
     name: String,
@@ -30,6 +30,10 @@ pub struct Args {
     /// What to do at that size [default: wait]
     #[arg(long, value_name = "ACTION")]
     when_full: Option<WhenFull>,
+
+    /// Print the last line that the queue has taken, to resume its source from, and append nothing
+    #[arg(long)]
+    last: bool,
 }
 
 impl Args {
@@ -53,6 +57,10 @@ impl Args {
                 .unwrap_or(WhenFull::Wait),
             max_line: context.space.budget.max_line,
         };
+        if self.last {
+            let line = source::last_line(&spool_dir(context.store_dir()?), &self.name)?;
+            return Ok(io::stdout().write_all(&line)?);
+        }
         context.announce_store();
         let dir = context.store_dir()?;
         store::create_dir(dir).with_context(|| dir.display().to_string())?;

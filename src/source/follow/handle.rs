@@ -5,22 +5,32 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use crate::source::error::Cause;
 
 /// Nanoseconds since 1970.
-pub(super) type Nanos = i64;
+pub type Nanos = i64;
 
 /// A file's identity. The device number is left out, since it changes between boots.
-#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
-pub(super) struct Handle {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Handle {
     pub inode: u64,
     pub born: Option<Nanos>,
     /// A checksum of the kernel's file handle, which differs when an inode is reused.
-    kernel: Option<u32>,
+    pub kernel: Option<u32>,
+}
+
+/// How far two handles agree.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Likeness {
+    Same,
+    /// Only the birth time or only the kernel's handle differs. The inode may have been reused, but
+    /// an overlay's copy-up changes the one and a new mount of FUSE the other.
+    Doubtful,
+    Different,
 }
 
 impl Handle {
@@ -33,13 +43,25 @@ impl Handle {
     }
 
     /// Uses the best evidence that both have: a sandbox may deny one process the kernel's handle.
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        let kernel = self
+            .kernel
+            .zip(other.kernel)
+            .map(|(ours, theirs)| ours == theirs);
+        let born = self
+            .born
+            .zip(other.born)
+            .map(|(ours, theirs)| ours == theirs);
+        match (kernel, born) {
+            _ if self.inode != other.inode => Likeness::Different,
+            (Some(true), _) | (None, Some(true) | None) => Likeness::Same,
+            (Some(false), Some(false)) => Likeness::Different,
+            _ => Likeness::Doubtful,
+        }
+    }
+
     pub fn is(&self, other: &Self) -> bool {
-        self.inode == other.inode
-            && match (self.kernel.zip(other.kernel), self.born.zip(other.born)) {
-                (Some((ours, theirs)), _) => ours == theirs,
-                (None, Some((ours, theirs))) => ours == theirs,
-                (None, None) => true,
-            }
+        self.likeness(other) == Likeness::Same
     }
 
     /// Opens `path` if it is still this file.
@@ -58,7 +80,7 @@ impl Handle {
 
 /// What changes when a file is written.
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub struct Stamp {
     pub size: u64,
     pub modified: Nanos,
 }
@@ -73,7 +95,7 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
-pub(super) struct Stat {
+pub struct Stat {
     pub handle: Handle,
     pub stamp: Stamp,
     pub device: u64,
@@ -99,20 +121,11 @@ impl Stat {
     }
 }
 
-pub(super) fn is_absent(error: &io::Error) -> bool {
+pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-pub(super) fn now() -> Nanos {
-    nanos(SystemTime::now())
-}
-
-/// How long ago `time` was; zero if it is in the future.
-pub(super) fn age(time: Nanos) -> Duration {
-    Duration::from_nanos(now().saturating_sub(time).max(0) as u64)
-}
-
-fn nanos(time: SystemTime) -> Nanos {
+pub fn nanos(time: SystemTime) -> Nanos {
     let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     since.as_nanos().try_into().unwrap_or(Nanos::MAX)
 }

@@ -1,4 +1,7 @@
 //! Checksums of what has been seen of a generation, to recognise it later.
+//!
+//! A mark covers a prefix of the content. Its first and last 4 KiB are enough to check a plain file
+//! after every read, and the checksum of all of it to tell an archive that is unpacked anyway.
 
 use std::fs::File;
 use std::io;
@@ -8,11 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::source::plain::append_at;
 
-pub(super) const WINDOW: usize = 4096;
+const WINDOW: usize = 4096;
+/// With less than this, equal content is too weak a reason to take two files for one.
+pub const CONVINCING_BYTES: u64 = 256;
 
 /// Describes the first `length` bytes of some content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub struct Mark {
     pub length: u64,
     /// Of all those bytes, unless the middle was never read.
     all: Option<u32>,
@@ -24,9 +29,17 @@ pub(super) struct Mark {
 }
 
 impl Mark {
-    pub fn of(bytes: &[u8]) -> Self {
+    /// Marks the first window, which is enough to notice a truncation before anything is counted.
+    /// NULs at its end are left out, since they may yet be filled in.
+    pub fn of_head(head: &[u8]) -> Self {
+        let window = &head[..head.len().min(WINDOW)];
         let mut tracker = Tracker::default();
-        tracker.feed(bytes);
+        tracker.feed(
+            &window[..window
+                .iter()
+                .rposition(|&byte| byte != 0)
+                .map_or(0, |last| last + 1)],
+        );
         tracker.mark()
     }
 
@@ -71,7 +84,7 @@ impl Mark {
 }
 
 /// Follows content as it is read, and can mark it at any point.
-pub(super) struct Tracker {
+pub struct Tracker {
     length: u64,
     all: Option<u32>,
     head: Vec<u8>,

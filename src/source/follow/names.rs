@@ -1,4 +1,7 @@
 //! Tells rotated names from live ones, and which live name each came from.
+//!
+//! The usual suffixes are known: a number, a date, `.tmp` and a compression. Any other name that
+//! extends a log's is only a *relative*, which has to prove by its inode or content that it belongs.
 
 use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
@@ -29,7 +32,7 @@ static DATED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Where a rotated name stands among its kind. Older names sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Age {
+pub enum Age {
     /// The name does not say.
     Unknown,
     /// The day, then any further runs of digits, each with its length first so that they sort as numbers.
@@ -46,7 +49,7 @@ impl Age {
 }
 
 /// A name, and what it was called before each suffix was added.
-pub(super) struct Lineage {
+pub struct Lineage {
     /// Starts with the name itself and ends with the live name.
     pub names: Vec<OsString>,
     /// `None` for a live name.
@@ -61,8 +64,8 @@ impl Lineage {
     }
 }
 
-#[derive(Default)]
-pub(super) struct RotatedNames {
+#[derive(Clone, Default)]
+pub struct RotatedNames {
     /// The user's patterns, each capturing the live name.
     custom: Vec<Regex>,
     /// Where else rotated files are kept, relative to the live file's directory.
@@ -132,12 +135,52 @@ impl RotatedNames {
     }
 }
 
-pub(super) fn without_compression(name: &OsStr) -> &OsStr {
+pub fn without_compression(name: &OsStr) -> &OsStr {
     let stem = COMPRESSIONS
         .iter()
         .find_map(|suffix| name.as_bytes().strip_suffix(suffix.as_bytes()));
     stem.filter(|stem| !stem.is_empty())
         .map_or(name, OsStr::from_bytes)
+}
+
+/// The names that this one extends: by a suffix that does not continue a word or a number, as in
+/// `app.log.old`, or by digits before the extension, as in `app.1.log`.
+pub fn logs_extended_by(name: &OsStr) -> Vec<OsString> {
+    let name = name.as_bytes();
+    let class = |byte: u8| {
+        (
+            byte.is_ascii_digit(),
+            byte.is_ascii_alphabetic() || !byte.is_ascii(),
+        )
+    };
+    let is_break = |&at: &usize| {
+        class(name[at - 1]) != (false, false) && class(name[at - 1]) != class(name[at])
+    };
+    let mut logs = Vec::new();
+    for at in (1..name.len()).filter(is_break) {
+        let (stem, rest) = name.split_at(at);
+        logs.push(stem.to_vec());
+        let is_count = |byte: &&u8| byte.is_ascii_digit() || b"-._".contains(byte);
+        if let ([.., b'0'..=b'9', b'.'], rest) =
+            rest.split_at(rest.iter().take_while(is_count).count())
+        {
+            let extension = rest.split(|byte| !byte.is_ascii_alphanumeric()).next();
+            logs.push([stem, b".", extension.unwrap_or_default()].concat());
+        }
+    }
+    logs.into_iter().map(OsString::from_vec).collect()
+}
+
+pub fn extends(name: &OsStr, log: &OsStr) -> bool {
+    name.len() > log.len() && logs_extended_by(name).iter().any(|other| other == log)
+}
+
+/// A name without its compression, in which every digit is a 0.
+pub fn shape_of(name: &OsStr) -> Vec<u8> {
+    let bytes = without_compression(name).as_bytes().iter();
+    bytes
+        .map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte })
+        .collect()
 }
 
 fn by_pattern(pattern: &Regex, name: &[u8]) -> Option<Vec<u8>> {

@@ -14,7 +14,7 @@ use crate::source::error::display_name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
-pub(super) struct SharedPath(Arc<Path>);
+pub struct SharedPath(Arc<Path>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]

@@ -5,13 +5,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::GenerationId;
-use super::cursors::SKIP_ALL;
-use super::handle::Stat;
-use super::ledger::Ledger;
-use super::notice::{Gap, Subject};
+use super::handle::{Likeness, Stat};
+use super::ledger::{Gap, Generation, Ledger, Presence, Subject};
 use super::path::SharedPath;
-use super::record::{Generation, Presence};
+use super::terms::GenerationId;
 use crate::source::error::SourceError;
 use crate::source::spool::{Spool, source_name};
 
@@ -69,14 +66,11 @@ pub fn describe(
     saved: Vec<(Vec<u8>, Vec<u8>)>,
     spool_dir: &Path,
 ) -> Result<SourcesStatus, SourceError> {
-    let mut ledger = Ledger::load(saved)?;
-    let mut problems = std::mem::take(&mut ledger.problems);
+    let ledger = Ledger::load(saved)?;
+    let mut problems = ledger.problems.clone();
     let mut sources = Vec::new();
-    for (&id, generation) in &ledger.generations {
-        let offset = generation
-            .cursors
-            .settled_offset()
-            .filter(|&offset| offset != SKIP_ALL);
+    for (&id, generation) in ledger.generations.iter() {
+        let offset = generation.counted_to();
         let state = match generation.presence {
             Presence::Lost { .. } => continue,
             Presence::Draining | Presence::Orphan => SourceState::Gone,
@@ -92,11 +86,11 @@ pub fn describe(
             state,
             offset: offset.unwrap_or(0),
             lag_bytes: offset.and_then(|offset| lag(generation, offset)),
-            rotations: ledger.family(&generation.family).rotations,
+            rotations: ledger.families[&generation.family].rotations,
             problem: problem.flatten().map(|problem| problem.description),
         });
     }
-    for (name, record) in &ledger.spools {
+    for (name, record) in ledger.spools.iter() {
         let source = SharedPath::new(source_name(name));
         let offset = record.passed();
         sources.push(SourceStatus {
@@ -127,9 +121,9 @@ pub fn describe(
         .sort_by(|left, right| (&left.name, left.generation).cmp(&(&right.name, right.generation)));
     Ok(SourcesStatus {
         sources,
-        gaps: ledger.gaps.into_values().collect(),
-        gap_count: ledger.totals.gaps,
-        rotations: ledger.totals.rotations,
+        gaps: ledger.gaps.values().map(|gap| Gap::clone(gap)).collect(),
+        gap_count: ledger.totals().gaps,
+        rotations: ledger.totals().rotations,
     })
 }
 
@@ -139,6 +133,7 @@ fn lag(generation: &Generation, offset: u64) -> Option<u64> {
         return Some(generation.length()?.saturating_sub(offset));
     }
     let stat = Stat::at(&generation.path).ok()??;
-    let is_same = generation.handle?.is(&stat.handle) && stat.stamp.size >= generation.mark.length;
+    let is_same = generation.likeness(&stat) != Likeness::Different
+        && stat.stamp.size >= generation.mark.length;
     is_same.then(|| stat.stamp.size.saturating_sub(offset))
 }

@@ -6,29 +6,29 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::mark::{Mark, WINDOW};
-use crate::source::content::{self, Content, Input};
+use crate::source::chunker::Limits;
+use crate::source::content::{self, ByteStream, Content};
 use crate::source::error::Cause;
 
-pub(super) struct Text {
+pub struct Text {
     pub compressed: bool,
     head: Cursor<Vec<u8>>,
-    rest: Input,
+    rest: ByteStream,
     consumed: Arc<AtomicU64>,
 }
 
 impl Text {
     /// Fails for content that cannot be followed.
-    pub fn open(file: &Arc<File>) -> Result<Self, Cause> {
+    pub fn open(file: &Arc<File>, limits: Limits) -> Result<Self, Cause> {
         let consumed = Arc::<AtomicU64>::default();
-        let mut rest: Input = Box::new(Sequential {
+        let mut rest: ByteStream = Box::new(Sequential {
             file: Arc::clone(file),
             offset: Arc::clone(&consumed),
         });
         let mut head = content::read_head(&mut rest)?;
         let mut compressed = false;
         if let Content::Compressed(compression) = content::recognise(&head)? {
-            rest = compression.decode(Cursor::new(head).chain(rest))?;
+            rest = compression.decode(Cursor::new(head).chain(rest), limits.window_bytes)?;
             head = content::read_head(&mut rest)?;
             compressed = true;
         }
@@ -47,11 +47,6 @@ impl Text {
 
     pub fn head(&self) -> &[u8] {
         self.head.get_ref()
-    }
-
-    /// A mark of the first window: enough to notice a truncation before anything is counted.
-    pub fn first_mark(&self) -> Mark {
-        Mark::of(&self.head()[..self.head().len().min(WINDOW)])
     }
 
     /// Bytes taken from the file.
@@ -77,8 +72,8 @@ impl Read for Text {
 }
 
 /// Whether the file starts like an archive, even one that is unfinished.
-pub(super) fn is_compressed(file: &File) -> bool {
-    let mut magic = [0; 4];
+pub fn is_compressed(file: &File) -> bool {
+    let mut magic = [0; 10];
     let read = file.read_at(&mut magic, 0).unwrap_or(0);
     matches!(
         content::recognise(&magic[..read]),

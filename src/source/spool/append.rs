@@ -12,11 +12,11 @@ use bytesize::ByteSize;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::files::{create_shared_file, no_follow, prepare};
-use super::{PREFIX, Spool, source_name, whole_length};
+use super::{LAST_LINE_FILE, PREFIX, Spool, last_line_of, source_name, whole_length};
+use crate::source::chunker::{Chunk, Chunker, Limits};
 use crate::source::content::{self, Content};
 use crate::source::error::{Cause, InFile, SourceError, display_name};
 use crate::source::lines::count_newlines;
-use crate::source::splitter::{Chunk, Limits, Splitter};
 
 const READ_BYTES: usize = 256 << 10;
 const LARGEST_SEGMENT: u64 = 16 << 20;
@@ -84,14 +84,15 @@ struct Appender<'a> {
 
 impl Appender<'_> {
     fn copy(&mut self, input: &mut (impl Read + AsFd)) -> Result<(), Cause> {
-        let mut splitter = Splitter::new(Limits {
+        let mut chunker = Chunker::new(Limits {
             chunk_bytes: READ_BYTES,
             max_line: self.options.max_line,
+            window_bytes: 0,
         });
         let mut buffer = vec![0; READ_BYTES];
         loop {
             if self.must_stop() {
-                return Err(Cause::Stopped(splitter.position().lines));
+                return Err(Cause::Stopped(chunker.position().lines));
             }
             if !self.wait_for(input)? {
                 continue;
@@ -100,15 +101,15 @@ impl Appender<'_> {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 read => read?,
             };
-            if splitter.read_offset() == 0 {
+            if chunker.read_offset() == 0 {
                 match content::recognise(&buffer[..read])? {
                     Content::Text => {}
                     Content::Utf16 => return Err(Cause::Utf16),
                     Content::Compressed(_) => return Err(Cause::CompressedInput),
                 }
             }
-            splitter.push(&buffer[..read]);
-            while let Some(chunk) = splitter.cut(read == 0) {
+            chunker.push(&buffer[..read]);
+            while let Some(chunk) = chunker.cut(read == 0) {
                 self.append_chunk(chunk)?;
             }
             if read == 0 {
@@ -235,6 +236,7 @@ impl Appender<'_> {
         // Starting a segment when full lets the reader delete the one before.
         if length >= segment_bytes || (!fits && length > 0) {
             segment.sync_data()?;
+            self.keep_last_line(&segment)?;
             self.create_segment(last + length)?;
             return Ok(fits);
         }
@@ -266,6 +268,16 @@ impl Appender<'_> {
         writeln!(self.lock, "{token:016x}")?;
         self.lock.sync_data()?;
         self.create_segment(0)
+    }
+
+    /// It is read only if the segment is gone, so a crash in the middle of this does no harm.
+    fn keep_last_line(&self, segment: &File) -> io::Result<()> {
+        let path = self.spool.directory.join(LAST_LINE_FILE);
+        // If the file is there and stays, creating it says so.
+        let _ = std::fs::remove_file(&path);
+        let mut file = create_shared_file(&path)?;
+        file.write_all(&last_line_of(segment)?)?;
+        file.sync_data()
     }
 
     fn create_segment(&self, start: u64) -> io::Result<()> {

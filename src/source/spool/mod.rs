@@ -13,12 +13,14 @@ use std::path::{Path, PathBuf};
 
 pub use append::{AppendOptions, WhenFull, append};
 
-use super::error::{Cause, SourceError};
-use super::plain::append_at;
+use super::error::{Cause, InFile, SourceError};
+use super::plain::{append_at, end_of_last};
 
 pub(super) const PREFIX: &str = "spool:";
 /// Appenders lock this file. It holds a random token that tells a spool from a later namesake.
 const LOCK_FILE: &str = ".lock";
+/// The last line of the segment before the newest, which may be deleted while the newest is empty.
+const LAST_LINE_FILE: &str = ".last";
 const NAME_DIGITS: usize = 20;
 
 pub(super) struct Spool {
@@ -97,22 +99,42 @@ pub fn spool_is_whole(spool_dir: &Path, pattern: &Path) -> bool {
     first_offset().is_none_or(|offset| offset == 0)
 }
 
+/// The last line that the spool `name` has taken, with its newline; empty if there is none.
+pub fn last_line(spool_dir: &Path, name: &str) -> Result<Vec<u8>, SourceError> {
+    let spool = Spool::new(spool_dir, name.strip_prefix(PREFIX).unwrap_or(name))?;
+    let read = || {
+        for &start in spool.segments()?.iter().rev() {
+            match File::open(spool.segment_path(start)).and_then(|segment| last_line_of(&segment)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Ok(line) if line.is_empty() => {}
+                line => return line,
+            }
+        }
+        match fs::read(spool.directory.join(LAST_LINE_FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            line => line,
+        }
+    };
+    read().in_file(&spool.directory)
+}
+
+fn last_line_of(segment: &File) -> io::Result<Vec<u8>> {
+    let end = whole_length(segment)?;
+    let start = end_of_last(segment, 0..end.saturating_sub(1), |block| {
+        memchr::memrchr(b'\n', block)
+    })?;
+    let mut line = Vec::new();
+    append_at(segment, start, (end - start) as usize, &mut line)?;
+    Ok(line)
+}
+
 pub(super) fn source_name(name: &str) -> PathBuf {
     format!("{PREFIX}{name}").into()
 }
 
 /// A segment's length up to its last newline.
 pub(super) fn whole_length(segment: &File) -> io::Result<u64> {
-    let mut end = segment.metadata()?.len();
-    let mut block = Vec::new();
-    while end > 0 {
-        let start = end.saturating_sub(4096);
-        block.clear();
-        append_at(segment, start, (end - start) as usize, &mut block)?;
-        if let Some(newline) = memchr::memrchr(b'\n', &block) {
-            return Ok(start + newline as u64 + 1);
-        }
-        end = start;
-    }
-    Ok(0)
+    end_of_last(segment, 0..segment.metadata()?.len(), |block| {
+        memchr::memrchr(b'\n', block)
+    })
 }

@@ -63,7 +63,7 @@ fn renamecopy_counts_once_however_slow_the_copy() {
 #[test]
 fn nothing_is_linked_before_the_family_has_settled() {
     let mut rig = Rig::new(&["f"]);
-    (rig.timing.settle, rig.timing.patience) = (NEVER, NEVER);
+    (rig.delays.settle, rig.delays.patience) = (NEVER, NEVER);
     rig.write("f", "a\n");
     rig.sync();
     rig.write("f", "b\n");
@@ -72,7 +72,7 @@ fn nothing_is_linked_before_the_family_has_settled() {
     rig.poll();
     rig.poll();
     rig.expect("a c");
-    rig.follower().timing.settle = Duration::ZERO;
+    rig.follower().delays.settle = Duration::ZERO;
     rig.sync();
     rig.expect_without_gaps("a b c");
 }
@@ -116,10 +116,10 @@ fn archives_at_the_first_start_count_only_once_they_are_named() {
     let older = numbered("b", 20_000);
     rig.write("f.2.gz", gzip(b"a\n"));
     rig.write("f.1", &older);
-    rig.write("f.3.xz", b"\xFD7zXZ\0");
+    rig.write("f.3.lz4", b"\x04\x22\x4D\x18");
     rig.write("f", "c\n");
     rig.sync();
-    rig.rename("f.3.xz", "other");
+    rig.rename("f.3.lz4", "other");
     rig.rotate();
     rig.gzip("f.2");
     rig.sync();
@@ -179,7 +179,7 @@ fn a_bad_archive_is_an_error_until_it_is_whole() {
     rig.delete("f");
     rig.write("f", "c\n");
     rig.write("f.1.gz", &packed[..15]);
-    rig.write("f.2.xz", b"\xFD7zXZ\0");
+    rig.write("f.2.lz4", b"\x04\x22\x4D\x18");
     rig.sync();
     rig.sync();
     rig.expect("a c");
@@ -188,7 +188,7 @@ fn a_bad_archive_is_an_error_until_it_is_whole() {
         1
     );
     assert_eq!(
-        rig.said(Severity::Error, "f.2.xz: is compressed with xz"),
+        rig.said(Severity::Error, "f.2.lz4: is compressed with lz4"),
         1
     );
     rig.write("f.1.gz", &packed[15..]);
@@ -215,12 +215,7 @@ fn a_kill_in_the_middle_of_an_archive_resumes_there() {
     rig.write("f.1.zst", zstd::encode_all(text.as_bytes(), 1).unwrap());
     while rig.uncommitted.len() < 100 {
         if let Step::Piece(piece) = rig.follower().next() {
-            assert!(
-                rig.follower()
-                    .opening(piece.generation)
-                    .unwrap()
-                    .starts_with(b"a0\na1\n")
-            );
+            assert!(opening(&piece).unwrap().starts_with(b"a0\na1\n"));
             rig.uncommitted.push(piece);
         }
     }
@@ -258,7 +253,7 @@ fn ingest_of_every_name_from_cron_never_counts_twice() {
 #[test]
 fn ingest_of_one_archive_reads_that_one_alone() {
     let mut rig = Rig::new(&[]);
-    rig.timing = TIMING;
+    rig.delays = DELAYS;
     rig.write("old.log", "a\n");
     rig.write("old.log.gz", gzip(b"a\n"));
     rig.write("old.log.1", "b\n");

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 
 use super::*;
 
@@ -71,7 +72,7 @@ fn a_busy_file_starves_no_other() {
 #[test]
 fn more_files_than_descriptors_are_all_followed() {
     let mut rig = Rig::new(&["*.log"]);
-    rig.follower().descriptors = Descriptors::with_capacity(4);
+    rig.follower().files.descriptors.capacity = 4;
     let mut written = String::new();
     for round in ["a", "b"] {
         for file in 0..200 {
@@ -187,11 +188,11 @@ fn the_record_of_a_lost_file_is_forgotten_in_the_end() {
     rig.delete("f");
     rig.sync();
     let follower = rig.follower();
-    follower.ledger.edit(0).presence = record::Presence::Lost {
+    follower.ledger.edit(0).presence = ledger::Presence::Lost {
         since: 0,
         expected: false,
     };
-    follower.expire_lost();
+    reconcile::expire_lost(&mut follower.ledger, terms::Now::read(DELAYS));
     assert_eq!(follower.checkpoint().forgotten, [0]);
 }
 
@@ -218,18 +219,41 @@ fn pieces_carry_their_place_and_leave_out_leading_nuls() {
     rig.read();
     let piece = rig.uncommitted.pop().unwrap();
     assert_eq!((piece.chunk.offset, piece.chunk.first_line), (70_007, 2));
-    assert_eq!(
-        rig.follower().opening(piece.generation).unwrap(),
-        b"a\nb\0\nc\n"
-    );
+    assert_eq!(opening(&piece).unwrap(), b"a\nb\0\nc\n");
 }
 
 #[test]
-fn the_opening_of_a_first_piece_survives_a_truncation() {
+fn an_opening_is_never_that_of_a_later_generation() {
     let mut rig = Rig::new(&["f"]);
     rig.write("f", "a\n");
     rig.read();
+    assert_eq!(opening(&rig.uncommitted[0]).unwrap(), b"a\n");
     rig.truncate("f");
-    let generation = rig.uncommitted[0].generation;
-    assert_eq!(rig.follower().opening(generation).unwrap(), b"a\n");
+    rig.write("f", "b\n");
+    assert_eq!(opening(&rig.uncommitted[0]), None);
+}
+
+#[test]
+fn nuls_at_the_end_wait_for_the_lines_that_fill_them() {
+    for start in [String::new(), "a\n".to_owned(), numbered("a", 2000)] {
+        let mut rig = Rig::after(&format!("{start}b\0\0\0\0"));
+        rig.expect(&start);
+        let file = File::options().write(true).open(rig.path("f")).unwrap();
+        file.write_all_at(b"c\nd\n", start.len() as u64 + 1)
+            .unwrap();
+        rig.sync();
+        rig.expect_without_gaps(&format!("{start} bc d"));
+    }
+}
+
+#[test]
+fn a_file_whose_handle_has_changed_is_known_by_its_inode_and_content() {
+    let text = numbered("a", 100);
+    for (changed, later) in [("born", "b\n"), ("kernel", "b\n"), ("kernel", "")] {
+        let mut rig = Rig::after(&text);
+        rig.change_handles(changed);
+        rig.write("f", later);
+        rig.sync();
+        rig.expect_without_gaps(&format!("{text} {later}"));
+    }
 }

@@ -1,22 +1,28 @@
 //! Logs reach the disk before their offsets.
 
 use super::*;
-use crate::source::follow::flush::MOST_SINGLE_FLUSHES;
 
 #[test]
 fn files_closed_early_are_flushed_and_many_share_one_flush() {
     let mut rig = Rig::new(&["*.log"]);
-    rig.follower().descriptors = Descriptors::with_capacity(2);
+    rig.follower().files.descriptors.capacity = 2;
     for number in 0..100 {
         rig.write(&format!("{number}.log"), "a\n");
     }
-    rig.follower().request(Scope::Everything);
+    rig.follower().discovery.request(Extent::Everything);
     rig.read();
-    let pending = &rig.follower().descriptors.pending;
-    assert_eq!(pending.single, MOST_SINGLE_FLUSHES);
+    let pending = &rig.follower().files.descriptors.pending;
+    assert_eq!(pending.single, 32);
     assert_eq!(pending.file_systems.len(), 1);
     rig.commit();
-    assert!(rig.follower().descriptors.pending.file_systems.is_empty());
+    assert!(
+        rig.follower()
+            .files
+            .descriptors
+            .pending
+            .file_systems
+            .is_empty()
+    );
     rig.expect_without_gaps(&"a ".repeat(100));
     assert_eq!(rig.said(Severity::Warning, "power cut"), 0);
 }
@@ -31,7 +37,10 @@ fn a_checkpoint_flushes_an_open_file_that_was_read() {
         if commits {
             rig.commit();
         }
-        rig.follower().release(id);
-        assert_eq!(rig.follower().descriptors.pending.single, flushes_left);
+        rig.follower().files.close(id);
+        assert_eq!(
+            rig.follower().files.descriptors.pending.single,
+            flushes_left
+        );
     }
 }

@@ -7,19 +7,27 @@ mod flush;
 mod model;
 mod names;
 mod readers;
+mod relatives;
 mod scenarios;
 mod spool;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
+use super::discovery::Extent;
+use super::ledger::Notice;
+use super::terms::{DELAYS, Delays, ReaderId};
 use super::*;
 use crate::source::lines;
 use crate::source::tests::gzip;
+use crate::source::{Limits, SourceError};
 
 type Counts = BTreeMap<String, u64>;
 
@@ -29,7 +37,7 @@ const NEVER: Duration = Duration::from_secs(3600);
 struct Rig {
     directory: TempDir,
     options: FollowOptions,
-    timing: Timing,
+    delays: Delays,
     subscriptions: Vec<Subscription>,
     follower: Option<Follower>,
     saved: BTreeMap<Vec<u8>, Vec<u8>>,
@@ -47,6 +55,7 @@ impl Rig {
                 limits: Limits {
                     chunk_bytes: 1000,
                     max_line: 100,
+                    window_bytes: 8 << 20,
                 },
                 from_end: false,
                 finish: false,
@@ -55,10 +64,11 @@ impl Rig {
                 rotated: Vec::new(),
             },
             directory,
-            timing: Timing {
+            delays: Delays {
                 settle: Duration::ZERO,
                 patience: Duration::ZERO,
                 idle: Duration::ZERO,
+                copying: Duration::ZERO,
                 poll: NEVER,
                 tick: Duration::from_millis(1),
             },
@@ -101,13 +111,7 @@ impl Rig {
     fn follower(&mut self) -> &mut Follower {
         self.follower.get_or_insert_with(|| {
             let saved = self.saved.clone().into_iter().collect();
-            Follower::with_timing(
-                self.options.clone(),
-                self.subscriptions.clone(),
-                saved,
-                self.timing,
-            )
-            .unwrap()
+            Follower::with_delays(&self.options, &self.subscriptions, saved, self.delays).unwrap()
         })
     }
 
@@ -116,9 +120,22 @@ impl Rig {
         self.uncommitted.clear();
     }
 
+    /// Stops, and makes every stored handle differ from its file's in `born` or `kernel` alone.
+    fn change_handles(&mut self, member: &str) {
+        self.kill();
+        for value in self.saved.values_mut() {
+            let mut row: serde_json::Value = serde_json::from_slice(value).unwrap();
+            if let Some(handle) = row.get_mut("handle").filter(|handle| handle.is_object()) {
+                (handle["born"], handle["kernel"]) = Default::default();
+                handle[member] = 1.into();
+                *value = row.to_string().into_bytes();
+            }
+        }
+    }
+
     fn set_idle(&mut self, idle: Duration) {
-        self.timing.idle = idle;
-        self.follower().timing.idle = idle;
+        self.delays.idle = idle;
+        self.follower().delays.idle = idle;
     }
 
     /// Reads until the follower has nothing to do without waiting.
@@ -135,7 +152,7 @@ impl Rig {
     /// Polls once, reads and commits.
     fn poll(&mut self) {
         let follower = self.follower();
-        follower.request(Scope::Everything);
+        follower.discovery.request(Extent::Everything);
         follower.tick();
         self.read();
         self.commit();
@@ -145,7 +162,7 @@ impl Rig {
     fn sync(&mut self) {
         for _ in 0..1000 {
             self.poll();
-            if self.follower().unsettled.is_empty() {
+            if self.follower().reconciler.unsettled.is_empty() {
                 return;
             }
         }
@@ -322,6 +339,10 @@ impl Rig {
             .filter(|target| target.starts_with(&directory))
             .count()
     }
+}
+
+fn opening(piece: &Piece) -> Option<Vec<u8>> {
+    Some(piece.opening.first_lines()?.bytes.clone())
 }
 
 fn tally<'a>(lines: impl IntoIterator<Item = &'a str>) -> Counts {

@@ -2,15 +2,18 @@
 //!
 //! The follower is driven a step at a time, so that writes and the stages of a rotation fall
 //! between its own. Left out is only what nobody could know: no generation is deleted unread, and
-//! lines written between a copy and its truncation are distinct and are seen before it.
+//! lines written between a copy and its truncation are distinct and are seen before it. Under names
+//! that nobody foresaw, lines are distinct and some of each generation is seen before its rotation.
 
+use std::os::unix::fs::FileExt;
 use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
 
 use super::*;
+use crate::source::tests::{bzip2, xz};
 
-const HISTORIES: u64 = 300;
+const HISTORIES: u64 = 400;
 
 struct Model {
     rig: Rig,
@@ -18,6 +21,7 @@ struct Model {
     pattern: &'static str,
     is_repetitive: bool,
     is_dated: bool,
+    is_unforeseen: bool,
     /// The content of each rotated file, newest first, and of the live one.
     archives: Vec<(Archive, String)>,
     live: String,
@@ -40,13 +44,16 @@ impl Model {
         let pattern = if rng.bool() { "f" } else { "f*" };
         let mut rig = Rig::new(&[pattern]);
         rig.options.limits.chunk_bytes = [16, 300, 5000][rng.usize(..3)];
-        rig.timing.tick = NEVER;
+        rig.delays.tick = NEVER;
+        rig.delays.copying = NEVER;
+        let is_unforeseen = seed % 4 == 3;
         rig.write("f", "");
         rig.sync();
         Self {
             rig,
             pattern,
-            is_repetitive: rng.bool(),
+            is_repetitive: rng.bool() && !is_unforeseen,
+            is_unforeseen,
             is_dated: rng.bool(),
             rng,
             archives: Vec::new(),
@@ -58,7 +65,7 @@ impl Model {
     }
 
     fn act(&mut self) {
-        let (name, action): (_, fn(&mut Self)) = match self.rng.u32(..20) {
+        let (name, action): (_, fn(&mut Self)) = match self.rng.u32(..23) {
             0..=5 => ("write", Self::write),
             6..=7 => ("create", Self::rotate_by_rename),
             8..=9 => ("copytruncate", Self::copy_truncate),
@@ -68,6 +75,9 @@ impl Model {
             14 => ("expire", Self::expire),
             15..=16 => ("kill", |model| model.rig.kill()),
             17 => ("change readers", Self::change_readers),
+            18 => ("write after NULs", Self::write_after_nuls),
+            19 => ("unpack for a while", Self::unpack_for_a_while),
+            20 => ("change handles", Self::change_handles),
             _ => ("sync", |model| model.rig.sync()),
         };
         self.history.push(name);
@@ -82,16 +92,16 @@ impl Model {
         }
         for _ in 0..self.rng.u32(..40) {
             let follower = self.rig.follower();
-            follower.next_round = Instant::now();
+            follower.discovery.next_sweep = Instant::now();
             match self.rng.u32(..12) {
-                0 => follower.request(Scope::Everything),
+                0 => follower.discovery.request(Extent::Everything),
                 1 => follower.tick(),
-                2..=6 => _ = follower.survey(),
-                7 => _ = follower.continue_examining(),
+                2..=6 => _ = follower.look(),
+                7 => _ = follower.examine(),
                 8 => _ = self.rig.commit(),
-                _ if follower.is_starting => {}
+                _ if follower.demand.is_starting => {}
                 _ => {
-                    let piece = follower.take_turn();
+                    let piece = follower.read();
                     self.rig.uncommitted.extend(piece);
                 }
             }
@@ -135,6 +145,52 @@ impl Model {
         self.live += &text;
     }
 
+    /// As on NFS, the size comes before the data.
+    fn write_after_nuls(&mut self) {
+        let text = self.text();
+        self.rig.write("f", vec![0; text.len()]);
+        self.run_a_little();
+        let file = File::options()
+            .write(true)
+            .open(self.rig.path("f"))
+            .unwrap();
+        file.write_all_at(text.as_bytes(), self.live.len() as u64)
+            .unwrap();
+        self.live += &text;
+    }
+
+    /// As `docker logs` does, or logrotate with an archive that is in its way.
+    fn unpack_for_a_while(&mut self) {
+        let index = self.rng.usize(..3);
+        let Some((
+            Archive {
+                suffix: ".gz" | ".xz",
+                ..
+            },
+            content,
+        )) = self.archives.get(index)
+        else {
+            return;
+        };
+        let (name, content) = (self.name(index), content.clone());
+        let name = name + [".tmp", "-2026122606.backup"][self.rng.usize(..2)];
+        self.sync_everyone();
+        self.write_slowly(&name, content.as_bytes());
+        self.rig.sync();
+        self.rig.delete(&name);
+    }
+
+    /// As a new mount does. A file too short to be known by its content has to be unchanged.
+    fn change_handles(&mut self) {
+        self.sync_everyone();
+        if self.archives.iter().all(|(_, content)| !content.is_empty()) && self.live.len() > 300 {
+            self.rig
+                .change_handles(["born", "kernel"][self.rng.usize(..2)]);
+            self.write();
+            self.sync_everyone();
+        }
+    }
+
     fn write_late(&mut self) {
         let text = self.text();
         let name = self.name(0);
@@ -155,16 +211,23 @@ impl Model {
 
     fn name(&self, index: usize) -> String {
         match self.archives.get(index) {
-            Some((Archive { day, suffix, .. }, _)) if self.is_dated => {
-                format!("f-20260101-{day:06}{suffix}")
-            }
-            Some((Archive { suffix, .. }, _)) => format!("f.{}{suffix}", index + 1),
+            Some((Archive { day, suffix, .. }, _)) => match (self.is_dated, self.is_unforeseen) {
+                (true, false) => format!("f-20260101-{day:06}{suffix}"),
+                (false, false) => format!("f.{}{suffix}", index + 1),
+                (true, true) => format!("f{day:06}{suffix}"),
+                (false, true) => format!("f.{}.old{suffix}", index + 1),
+            },
             None => String::new(),
         }
     }
 
     /// Makes room for the live file's content, and returns the name that it is to have.
     fn shift(&mut self) -> String {
+        if self.is_unforeseen {
+            self.write();
+            self.sync_everyone();
+            self.write();
+        }
         let before: Vec<_> = (0..self.archives.len())
             .map(|index| self.name(index))
             .collect();
@@ -245,10 +308,12 @@ impl Model {
             return;
         };
         let packed;
-        (*suffix, packed) = if self.rng.bool() {
-            (".gz", gzip(content.as_bytes()))
-        } else {
-            (".zst", zstd::encode_all(content.as_bytes(), 1).unwrap())
+        (*suffix, packed) = match self.rng.u32(..8) {
+            0 if self.is_unforeseen => (".gzip", gzip(content.as_bytes())),
+            0..=3 => (".gz", gzip(content.as_bytes())),
+            4 => (".xz", xz(content.as_bytes())),
+            5 => (".bz2", bzip2(content.as_bytes())),
+            _ => (".zst", zstd::encode_all(content.as_bytes(), 1).unwrap()),
         };
         self.serial += 1;
         self.write_slowly(&self.name(index), &packed);

@@ -1,6 +1,6 @@
 use std::ffi::OsStr;
 
-use super::RotatedNames;
+use crate::source::follow::names::{RotatedNames, extends};
 
 fn live_name(patterns: &[&str], name: &str) -> String {
     let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.to_string()).collect();
@@ -81,5 +81,27 @@ fn dates_and_numbers_sort_oldest_first() {
         ("f.2026-01-01.9.log", "f.2026-01-01.10.log"),
     ] {
         assert!(age(older).is_older_than(&age(newer)), "{older}");
+    }
+}
+
+#[test]
+fn a_name_extends_another_only_at_the_end_of_a_word_or_a_number() {
+    let extends = |name: &str, log: &str| extends(name.as_ref(), log.as_ref());
+    for name in [
+        "app.log.old",
+        "app.log20260131",
+        "app.log.1.gzip",
+        "app.1.log",
+        "app-2026-05.log.gz",
+    ] {
+        assert!(extends(name, "app.log"), "{name}");
+    }
+    for (name, log) in [
+        ("app.logs", "app.log"),
+        ("f10", "f1"),
+        ("f10.log", "f1.log"),
+        ("app.err.log", "app.log"),
+    ] {
+        assert!(!extends(name, log), "{name}");
     }
 }

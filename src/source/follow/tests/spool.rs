@@ -7,7 +7,7 @@ use std::thread;
 
 use super::*;
 use crate::source::spool::Spool;
-use crate::source::{AppendOptions, WhenFull, append, spool_is_whole};
+use crate::source::{AppendOptions, WhenFull, append, last_line, spool_is_whole};
 
 static NO_STOP: AtomicBool = AtomicBool::new(false);
 const ROOMY: AppendOptions = AppendOptions {
@@ -55,8 +55,7 @@ fn lines_appended_while_down_or_up_count_once() {
     rig.append("c\n", ROOMY);
     assert_eq!(rig.status().sources[0].lag_bytes, Some(2));
     rig.read();
-    let generation = rig.uncommitted[0].generation;
-    assert_eq!(rig.follower().opening(generation).unwrap(), b"a\r\nb\nc\n");
+    assert_eq!(opening(&rig.uncommitted[0]).unwrap(), b"a\r\nb\nc\n");
     rig.commit();
     rig.expect_without_gaps("a b c");
     rig.follower().tick();
@@ -291,4 +290,23 @@ fn the_spool_is_shared_with_its_group_and_nobody_else() {
         "spool/s/00000000000000000000",
     ];
     assert_eq!(names.map(mode), [0o2770, 0o2770, 0o660, 0o660]);
+}
+
+#[test]
+fn the_last_line_is_known_when_it_is_torn_after_or_its_segment_is_gone() {
+    let mut rig = Rig::new(&["spool:s"]);
+    let last = |rig: &Rig| last_line(&rig.options.spool_dir, "s").unwrap();
+    assert_eq!(last(&rig), b"");
+    rig.append("a\nb\n", TIGHT);
+    rig.write("spool/s/00000000000000000000", "torn");
+    assert_eq!(last(&rig), b"b\n");
+    append_text(&rig.options.spool_dir, numbered("line-", 200), TIGHT).unwrap_err();
+    let before = last(&rig);
+    rig.sync();
+    assert_eq!(rig.segments(), [rig.spool().end().unwrap()]);
+    assert_eq!(last(&rig), before);
+    assert_eq!(
+        before,
+        format!("line-{}\n", rig.counts(0).len() - 3).as_bytes()
+    );
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::path::SharedPath;
+use crate::source::follow::path::SharedPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -37,7 +37,7 @@ pub struct Gap {
 /// What a problem is with. Each subject has at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Subject {
+pub enum Subject {
     Pattern(SharedPath),
     Directory(SharedPath),
     File(SharedPath),
@@ -55,7 +55,7 @@ impl Subject {
 /// A condition that is reported once, and shown by `status` while it lasts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Problem {
+pub struct Problem {
     pub description: String,
     /// Lines may be arriving that cannot be read.
     pub blocks: bool,

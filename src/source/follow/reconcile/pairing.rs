@@ -3,7 +3,7 @@
 /// Each file's claimant, given each claimant's choices in order of preference.
 ///
 /// An earlier claimant never goes without for a later one, but moves to another of its choices.
-pub(super) fn pair_up(choices: &[Vec<usize>], files: usize) -> Vec<Option<usize>> {
+pub fn pair_up(choices: &[Vec<usize>], files: usize) -> Vec<Option<usize>> {
     let mut owners = vec![None; files];
     for claimant in 0..choices.len() {
         place(claimant, choices, &mut owners, &mut vec![false; files]);

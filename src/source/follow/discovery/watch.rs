@@ -12,23 +12,23 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::path::SharedPath;
+use crate::source::follow::path::SharedPath;
 
 /// Gathers a busy writer's lines, rather than waking for each.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(20);
 const MOST_EVENTS_AT_ONCE: usize = 16_384;
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum Event {
+pub enum Change {
     Written(SharedPath),
     /// Created, deleted, renamed or given other permissions.
-    Changed(SharedPath),
+    Named(SharedPath),
     /// Events were lost, or a watched directory is gone.
     Unknown,
 }
 
 #[derive(Default)]
-pub(super) struct Watcher {
+pub struct Watcher {
     inotify: Option<OwnedFd>,
     directories: HashMap<i32, SharedPath>,
 }
@@ -55,7 +55,7 @@ impl Watcher {
         Ok(())
     }
 
-    pub fn events(&mut self) -> HashSet<Event> {
+    pub fn changes(&mut self) -> HashSet<Change> {
         let mut events = HashSet::new();
         let Some(inotify) = &self.inotify else {
             return events;
@@ -74,9 +74,9 @@ impl Watcher {
                 SharedPath::new(directory.join(OsStr::from_bytes(name.to_bytes())))
             });
             events.insert(match path {
-                Some(path) if event.events() == ReadFlags::MODIFY => Event::Written(path),
-                Some(path) => Event::Changed(path),
-                None => Event::Unknown,
+                Some(path) if event.events() == ReadFlags::MODIFY => Change::Written(path),
+                Some(path) => Change::Named(path),
+                None => Change::Unknown,
             });
         }
         events

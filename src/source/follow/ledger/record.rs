@@ -5,19 +5,16 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::cursors::{Cursors, Pass, SKIP_ALL};
-use super::handle::{Handle, Nanos, Stamp, Stat};
-use super::link::Linking;
-use super::mark::Mark;
-use super::path::SharedPath;
-use super::pattern::Interest;
-use super::scan::Sighting;
-use super::{GenerationId, ReaderId};
+use super::cursors::{Cursors, SKIP_ALL};
+use crate::source::follow::handle::{Handle, Likeness, Nanos, Stamp, Stat};
+use crate::source::follow::mark::Mark;
+use crate::source::follow::path::SharedPath;
+use crate::source::follow::terms::{GenerationId, ReaderId};
 
-/// One run of content, from its first line, under whatever names and compressions it takes.
+/// A log's content from one rotation to the next, under whatever names and compressions it takes.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Generation {
+pub struct Generation {
     pub family: SharedPath,
     /// Where it was last seen.
     pub path: SharedPath,
@@ -40,13 +37,16 @@ pub(super) struct Generation {
     /// Files that hold this archive unpacked or recompressed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<(Handle, Stamp)>,
+    /// Its file is a relative that was claimed by content alone, and so is not to grow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sealed: bool,
     #[serde(skip)]
-    pub run: GenerationRun,
+    pub watch: FileWatch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Presence {
+pub enum Presence {
     Present,
     /// Gone from its family, but still readable through an open descriptor.
     Draining,
@@ -62,16 +62,14 @@ pub(super) enum Presence {
 
 /// What matters only while this process runs.
 #[derive(Default)]
-pub(super) struct GenerationRun {
-    pub queued: bool,
+pub struct FileWatch {
     /// The windows were checked so long after the last write that an equal stamp means no change.
     pub trusted: bool,
     /// When the file was last seen to be written, rotated or deleted. `None` is long ago.
     pub disturbed: Option<Instant>,
     pub seen: bool,
-    pub warned_of_partial_line: bool,
-    /// Kept between turns only while an overlong line is being skipped.
-    pub pass: Option<Box<Pass>>,
+    /// Of a last line without a newline.
+    pub has_warned: bool,
 }
 
 impl Generation {
@@ -91,7 +89,8 @@ impl Generation {
             text_start: 0,
             cursors: Cursors::default(),
             copies: Vec::new(),
-            run: GenerationRun::default(),
+            sealed: false,
+            watch: FileWatch::default(),
         }
     }
 
@@ -100,10 +99,16 @@ impl Generation {
         self.stamp = stamp;
     }
 
-    pub fn has_copy(&self, file: &Sighting) -> bool {
-        self.copies
-            .iter()
-            .any(|(handle, stamp)| handle.is(&file.stat.handle) && *stamp == file.stat.stamp)
+    pub fn likeness(&self, stat: &Stat) -> Likeness {
+        (self.handle).map_or(Likeness::Different, |handle| handle.likeness(&stat.handle))
+    }
+
+    pub fn has_copy(&self, stat: &Stat) -> bool {
+        (self.copies.iter()).any(|(handle, stamp)| handle.is(&stat.handle) && *stamp == stat.stamp)
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        matches!(self.presence, Presence::Lost { expected, .. } if !expected)
     }
 
     pub fn is_readable(&self) -> bool {
@@ -119,12 +124,14 @@ impl Generation {
         }
     }
 
+    /// The offset of the reader that is furthest behind, unless none wants any of it.
+    pub fn counted_to(&self) -> Option<u64> {
+        (self.cursors.settled_offsets().min()).filter(|&offset| offset != SKIP_ALL)
+    }
+
     /// What readers lose if this generation's file is never seen again.
     pub fn loss(&self) -> Option<String> {
-        let offset = self
-            .cursors
-            .settled_offset()
-            .filter(|&offset| offset != SKIP_ALL)?;
+        let offset = self.counted_to()?;
         let event = if self.handle.is_some() {
             "disappeared"
         } else {
@@ -143,10 +150,10 @@ impl Generation {
     }
 }
 
-/// A live path and its rotated names. The key is the live path, with symlinks resolved.
+/// A live path and its rotated names.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Family {
+pub struct Family {
     /// Kept so that a family is still finished when no file or link leads to it any more.
     pub interests: Vec<Interest>,
     /// Some reader has followed the live path, so an unknown archive is a missed generation.
@@ -156,24 +163,31 @@ pub(super) struct Family {
     pub last_live: Option<GenerationId>,
     pub rotations: u64,
     #[serde(skip)]
-    pub run: FamilyRun,
+    pub members: Vec<GenerationId>,
+    /// No pattern leads here any more, as when a symlink has moved on.
+    #[serde(skip)]
+    pub retired: bool,
+    /// An earlier process has recorded it.
+    #[serde(skip)]
+    pub was_stored: bool,
 }
 
-#[derive(Default)]
-pub(super) struct FamilyRun {
-    pub generations: Vec<GenerationId>,
-    /// The last search in which a pattern led here.
-    pub found_in: u64,
-    /// No pattern leads here any more, as when a symlink has moved on.
-    pub retired: bool,
-    /// The family is in the store from an earlier run.
-    pub known: bool,
-    pub linking: Option<Box<Linking>>,
+/// How a pattern leads to a family.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interest {
+    pub pattern: SharedPath,
+    /// The pattern names the live file, and so asks for every generation from then on.
+    pub follows: bool,
+    /// The name that a symlink led to, which stands in for the pattern's last part.
+    pub target: Option<SharedPath>,
+    /// The pattern leads to a directory of rotated files, and asks for none beside the live one.
+    #[serde(default)]
+    pub elsewhere: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct SpoolRecord {
+pub struct SpoolRecord {
     pub generation: GenerationId,
     pub token: String,
     pub cursors: Cursors,

@@ -17,6 +17,8 @@ pub struct Limits {
     pub chunk_bytes: usize,
     /// The longest line that is sure to be delivered, not counting its ending.
     pub max_line: usize,
+    /// The most that a decompressor may keep of what it has unpacked.
+    pub window_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -31,6 +33,22 @@ pub struct Chunk {
     pub overlong: bool,
 }
 
+/// The whole lines in the first 64 KiB of a source, from which its format is detected.
+#[derive(Debug, Default)]
+pub struct FirstLines {
+    pub bytes: Vec<u8>,
+}
+
+impl FirstLines {
+    pub(super) fn of(head: &[u8]) -> Self {
+        let text = head.strip_prefix(UTF8_BOM).unwrap_or(head);
+        let end = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
+        Self {
+            bytes: without_leading_nuls(&text[..end]),
+        }
+    }
+}
+
 /// A place between two lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Position {
@@ -38,7 +56,7 @@ pub(super) struct Position {
     pub lines: u64,
 }
 
-pub(super) struct Splitter {
+pub(super) struct Chunker {
     limits: Limits,
     /// Copytruncate without `O_APPEND`, and power loss, leave NULs at the start of a line.
     drops_nuls: bool,
@@ -52,7 +70,7 @@ pub(super) struct Splitter {
     overlong: Option<Chunk>,
 }
 
-impl Splitter {
+impl Chunker {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
             limits,
@@ -177,11 +195,7 @@ impl Splitter {
         self.lines += count_newlines(&chunk.bytes);
         self.searched = 0;
         if self.drops_nuls && memchr::memchr(0, &chunk.bytes).is_some() {
-            let lines = chunk.bytes.split_inclusive(|&byte| byte == b'\n');
-            chunk.bytes = lines
-                .flat_map(|line| &line[leading_nuls(line)..])
-                .copied()
-                .collect();
+            chunk.bytes = without_leading_nuls(&chunk.bytes);
         }
         chunk
     }
@@ -189,4 +203,12 @@ impl Splitter {
 
 fn leading_nuls(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|&&byte| byte == 0).count()
+}
+
+fn without_leading_nuls(lines: &[u8]) -> Vec<u8> {
+    let lines = lines.split_inclusive(|&byte| byte == b'\n');
+    lines
+        .flat_map(|line| &line[leading_nuls(line)..])
+        .copied()
+        .collect()
 }

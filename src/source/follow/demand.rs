@@ -1,0 +1,143 @@
+//! Which readers want which files, and what is special about the first time they ask.
+//!
+//! A first start decides what to skip: archives that no pattern names, and with `--from end`
+//! everything. Nothing is delivered or stored until that is decided, so a crash cannot halve it.
+
+use std::collections::HashMap;
+use std::mem;
+
+use super::evidence::Sighting;
+use super::ledger::{Generation, Interest, Ledger};
+use super::path::SharedPath;
+use super::pattern::SourcePattern;
+use super::terms::ReaderId;
+
+/// The patterns of this process, each with its readers.
+pub struct Demand {
+    pub patterns: HashMap<SharedPath, SourcePattern>,
+    /// It is not yet decided what new patterns skip.
+    pub is_starting: bool,
+    pub from_end: bool,
+}
+
+impl Demand {
+    pub fn subscribe(&mut self, reader: ReaderId, text: SharedPath, ledger: &Ledger) {
+        let met = ledger.patterns.get(&text);
+        let pattern =
+            (self.patterns.entry(text)).or_insert_with_key(|text| SourcePattern::new(text));
+        pattern.is_new = met.is_none();
+        if !pattern.readers.contains(&reader) {
+            pattern.readers.push(reader);
+            if met.is_none_or(|met| !met.contains(&reader)) {
+                pattern.newcomers.push(reader);
+            }
+        }
+    }
+
+    pub fn retain_readers(&mut self, known: &[ReaderId]) {
+        for pattern in self.patterns.values_mut() {
+            pattern.readers.retain(|reader| known.contains(reader));
+            pattern.newcomers.retain(|reader| known.contains(reader));
+        }
+    }
+
+    pub fn finish_starting(&mut self, ledger: &mut Ledger) {
+        self.is_starting = false;
+        for (text, pattern) in &mut self.patterns {
+            if !pattern.newcomers.is_empty() {
+                let met = ledger.patterns.edit_or_default(text);
+                met.extend(mem::take(&mut pattern.newcomers));
+            }
+        }
+    }
+
+    /// Whether there is such a family, and a pattern of this process has led to it.
+    pub fn wants(&self, key: &SharedPath, ledger: &Ledger) -> bool {
+        let is_current = |interest: &Interest| self.patterns.contains_key(&interest.pattern);
+        (ledger.families.get(key)).is_some_and(|family| family.interests.iter().any(is_current))
+    }
+
+    pub fn wishes(&self, key: &SharedPath, ledger: &Ledger) -> Wishes<'_> {
+        let family = &ledger.families[key];
+        let interests: Vec<_> = (family.interests.iter())
+            .filter_map(|interest| Some((interest.clone(), self.patterns.get(&interest.pattern)?)))
+            .collect();
+        let follows = interests.iter().any(|(interest, _)| interest.follows);
+        let mut deciding = (interests.iter()).filter(|(interest, _)| interest.follows == follows);
+        Wishes {
+            family: key.clone(),
+            follows,
+            from_end: self.from_end,
+            is_introducing: self.is_starting
+                && (interests.iter()).any(|(_, pattern)| !pattern.newcomers.is_empty()),
+            skips_archives: self.is_starting
+                && !family.followed
+                && (follows || !family.was_stored)
+                && deciding.all(|(_, pattern)| pattern.is_new),
+            interests,
+        }
+    }
+}
+
+/// What is wanted of one family.
+pub struct Wishes<'a> {
+    pub family: SharedPath,
+    /// A pattern names the live file.
+    pub follows: bool,
+    /// Some reader is meeting the family through a pattern that is new to it.
+    pub is_introducing: bool,
+    /// The family's archives were there before anyone asked for them.
+    pub skips_archives: bool,
+    from_end: bool,
+    interests: Vec<(Interest, &'a SourcePattern)>,
+}
+
+impl Wishes<'_> {
+    /// The patterns that would have matched the file before it was rotated or compressed, each with
+    /// whether it matches now.
+    fn covering(&self, file: &Sighting) -> impl Iterator<Item = (&SourcePattern, bool)> {
+        let is_beside = file.path.directory() == self.family.directory();
+        self.interests
+            .iter()
+            .filter_map(move |(interest, pattern)| {
+                let names = |name| match &interest.target {
+                    Some(target) => target.as_os_str() == name,
+                    None => pattern.parts.last().is_some_and(|part| part.matches(name)),
+                };
+                let covers = interest.follows || file.lineage.names.iter().any(|name| names(name));
+                (covers && !(interest.elsewhere && is_beside))
+                    .then(|| (*pattern, names(file.path.name())))
+            })
+    }
+
+    pub fn is_named(&self, file: &Sighting) -> bool {
+        self.covering(file).any(|(_, is_named)| is_named)
+    }
+
+    /// Whether any reader has counted the file, or is going to.
+    pub fn is_counted(&self, file: &Sighting, ledger: &Ledger) -> bool {
+        let generation = file.generation.map(|id| ledger.generation(id));
+        let skipped = generation.is_some_and(|generation| generation.skipped)
+            || !file.is_live() && self.skips_archives;
+        generation.is_some_and(|generation| !generation.cursors.all().is_empty())
+            || self
+                .covering(file)
+                .any(|(_, is_named)| is_named || !skipped)
+    }
+
+    /// Those who want a generation, each with whether it would start at the end.
+    pub fn readers(&self, file: &Sighting, generation: &Generation) -> Vec<(ReaderId, bool)> {
+        let mut readers = Vec::new();
+        for (pattern, is_named) in self.covering(file) {
+            for &reader in &pattern.readers {
+                if is_named || !generation.skipped || generation.cursors.has(reader) {
+                    readers.push((reader, self.from_end && pattern.newcomers.contains(&reader)));
+                }
+            }
+        }
+        // A pattern that the reader already had outweighs a new one.
+        readers.sort_unstable();
+        readers.dedup_by_key(|(reader, _)| *reader);
+        readers
+    }
+}

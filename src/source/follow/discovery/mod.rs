@@ -1,0 +1,290 @@
+//! Turns patterns into sightings of files, and decides when to look.
+//!
+//! A *sweep* searches for what the patterns match and then scans those families, a step at a time,
+//! so that ten thousand files do not hold up the caller. inotify asks for sweeps of what has
+//! changed, and a timer for sweeps of everything.
+
+mod listing;
+mod search;
+mod watch;
+
+use std::collections::{HashMap, HashSet};
+use std::mem;
+use std::time::{Duration, Instant};
+
+use listing::Directories;
+use search::Search;
+use watch::Change;
+
+use super::demand::Demand;
+use super::evidence::Scan;
+use super::handle::is_absent;
+use super::ledger::{Ledger, Presence, Severity, Subject};
+use super::names::{RotatedNames, logs_extended_by};
+use super::path::SharedPath;
+use super::pattern::SourcePattern;
+use super::terms::{GenerationId, Now};
+
+/// These pace the full poll so that it takes a small fraction of one core.
+const POLL_PER_FILE: Duration = Duration::from_millis(10);
+const POLL_PER_NAME: Duration = Duration::from_micros(500);
+/// The rest between sweeps, so that constant renames in a large directory cannot take a core.
+const REST_PER_NAME: Duration = Duration::from_micros(10);
+const EVENTS_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    /// Only the families that have changed.
+    #[default]
+    Changed,
+    /// Also look for new families.
+    Search,
+    /// Look for new families and scan them all.
+    Everything,
+}
+
+pub enum Discovered {
+    /// There is nothing to do for now.
+    Nothing,
+    Little,
+    Family(Scan),
+    End {
+        of_everything: bool,
+    },
+}
+
+struct Sweep {
+    extent: Extent,
+    search: Option<Search>,
+    /// Taken from the back.
+    families: Vec<SharedPath>,
+    afresh: HashSet<SharedPath>,
+    files_seen: u32,
+}
+
+pub struct Discovery {
+    directories: Directories,
+    once: bool,
+    sweep: Option<Sweep>,
+    requested: Extent,
+    /// Each with whether it needs a fresh listing.
+    changed: HashMap<SharedPath, bool>,
+    /// Since when each pattern that matches nothing has done so.
+    missing: HashMap<SharedPath, Instant>,
+    next_events: Instant,
+    pub next_sweep: Instant,
+    next_poll: Instant,
+}
+
+impl Discovery {
+    pub fn new(names: RotatedNames, once: bool, ledger: &mut Ledger) -> Self {
+        let mut directories = Directories::new(names);
+        if !once && let Err(error) = directories.watcher.start() {
+            let text = format!("{error}; falling back on polling");
+            ledger.notify(Severity::Warning, "inotify", text);
+        }
+        let now = Instant::now();
+        Self {
+            directories,
+            once,
+            sweep: None,
+            requested: Extent::Everything,
+            changed: HashMap::new(),
+            missing: HashMap::new(),
+            next_events: now,
+            next_sweep: now,
+            next_poll: now,
+        }
+    }
+
+    pub fn request(&mut self, extent: Extent) {
+        self.requested = self.requested.max(extent);
+    }
+
+    pub fn rescan(&mut self, family: SharedPath, afresh: bool) {
+        *self.changed.entry(family).or_default() |= afresh;
+    }
+
+    pub fn wants_sweep(&self) -> bool {
+        self.requested > Extent::Changed || !self.changed.is_empty()
+    }
+
+    pub fn is_sweeping(&self) -> bool {
+        self.sweep.is_some()
+    }
+
+    pub fn step(&mut self, demand: &Demand, ledger: &mut Ledger, now: Now) -> Discovered {
+        let Some(mut sweep) = self.sweep.take().or_else(|| self.start_sweep(demand)) else {
+            return Discovered::Nothing;
+        };
+        let mut discovered = Discovered::Little;
+        if let Some(mut search) = sweep.search.take() {
+            if search.step(demand, &mut self.directories, ledger) {
+                sweep.search = Some(search);
+            } else {
+                self.report_missing(&search, demand, ledger, now);
+                sweep.families.extend(search.finish(
+                    sweep.extent == Extent::Everything,
+                    demand,
+                    ledger,
+                ));
+                // A log sorts before the names that extend it, whose fate it decides.
+                (sweep.families)
+                    .sort_unstable_by(|left, right| right.as_os_str().cmp(left.as_os_str()));
+                sweep.families.dedup();
+            }
+        } else if let Some(key) = sweep.families.pop() {
+            if ledger.families.contains_key(&key) {
+                let scan = self
+                    .directories
+                    .scan(&key, sweep.afresh.remove(&key), ledger);
+                sweep.files_seen += scan.files.len().max(1) as u32;
+                discovered = Discovered::Family(scan);
+            }
+        } else {
+            return self.finish_sweep(&sweep, demand, ledger, now);
+        }
+        self.sweep = Some(sweep);
+        discovered
+    }
+
+    fn start_sweep(&mut self, demand: &Demand) -> Option<Sweep> {
+        if !self.wants_sweep() || Instant::now() < self.next_sweep {
+            return None;
+        }
+        let (extent, changed) = (mem::take(&mut self.requested), mem::take(&mut self.changed));
+        Some(Sweep {
+            extent,
+            search: (extent >= Extent::Search).then(|| Search::new(demand)),
+            families: changed.keys().cloned().collect(),
+            afresh: (changed.into_iter())
+                .filter_map(|(key, afresh)| afresh.then_some(key))
+                .collect(),
+            files_seen: 0,
+        })
+    }
+
+    fn finish_sweep(
+        &mut self,
+        sweep: &Sweep,
+        demand: &Demand,
+        ledger: &mut Ledger,
+        now: Now,
+    ) -> Discovered {
+        let names = self.directories.forget();
+        if !self.once && !demand.is_starting {
+            self.next_sweep = now.instant + REST_PER_NAME * names;
+        }
+        let of_everything = sweep.extent == Extent::Everything;
+        if of_everything {
+            let interval = POLL_PER_FILE * sweep.files_seen + POLL_PER_NAME * names;
+            self.next_poll = now.instant + interval.max(now.delays.poll);
+            ledger.problems.remove_where(|subject, _| {
+                matches!(subject, Subject::File(_) | Subject::Directory(_))
+                    && (subject.path().symlink_metadata()).is_err_and(|error| is_absent(&error))
+            });
+        }
+        Discovered::End { of_everything }
+    }
+
+    fn report_missing(&mut self, search: &Search, demand: &Demand, ledger: &mut Ledger, now: Now) {
+        for (text, pattern) in &demand.patterns {
+            let subject = Subject::Pattern(text.clone());
+            let Some(why) = search.unmatched.get(text) else {
+                self.missing.remove(text);
+                ledger.problems.remove(&subject);
+                continue;
+            };
+            let severity = match self.once || pattern.is_literal() {
+                true => Severity::Error,
+                false => Severity::Warning,
+            };
+            // A live name is absent for a moment in every rotation.
+            let since = *self.missing.entry(text.clone()).or_insert(now.instant);
+            if demand.is_starting || now.instant - since >= now.delays.idle {
+                ledger.report(
+                    severity,
+                    subject,
+                    why.as_deref().unwrap_or("matches no file"),
+                    false,
+                );
+            }
+        }
+    }
+
+    /// `ingest access.log*` names a new dated file every day; those that are gone need no record.
+    pub fn forget_stale_patterns(&self, demand: &Demand, ledger: &mut Ledger) {
+        let is_stale = |text: &&SharedPath| {
+            let is_log = |log| ledger.families.contains_key(&*text.with_file_name(log));
+            !demand.patterns.contains_key(*text)
+                && (self.directories.names.lineage(text.name()).age.is_some()
+                    || logs_extended_by(text.name()).into_iter().any(is_log))
+                && SourcePattern::new(text).is_literal()
+                && !text.exists()
+        };
+        let stale: HashSet<_> = ledger.patterns.keys().filter(is_stale).cloned().collect();
+        if !stale.is_empty() {
+            ledger.patterns.remove_where(|text, _| stale.contains(text));
+            (ledger.families).edit_all(|family| {
+                family
+                    .interests
+                    .retain(|interest| !stale.contains(&interest.pattern))
+            });
+            (ledger.families)
+                .remove_where(|_, family| family.interests.is_empty() && family.members.is_empty());
+        }
+    }
+
+    /// Asks for the sweeps that the time and inotify call for. Returns the files that have grown.
+    pub fn listen(&mut self, demand: &Demand, ledger: &Ledger) -> Vec<GenerationId> {
+        let (now, mut written) = (Instant::now(), Vec::new());
+        if !self.once && now >= self.next_poll && self.sweep.is_none() {
+            self.request(Extent::Everything);
+        }
+        if now >= self.next_events {
+            for change in self.directories.watcher.changes() {
+                written.extend(self.note(change, demand, ledger));
+            }
+            self.next_events = Instant::now() + EVENTS_EVERY;
+        }
+        written
+    }
+
+    fn note(&mut self, change: Change, demand: &Demand, ledger: &Ledger) -> Option<GenerationId> {
+        let (path, is_written) = match change {
+            Change::Written(path) => (path, true),
+            Change::Named(path) => (path, false),
+            Change::Unknown => {
+                self.request(Extent::Everything);
+                return None;
+            }
+        };
+        let lineage = self.directories.names.lineage(path.name());
+        let key = SharedPath::new(path.with_file_name(lineage.live_name()));
+        let is_wanted = demand.wants(&key, ledger);
+        // The name may be new to a pattern, lead somewhere else now, or be matched again.
+        if !is_written && (!is_wanted || ledger.families[&key].retired || path.is_symlink()) {
+            self.request(Extent::Search);
+        }
+        let plain = is_wanted
+            .then(|| ledger.members(&key))?
+            .find(|(_, member)| {
+                member.path == path && member.presence == Presence::Present && !member.compressed
+            });
+        let plain = plain.filter(|_| is_written).map(|(id, _)| id);
+        if plain.is_none() {
+            self.rescan(key, false);
+        }
+        plain
+    }
+
+    pub fn sleep(&mut self, at_most: Duration) {
+        let until = match self.wants_sweep() {
+            true => self.next_poll.min(self.next_sweep),
+            false => self.next_poll,
+        };
+        (self.directories.watcher)
+            .sleep(at_most.min(until.saturating_duration_since(Instant::now())));
+        self.next_events = Instant::now();
+    }
+}

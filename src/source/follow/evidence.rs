@@ -1,0 +1,150 @@
+//! What the disk has shown about a family, as plain data, and the actions that follow from it.
+//!
+//! Discovery makes a [`Scan`] and inspection adds its [`Evidence`]. Reconciling answers with
+//! [`Action`]s, one of which may ask for an [`Examination`] of the files that it cannot place.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::handle::{Nanos, Stat};
+use super::mark::Mark;
+use super::names::Lineage;
+use super::path::SharedPath;
+use super::terms::GenerationId;
+use crate::source::error::Cause;
+
+/// What a file's name makes it in its family.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Live,
+    Rotated,
+    /// Its name only extends the live name, or a rotated one. It may as well be another log.
+    Relative {
+        extends_archive: bool,
+    },
+}
+
+/// A file, as it is now.
+#[derive(Clone)]
+pub struct Sighting {
+    pub path: SharedPath,
+    pub lineage: Arc<Lineage>,
+    pub stat: Stat,
+    pub role: Role,
+    /// Filled in by reconciling.
+    pub generation: Option<GenerationId>,
+}
+
+impl Sighting {
+    pub fn is_live(&self) -> bool {
+        self.role == Role::Live
+    }
+
+    pub fn is_relative(&self) -> bool {
+        matches!(self.role, Role::Relative { .. })
+    }
+
+    /// The family that the name alone would put it in.
+    pub fn home(&self) -> SharedPath {
+        SharedPath::new(self.path.with_file_name(self.lineage.live_name()))
+    }
+}
+
+/// One look at a family's files.
+pub struct Scan {
+    pub family: SharedPath,
+    pub files: Vec<Sighting>,
+    /// When any of them was last renamed, at the latest.
+    pub renamed: Nanos,
+    /// Their directories could be listed.
+    pub is_listed: bool,
+    /// Every name could be looked up. Otherwise nothing may be concluded to be gone.
+    pub is_whole: bool,
+    /// All of it was seen after [`Action::ScanAfresh`] asked.
+    pub is_fresh: bool,
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    /// For each file of the scan, the records that have its inode, likeliest first.
+    pub matches: Vec<Vec<Match>>,
+    /// The first bytes of the live file, if no record fits it and it is readable text.
+    pub live_head: Option<Vec<u8>>,
+    pub live_is_compressed: bool,
+    /// The members whose files are open, each with a first mark if it has none yet.
+    pub open: HashMap<GenerationId, Option<Mark>>,
+    /// The orphans with whose content the file now at their name starts.
+    pub repeated: Vec<GenerationId>,
+}
+
+/// How a file compares with one record.
+#[derive(Clone, Copy)]
+pub struct Match {
+    pub id: GenerationId,
+    /// The device on which the record's own path still leads to its file, if in another family.
+    pub also_on: Option<u64>,
+    /// Whether the file holds what the record has seen; `None` if it cannot be read.
+    pub is_intact: Option<bool>,
+}
+
+/// A request to read a family's unknown files.
+pub struct Examination {
+    pub family: SharedPath,
+    pub digest: FamilyDigest,
+    /// The generations that they may continue or repeat.
+    pub marks: Vec<(GenerationId, Mark)>,
+    /// Oldest first, each with the files that it could be a fresh copy of.
+    pub files: Vec<(Sighting, Vec<Sighting>)>,
+}
+
+/// Everything that the findings of an examination depend on.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FamilyDigest {
+    /// Which files and orphans there are.
+    pub shape: u64,
+    /// The sizes and times of the unknown files.
+    pub stamps: u64,
+}
+
+pub struct Examined {
+    pub file: Sighting,
+    pub compressed: bool,
+    /// The generations whose every byte read is at the start of this file.
+    pub continues: Vec<GenerationId>,
+    /// Of as much as was read.
+    pub mark: Mark,
+    /// Of all of a plain file, by its windows alone.
+    pub windows: Option<Mark>,
+    /// The mark covers the whole file.
+    pub complete: bool,
+    /// The whole file is a prefix of one that it could be a fresh copy of.
+    pub is_prefix: bool,
+    pub failure: Option<Cause>,
+}
+
+impl Examined {
+    pub fn blank(file: Sighting, compressed: bool) -> Self {
+        Self {
+            file,
+            compressed,
+            continues: Vec::new(),
+            mark: Mark::of_head(&[]),
+            windows: None,
+            complete: false,
+            is_prefix: false,
+            failure: None,
+        }
+    }
+}
+
+/// What one part of the follower asks of the others.
+pub enum Action {
+    Read(GenerationId),
+    /// Keep the file open in preference to others, since it cannot be opened again.
+    Hold(GenerationId),
+    Close(GenerationId),
+    Scan(SharedPath),
+    /// Scan without a listing that was made before now.
+    ScanAfresh(SharedPath),
+    Examine(Examination),
+}

@@ -1,0 +1,302 @@
+//! Shares the caller's time between looking, examining and reading, passes on what each part asks
+//! of the others, and sleeps when all is done.
+
+use std::collections::HashMap;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::demand::Demand;
+use super::discovery::{Discovered, Discovery};
+use super::evidence::Action;
+use super::examine::Examiner;
+use super::inspect::inspect;
+use super::ledger::{Ledger, Notice, Severity};
+use super::names::RotatedNames;
+use super::path::SharedPath;
+use super::read::{FileReader, SpoolReader};
+use super::reconcile::{Reconciler, expire_lost};
+use super::terms::{
+    Checkpoint, DELAYS, Delays, FollowOptions, Now, Piece, ReaderId, Step, Subscription,
+};
+use crate::source::chunker::Limits;
+use crate::source::error::{InFile, SourceError};
+use crate::source::spool;
+
+/// How long `next` works before it returns without a piece.
+const CALL: Duration = Duration::from_millis(50);
+/// How long looking, and examining, may each go on between two reads.
+const SLICE: Duration = Duration::from_millis(2);
+/// How long `resume` may look at the disk, so that `--from end` means the moment it was called.
+const START: Duration = Duration::from_millis(500);
+
+pub struct Follower {
+    pub(super) ledger: Ledger,
+    pub(super) demand: Demand,
+    pub(super) discovery: Discovery,
+    pub(super) reconciler: Reconciler,
+    examiner: Examiner,
+    pub(super) files: FileReader,
+    spools: Vec<SpoolReader>,
+    /// The spool whose turn it is to be read, or one past the last for the files.
+    turn: usize,
+    once: bool,
+    limits: Limits,
+    pub(super) delays: Delays,
+    next_tick: Instant,
+}
+
+impl Follower {
+    /// `saved` is every pair that earlier checkpoints stored and did not delete.
+    pub fn resume(
+        options: FollowOptions,
+        subscriptions: Vec<Subscription>,
+        saved: Vec<(Vec<u8>, Vec<u8>)>,
+    ) -> Result<Self, SourceError> {
+        Self::with_delays(&options, &subscriptions, saved, DELAYS)
+    }
+
+    pub(super) fn with_delays(
+        options: &FollowOptions,
+        subscriptions: &[Subscription],
+        saved: Vec<(Vec<u8>, Vec<u8>)>,
+        delays: Delays,
+    ) -> Result<Self, SourceError> {
+        let names = RotatedNames::new(&options.rotated)?;
+        let mut ledger = Ledger::load(saved)?;
+        // Those that persist are found, and reported, again.
+        ledger.problems.remove_where(|_, _| true);
+        let mut demand = Demand {
+            patterns: HashMap::new(),
+            is_starting: true,
+            from_end: options.from_end,
+        };
+        let mut spools = std::collections::BTreeMap::<String, Vec<ReaderId>>::new();
+        for Subscription { reader, patterns } in subscriptions {
+            for path in patterns {
+                if let Some(name) = path.to_string_lossy().strip_prefix(spool::PREFIX) {
+                    spools.entry(name.to_owned()).or_default().push(*reader);
+                } else {
+                    let text = SharedPath::new(std::path::absolute(path).in_file(path)?);
+                    demand.subscribe(*reader, text, &ledger);
+                }
+            }
+        }
+        let spools = (spools.into_iter())
+            .map(|(name, readers)| SpoolReader::start(name, readers, options, &mut ledger))
+            .collect::<Result<_, _>>()?;
+        let mut follower = Self {
+            discovery: Discovery::new(names.clone(), options.once, &mut ledger),
+            reconciler: Reconciler::new(names, options.once),
+            examiner: Examiner::default(),
+            files: FileReader::new(options),
+            ledger,
+            demand,
+            spools,
+            turn: 0,
+            once: options.once,
+            limits: options.limits,
+            delays,
+            next_tick: Instant::now() + delays.tick,
+        };
+        let deadline = Instant::now() + START;
+        while follower.demand.is_starting
+            && Instant::now() < deadline
+            && (follower.look() | follower.examine())
+        {}
+        Ok(follower)
+    }
+
+    /// The next piece. Each call is short, however much there is to compare or skip.
+    pub fn next(&mut self) -> Step {
+        let deadline = Instant::now() + CALL;
+        loop {
+            if Instant::now() >= self.next_tick {
+                self.tick();
+            }
+            for id in self.discovery.listen(&self.demand, &self.ledger) {
+                self.files.enqueue(id);
+            }
+            let has_worked = self.for_a_slice(Self::look) | self.for_a_slice(Self::examine);
+            let can_read = !self.demand.is_starting
+                && (self.files.has_turns()
+                    || self.spools.iter().any(|spool| spool.has_turn(&self.ledger)));
+            if can_read && let Some(piece) = self.read() {
+                return Step::Piece(piece);
+            }
+            if !has_worked && !can_read {
+                break;
+            }
+            if Instant::now() >= deadline {
+                return Step::Busy;
+            }
+        }
+        let is_settling = self.once && !self.reconciler.unsettled.is_empty();
+        if !(self.demand.is_starting || self.discovery.wants_sweep() || is_settling) {
+            return Step::CaughtUp;
+        }
+        std::thread::sleep(self.delays.tick.min(Duration::from_millis(5)));
+        Step::Busy
+    }
+
+    /// After `CaughtUp`, sleeps until something may have changed.
+    pub fn wait(&mut self, mut at_most: Duration) {
+        if !self.spools.is_empty()
+            || !self.reconciler.unsettled.is_empty()
+            || self.files.is_lingering()
+        {
+            at_most = at_most.min(self.next_tick.saturating_duration_since(Instant::now()));
+        }
+        self.discovery.sleep(at_most);
+    }
+
+    fn for_a_slice(&mut self, step: fn(&mut Self) -> bool) -> bool {
+        let deadline = Instant::now() + SLICE;
+        let worked = step(self);
+        while worked && Instant::now() < deadline && step(self) {}
+        worked
+    }
+
+    /// Goes back to whatever is waiting for time to pass.
+    pub(super) fn tick(&mut self) {
+        if !self.discovery.is_sweeping() {
+            for key in &self.reconciler.unsettled {
+                self.discovery.rescan(key.clone(), false);
+            }
+        }
+        if !self.once {
+            self.files.revisit();
+            for spool in &mut self.spools {
+                spool.look(&mut self.ledger);
+            }
+        }
+        self.next_tick = Instant::now() + self.delays.tick;
+    }
+
+    /// Searches a little, or reconciles one family. Returns false if there is nothing to look at.
+    pub(super) fn look(&mut self) -> bool {
+        let (now, ledger) = (Now::read(self.delays), &mut self.ledger);
+        match self.discovery.step(&self.demand, ledger, now) {
+            Discovered::Nothing => return false,
+            Discovered::Little => {}
+            Discovered::Family(scan) => {
+                let evidence = inspect(&scan, ledger, &mut self.files.descriptors, self.limits);
+                let actions =
+                    (self.reconciler).reconcile(scan, evidence, &self.demand, ledger, now);
+                self.perform(actions);
+            }
+            Discovered::End { of_everything } => {
+                if of_everything {
+                    expire_lost(ledger, now);
+                }
+                let is_undecided = |key| self.demand.wishes(key, ledger).is_introducing;
+                if self.demand.is_starting && !self.reconciler.unsettled.iter().any(is_undecided) {
+                    self.demand.finish_starting(ledger);
+                    self.discovery.forget_stale_patterns(&self.demand, ledger);
+                }
+            }
+        }
+        true
+    }
+
+    /// Examines a little. Memory allows for one decoder, so this and unpacking wait for each other.
+    pub(super) fn examine(&mut self) -> bool {
+        if self.examiner.waiting.is_empty() || self.files.is_unpacking() {
+            return false;
+        }
+        if let Some((examination, files)) = self.examiner.step(self.limits) {
+            self.discovery.rescan(examination.family.clone(), true);
+            self.reconciler.examined(examination, files);
+        }
+        true
+    }
+
+    /// Files together get one turn for each that a spool gets.
+    pub(super) fn read(&mut self) -> Option<Piece> {
+        self.turn = (self.turn + 1) % (self.spools.len() + 1);
+        if let Some(spool) = self.spools.get_mut(self.turn) {
+            return spool.take_turn(&mut self.ledger);
+        }
+        let (now, may_unpack) = (Now::read(self.delays), self.examiner.waiting.is_empty());
+        let piece = self.files.take_turn(&mut self.ledger, now, may_unpack);
+        for key in self.files.stirred.drain(..) {
+            self.discovery.rescan(key, false);
+        }
+        piece
+    }
+
+    fn perform(&mut self, actions: Vec<Action>) {
+        for action in actions {
+            match action {
+                Action::Read(id) => self.files.enqueue(id),
+                Action::Hold(id) => self.files.descriptors.hold(id),
+                Action::Close(id) => self.files.close(id),
+                Action::Scan(key) => self.discovery.rescan(key, false),
+                Action::ScanAfresh(key) => self.discovery.rescan(key, true),
+                Action::Examine(examination) => self.examiner.waiting.push_back(examination),
+            }
+        }
+    }
+
+    /// The changes that cover exactly the pieces returned so far. Empty if there are none.
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        if self.demand.is_starting {
+            return Checkpoint::default();
+        }
+        if let Err(error) = self.files.descriptors.flush() {
+            let text = format!("{error}; after a power cut, some lines may be counted twice");
+            (self.ledger).notify(Severity::Warning, "flushing the logs to disk", text);
+        }
+        for spool in &mut self.spools {
+            spool.checkpoint(&self.ledger);
+        }
+        self.ledger.checkpoint()
+    }
+
+    /// The last checkpoint is durable, so spool segments that it has passed can go.
+    pub fn committed(&mut self) {
+        for spool in &mut self.spools {
+            spool.committed(&mut self.ledger);
+        }
+    }
+
+    /// Forgets the cursors of every other reader.
+    pub fn retain_readers(&mut self, known: &[ReaderId]) {
+        self.ledger.retain_readers(known);
+        self.demand.retain_readers(known);
+        for spool in &mut self.spools {
+            spool.readers.retain(|reader| known.contains(reader));
+        }
+    }
+
+    /// What has happened since the last call.
+    pub fn notices(&mut self) -> Vec<Notice> {
+        mem::take(&mut self.ledger.notices)
+    }
+
+    /// How many files it has a record of, rotated ones included.
+    pub fn files(&self) -> usize {
+        self.ledger.generations.len()
+    }
+
+    /// Whether a live file exists that cannot be read.
+    pub fn is_blocked(&self) -> bool {
+        self.ledger.problems.values().any(|problem| problem.blocks)
+    }
+
+    /// An estimate, in which an archive counts with its compressed size.
+    pub fn unread_bytes(&self) -> u64 {
+        let spools = self
+            .spools
+            .iter()
+            .map(|spool| spool.unread_bytes(&self.ledger));
+        self.files.unread_bytes(&self.ledger) + spools.sum::<u64>()
+    }
+
+    pub fn gaps(&self) -> u64 {
+        self.ledger.totals().gaps
+    }
+
+    pub fn rotations(&self) -> u64 {
+        self.ledger.totals().rotations
+    }
+}

@@ -1,0 +1,88 @@
+//! Takes the quick looks at a family's files that reconciling needs: whether each still holds what
+//! the records with its inode have seen, and how a new live file begins.
+
+use std::sync::Arc;
+
+use super::evidence::{Evidence, Match, Scan, Sighting};
+use super::handle::{Likeness, Stat};
+use super::ledger::{Ledger, Presence};
+use super::mark::Mark;
+use super::read::Descriptors;
+use super::terms::GenerationId;
+use super::text::{Text, is_compressed};
+use crate::source::chunker::Limits;
+
+pub fn inspect(
+    scan: &Scan,
+    ledger: &Ledger,
+    descriptors: &mut Descriptors,
+    limits: Limits,
+) -> Evidence {
+    let mut evidence = Evidence::default();
+    for (id, generation) in ledger.members(&scan.family) {
+        if let Some(file) = descriptors.if_open(id) {
+            let text = (generation.mark.length == 0).then(|| Text::open(file, limits).ok());
+            let mark = text.flatten().map(|text| Mark::of_head(text.head()));
+            evidence.open.insert(id, mark);
+        }
+    }
+    for file in &scan.files {
+        let mut ids: Vec<_> = ledger.with_inode(file.stat.handle.inode).collect();
+        let is_same = |id| ledger.generation(id).likeness(&file.stat) == Likeness::Same;
+        let is_own = |id| ledger.generation(id).family == scan.family;
+        ids.retain(|&id| is_same(id) || is_own(id));
+        ids.sort_by_key(|&id| (!is_same(id), !is_own(id)));
+        let matches: Vec<_> = (ids.iter())
+            .map(|&id| compare(file, id, is_own(id), ledger, descriptors))
+            .collect();
+        let is_known =
+            |found: &Match| is_own(found.id) && is_same(found.id) && found.is_intact == Some(true);
+        let orphans = || ledger.members_that_are(&scan.family, Presence::Orphan);
+        if file.is_live()
+            && (!matches.first().is_some_and(is_known) || !orphans().is_empty())
+            && let Ok(opened) = file.stat.handle.open(&file.path).map(Arc::new)
+        {
+            evidence.live_is_compressed = is_compressed(&opened);
+            let text = (!evidence.live_is_compressed).then(|| Text::open(&opened, limits).ok());
+            evidence.live_head = text.flatten().map(|text| text.head().to_vec());
+            evidence.repeated = orphans();
+            evidence.repeated.retain(|&id| {
+                let orphan = ledger.generation(id);
+                orphan.path == file.path && matches!(orphan.mark.resume(&opened), Ok(Some(_)))
+            });
+        }
+        evidence.matches.push(matches);
+    }
+    evidence
+}
+
+fn compare(
+    file: &Sighting,
+    id: GenerationId,
+    is_own: bool,
+    ledger: &Ledger,
+    descriptors: &mut Descriptors,
+) -> Match {
+    let (record, stat) = (ledger.generation(id), &file.stat);
+    let original = (!is_own).then(|| Stat::at(&record.path).ok()?).flatten();
+    let original = original.filter(|original| original.handle.is(&stat.handle));
+    let is_unwritten = record.stamp == stat.stamp;
+    let is_same = record.likeness(stat) == Likeness::Same;
+    let is_intact = if record.compressed || is_unwritten && is_same && record.watch.trusted {
+        Some(is_unwritten)
+    } else {
+        let opened = match is_same && is_own {
+            true => descriptors.get(id, stat.handle, &file.path),
+            false => stat.handle.open(&file.path).map(Arc::new),
+        };
+        let resumed = opened
+            .ok()
+            .and_then(|opened| record.mark.resume(&opened).ok());
+        resumed.map(|tracker| tracker.is_some())
+    };
+    Match {
+        id,
+        also_on: original.map(|original| original.device),
+        is_intact,
+    }
+}

@@ -1,0 +1,139 @@
+//! How far each reader has come in one generation.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::source::chunker::Position;
+use crate::source::follow::terms::ReaderId;
+
+/// As `skip_to`: the reader wants nothing of an archive, whose length is not known.
+pub const SKIP_ALL: u64 = u64::MAX;
+/// While a newcomer catches up, those in front get one turn in this many.
+const TURNS_PER_LEADING_READ: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReaderCursor {
+    pub reader: ReaderId,
+    pub offset: u64,
+    pub lines: u64,
+    /// Lines that end by this offset are passed over, for `--from end`.
+    pub skip_to: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Cursors {
+    all: Vec<ReaderCursor>,
+    /// The readers that want this generation in this process. The others' cursors stand still.
+    #[serde(skip)]
+    active: Arc<[ReaderId]>,
+    #[serde(skip)]
+    turns: u32,
+}
+
+impl Cursors {
+    pub fn all(&self) -> &[ReaderCursor] {
+        &self.all
+    }
+
+    pub fn has(&self, reader: ReaderId) -> bool {
+        self.all.iter().any(|cursor| cursor.reader == reader)
+    }
+
+    pub fn is_active(&self, reader: ReaderId) -> bool {
+        self.active.contains(&reader)
+    }
+
+    /// Lets a reader's cursor move. If it has none yet, it gets one at `at`.
+    pub fn activate(&mut self, reader: ReaderId, at: Position, skip_to: u64) {
+        if !self.has(reader) {
+            let Position { offset, lines } = at;
+            self.all.reserve_exact(1);
+            self.all.push(ReaderCursor {
+                reader,
+                offset,
+                lines,
+                skip_to,
+            });
+        }
+        if !self.is_active(reader) {
+            self.active = self.active.iter().copied().chain([reader]).collect();
+        }
+    }
+
+    pub fn retain(&mut self, known: &[ReaderId]) {
+        self.all.retain(|cursor| known.contains(&cursor.reader));
+        let active = self.active.iter().filter(|reader| known.contains(reader));
+        self.active = active.copied().collect();
+    }
+
+    pub fn rewind(&mut self) {
+        for cursor in &mut self.all {
+            (cursor.offset, cursor.lines, cursor.skip_to) = (0, 0, 0);
+        }
+    }
+
+    /// The offset up to which each reader, active or not, has what it wants.
+    pub fn settled_offsets(&self) -> impl Iterator<Item = u64> {
+        self.all
+            .iter()
+            .map(|cursor| cursor.offset.max(cursor.skip_to))
+    }
+
+    /// The offsets at which some reader starts to want lines.
+    pub fn stops(&self) -> impl Iterator<Item = u64> {
+        self.moving()
+            .flat_map(|cursor| [cursor.offset, cursor.skip_to])
+    }
+
+    fn moving(&self) -> impl Iterator<Item = &ReaderCursor> {
+        self.all
+            .iter()
+            .filter(|cursor| cursor.skip_to != SKIP_ALL && self.active.contains(&cursor.reader))
+    }
+
+    pub fn hindmost(&self) -> Option<Position> {
+        self.moving()
+            .min_by_key(|cursor| cursor.offset)
+            .map(ReaderCursor::position)
+    }
+
+    /// Where to read next: mostly for those behind, so that they join the others soon.
+    pub fn next_turn(&mut self) -> Option<Position> {
+        self.turns = self.turns.wrapping_add(1);
+        if self.turns.is_multiple_of(TURNS_PER_LEADING_READ) {
+            self.moving()
+                .max_by_key(|cursor| cursor.offset)
+                .map(ReaderCursor::position)
+        } else {
+            self.hindmost()
+        }
+    }
+
+    /// Moves the active cursors at `from`, and returns the readers that want what lay between.
+    pub fn advance(&mut self, from: u64, to: Position) -> Arc<[ReaderId]> {
+        let mut readers = Vec::new();
+        for cursor in &mut self.all {
+            if cursor.offset == from && self.active.contains(&cursor.reader) {
+                (cursor.offset, cursor.lines) = (to.offset, to.lines);
+                readers.extend((cursor.skip_to < to.offset).then_some(cursor.reader));
+            }
+        }
+        if readers.len() == self.active.len() {
+            Arc::clone(&self.active)
+        } else {
+            readers.into()
+        }
+    }
+}
+
+impl ReaderCursor {
+    fn position(&self) -> Position {
+        Position {
+            offset: self.offset,
+            lines: self.lines,
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! All that the follower stores: generations, families, spools, patterns, gaps and problems.
+//!
+//! Each record is one row of JSON in a [`Tracked`] map, so a checkpoint is as small as the change
+//! and cannot miss any of it. docs/store-format.md specifies the rows.
+
+mod cursors;
+mod notice;
+mod record;
+mod tracked;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::mem;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::from_slice;
+
+pub use cursors::{Cursors, SKIP_ALL};
+pub use notice::{Gap, Notice, Problem, Severity, Subject};
+pub use record::{Family, Generation, Interest, Presence, SpoolRecord};
+use tracked::Tracked;
+
+use super::handle::Handle;
+use super::path::SharedPath;
+use super::terms::{Checkpoint, GenerationId, ReaderId};
+use crate::source::error::{Cause, SourceError};
+
+const VERSION: u32 = 1;
+const GAPS_KEPT: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum RowKey {
+    Totals,
+    Generation(GenerationId),
+    Family(SharedPath),
+    Spool(String),
+    Pattern(SharedPath),
+    Gap(u64),
+    Problem(Subject),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LedgerTotals {
+    version: u32,
+    next_generation: GenerationId,
+    pub gaps: u64,
+    pub rotations: u64,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    totals: Tracked<(), LedgerTotals>,
+    pub generations: Tracked<GenerationId, Generation>,
+    /// By live path, with symlinks resolved.
+    pub families: Tracked<SharedPath, Family>,
+    pub spools: Tracked<String, SpoolRecord>,
+    /// The readers that have met each pattern.
+    pub patterns: Tracked<SharedPath, Vec<ReaderId>>,
+    pub gaps: Tracked<u64, Gap>,
+    pub problems: Tracked<Subject, Problem>,
+    pub notices: Vec<Notice>,
+    pub forgotten: Vec<GenerationId>,
+    by_inode: BTreeSet<(u64, GenerationId)>,
+}
+
+impl Ledger {
+    pub fn load(saved: Vec<(Vec<u8>, Vec<u8>)>) -> Result<Self, SourceError> {
+        let mut ledger = Self::default();
+        let name = Path::new("the store's record of read offsets");
+        (ledger.fill(saved))
+            .map_err(|why| SourceError::new(name, Cause::SavedState(why.to_string())))?;
+        Ok(ledger)
+    }
+
+    fn fill(&mut self, saved: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Box<dyn std::error::Error>> {
+        let mut totals = LedgerTotals {
+            version: VERSION,
+            ..LedgerTotals::default()
+        };
+        let mut generations = Vec::<(GenerationId, Generation)>::new();
+        for (key, value) in saved {
+            match from_slice(&key)? {
+                RowKey::Totals => totals = from_slice(&value)?,
+                RowKey::Generation(id) => generations.push((id, from_slice(&value)?)),
+                RowKey::Family(path) => self.families.load(path, from_slice(&value)?),
+                RowKey::Spool(name) => self.spools.load(name, from_slice(&value)?),
+                RowKey::Pattern(path) => self.patterns.load(path, from_slice(&value)?),
+                RowKey::Gap(number) => self.gaps.load(number, from_slice(&value)?),
+                RowKey::Problem(subject) => self.problems.load(subject, from_slice(&value)?),
+            }
+        }
+        if totals.version != VERSION {
+            return Err(format!("version {}", totals.version).into());
+        }
+        generations.sort_unstable_by_key(|&(id, _)| id);
+        for (id, mut generation) in generations {
+            let family = self.families.get_key_value(&generation.family);
+            let Some((key, _)) = family.filter(|_| id < totals.next_generation) else {
+                return Err(format!("{} is recorded in part", generation.path).into());
+            };
+            // Equal paths share their memory.
+            generation.family = key.clone();
+            if generation.path == *key {
+                generation.path = key.clone();
+            }
+            if generation.presence == Presence::Draining {
+                generation.presence = Presence::Orphan;
+            }
+            self.index(id, &generation).was_stored = true;
+            self.generations.load(id, generation);
+        }
+        self.totals.load((), totals);
+        Ok(())
+    }
+
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let changes = (self.totals.take_changes(|()| RowKey::Totals))
+            .chain(self.generations.take_changes(RowKey::Generation))
+            .chain(self.families.take_changes(RowKey::Family))
+            .chain(self.spools.take_changes(RowKey::Spool))
+            .chain(self.patterns.take_changes(RowKey::Pattern))
+            .chain(self.gaps.take_changes(RowKey::Gap))
+            .chain(self.problems.take_changes(RowKey::Problem));
+        Checkpoint {
+            changes: changes.collect(),
+            forgotten: mem::take(&mut self.forgotten),
+        }
+    }
+
+    pub fn totals(&self) -> &LedgerTotals {
+        &self.totals[&()]
+    }
+
+    pub fn generation(&self, id: GenerationId) -> &Generation {
+        &self.generations[&id]
+    }
+
+    /// Its handle and family change through `set_handle` and `set_family`, which keep the indexes.
+    pub fn edit(&mut self, id: GenerationId) -> &mut Generation {
+        self.generations.edit(&id)
+    }
+
+    pub fn members(&self, key: &SharedPath) -> impl Iterator<Item = (GenerationId, &Generation)> {
+        (self.families[key].members.iter()).map(|&id| (id, self.generation(id)))
+    }
+
+    pub fn members_that_are(&self, key: &SharedPath, presence: Presence) -> Vec<GenerationId> {
+        let members = self
+            .members(key)
+            .filter(|(_, member)| member.presence == presence);
+        members.map(|(id, _)| id).collect()
+    }
+
+    pub fn with_inode(&self, inode: u64) -> impl Iterator<Item = GenerationId> {
+        let records = self.by_inode.range((inode, 0)..=(inode, GenerationId::MAX));
+        records.map(|&(_, id)| id)
+    }
+
+    pub fn new_id(&mut self) -> GenerationId {
+        let next = &mut self.totals.edit(&()).next_generation;
+        mem::replace(next, *next + 1)
+    }
+
+    pub fn insert(&mut self, generation: Generation) -> GenerationId {
+        let id = self.new_id();
+        self.index(id, &generation);
+        self.generations.insert(id, generation);
+        id
+    }
+
+    fn index(&mut self, id: GenerationId, generation: &Generation) -> &mut Family {
+        (self.by_inode).extend(generation.handle.map(|handle| (handle.inode, id)));
+        let family = self.families.edit(&generation.family);
+        family.members.reserve_exact(1);
+        family.members.push(id);
+        family
+    }
+
+    pub fn remove(&mut self, id: GenerationId) {
+        self.set_handle(id, None);
+        self.leave_family(id);
+        self.generations.remove(&id);
+        self.forgotten.push(id);
+    }
+
+    pub fn set_handle(&mut self, id: GenerationId, handle: Option<Handle>) {
+        if let Some(old) = mem::replace(&mut self.edit(id).handle, handle) {
+            self.by_inode.remove(&(old.inode, id));
+        }
+        (self.by_inode).extend(handle.map(|handle| (handle.inode, id)));
+    }
+
+    pub fn set_family(&mut self, id: GenerationId, key: &SharedPath) {
+        self.leave_family(id);
+        self.edit(id).family = key.clone();
+        self.families.edit(key).members.push(id);
+    }
+
+    fn leave_family(&mut self, id: GenerationId) {
+        let family = self.families.edit(&self.generations[&id].family);
+        family.members.retain(|&member| member != id);
+    }
+
+    pub fn retain_readers(&mut self, known: &[ReaderId]) {
+        (self.generations).edit_all(|generation| generation.cursors.retain(known));
+        self.spools.edit_all(|spool| {
+            spool.detached.retain(|reader| known.contains(reader));
+            spool.cursors.retain(known);
+        });
+        // A pattern stays known without its readers: it is not new to the view that replaces them.
+        (self.patterns).edit_all(|readers| readers.retain(|reader| known.contains(reader)));
+    }
+
+    pub fn count_rotation(&mut self, key: &SharedPath) {
+        self.families.edit(key).rotations += 1;
+        self.totals.edit(&()).rotations += 1;
+    }
+
+    pub fn notify(&mut self, severity: Severity, subject: impl Display, text: impl Display) {
+        let text = format!("{subject}: {text}");
+        self.notices.push(Notice { severity, text });
+    }
+
+    pub fn add_gap(&mut self, path: &SharedPath, description: String) {
+        self.notify(
+            Severity::Warning,
+            path,
+            format!("possible gap: {description}"),
+        );
+        let gap = Gap {
+            name: path.to_string(),
+            time: jiff::Timestamp::now(),
+            description,
+        };
+        let number = self.totals().gaps;
+        self.totals.edit(&()).gaps += 1;
+        self.gaps.insert(number, gap);
+        (self.gaps).remove_where(|old, _| old + GAPS_KEPT as u64 <= number);
+    }
+
+    /// Records a problem, and gives notice unless it is already known.
+    pub fn report(
+        &mut self,
+        severity: Severity,
+        subject: Subject,
+        what: impl Display,
+        blocks: bool,
+    ) {
+        let description = what.to_string();
+        let problem = Problem {
+            description,
+            blocks,
+        };
+        if (self.problems.get(&subject)).is_none_or(|known| **known != problem) {
+            self.notify(severity, subject.path(), &problem.description);
+            self.problems.insert(subject, problem);
+        }
+    }
+}

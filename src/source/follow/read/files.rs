@@ -1,0 +1,385 @@
+//! Gives each file that has something new a turn of one chunk.
+//!
+//! A plain file is read at its cursors and checked against its mark after every read. An archive
+//! is unpacked from its start, and only one at a time, since decoders are large.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs::File;
+use std::mem;
+use std::sync::Arc;
+
+use super::descriptors::Descriptors;
+use super::pass::{Delivery, Pass};
+use crate::source::chunker::{FirstLines, Limits};
+use crate::source::content::{OPENING_BYTES, UTF8_BOM};
+use crate::source::error::Cause;
+use crate::source::follow::handle::Stamp;
+use crate::source::follow::ledger::{Generation, Ledger, Presence, Severity, Subject};
+use crate::source::follow::mark::Tracker;
+use crate::source::follow::opening::Opening;
+use crate::source::follow::path::SharedPath;
+use crate::source::follow::terms::{FollowOptions, GenerationId, Now, Piece};
+use crate::source::follow::text::Text;
+use crate::source::plain::end_of_last;
+
+enum Turn {
+    Delivered(Delivery, Opening),
+    Progressed,
+    /// There is nothing more for now, except perhaps a line without its newline.
+    Finished {
+        holds_line: bool,
+    },
+    /// The file no longer holds what was read from it.
+    Rewritten,
+}
+
+struct Unpacking {
+    generation: GenerationId,
+    text: Text,
+    opening: Opening,
+    tracker: Tracker,
+    pass: Pass,
+    ended: bool,
+}
+
+pub struct FileReader {
+    limits: Limits,
+    once: bool,
+    finish: bool,
+    pub descriptors: Descriptors,
+    queue: VecDeque<GenerationId>,
+    waiting_archives: VecDeque<GenerationId>,
+    /// Those in either queue.
+    queued: HashSet<GenerationId>,
+    /// To be read again at each tick, until they are idle.
+    lingering: HashSet<GenerationId>,
+    unpacking: Option<Unpacking>,
+    /// Passes that are in the middle of an overlong line.
+    skipping: HashMap<GenerationId, Pass>,
+    /// The families that a turn has found to have changed.
+    pub stirred: Vec<SharedPath>,
+}
+
+impl FileReader {
+    pub fn new(options: &FollowOptions) -> Self {
+        Self {
+            limits: options.limits,
+            once: options.once,
+            finish: options.finish,
+            descriptors: Descriptors::new(),
+            queue: VecDeque::new(),
+            waiting_archives: VecDeque::new(),
+            queued: HashSet::new(),
+            lingering: HashSet::new(),
+            unpacking: None,
+            skipping: HashMap::new(),
+            stirred: Vec::new(),
+        }
+    }
+
+    pub fn enqueue(&mut self, id: GenerationId) {
+        if self.queued.insert(id) {
+            self.queue.push_back(id);
+        }
+    }
+
+    pub fn revisit(&mut self) {
+        (mem::take(&mut self.lingering).into_iter()).for_each(|id| self.enqueue(id));
+    }
+
+    pub fn close(&mut self, id: GenerationId) {
+        self.descriptors.close(id);
+        self.skipping.remove(&id);
+        (self.unpacking).take_if(|unpacking| unpacking.generation == id);
+    }
+
+    pub fn has_turns(&self) -> bool {
+        !self.queued.is_empty()
+    }
+
+    pub fn is_lingering(&self) -> bool {
+        !self.lingering.is_empty()
+    }
+
+    pub fn is_unpacking(&self) -> bool {
+        self.unpacking.is_some()
+    }
+
+    pub fn unread_bytes(&self, ledger: &Ledger) -> u64 {
+        let unread = |id: &GenerationId| {
+            let record = ledger.generations.get(id)?;
+            let offset = record.cursors.hindmost()?.offset;
+            let done = match (record.length(), &self.unpacking) {
+                (Some(length), _) if offset >= length => return None,
+                (_, Some(unpacking)) if unpacking.generation == *id => unpacking.text.consumed(),
+                _ if record.compressed => 0,
+                _ => offset,
+            };
+            Some(record.stamp.size.saturating_sub(done))
+        };
+        self.queued.iter().filter_map(unread).sum()
+    }
+
+    pub fn take_turn(&mut self, ledger: &mut Ledger, now: Now, may_unpack: bool) -> Option<Piece> {
+        let may_unpack = may_unpack && self.unpacking.is_none();
+        let archive = may_unpack.then(|| self.waiting_archives.pop_front());
+        let id = archive.flatten().or_else(|| self.queue.pop_front())?;
+        let record = ledger
+            .generations
+            .get(&id)
+            .filter(|record| record.is_readable());
+        let is_under_way =
+            (self.unpacking.as_ref()).is_some_and(|unpacking| unpacking.generation == id);
+        if record.is_some_and(|record| record.compressed) && !may_unpack && !is_under_way {
+            self.waiting_archives.push_back(id);
+            return None;
+        }
+        self.queued.remove(&id);
+        let path = record?.path.clone();
+        let record = ledger.edit(id);
+        let turn = if record.cursors.hindmost().is_none() {
+            Ok(Turn::Finished { holds_line: false })
+        } else if record.compressed {
+            self.read_archive(id, record)
+        } else {
+            self.read_plain(id, record, now)
+        };
+        match turn {
+            Ok(Turn::Delivered((readers, chunk), opening)) => {
+                self.enqueue(id);
+                let name = path.to_string().into();
+                return Some(Piece {
+                    generation: id,
+                    name,
+                    readers,
+                    chunk,
+                    opening,
+                });
+            }
+            Ok(Turn::Progressed) => self.enqueue(id),
+            Ok(Turn::Finished { holds_line }) => {
+                ledger.problems.remove(&Subject::File(path));
+                self.rest(id, holds_line, ledger, now);
+            }
+            Ok(Turn::Rewritten) => {
+                ledger.set_handle(id, None);
+                self.orphan(id, ledger.edit(id));
+            }
+            Err(cause) => self.fail(id, cause, ledger),
+        }
+        None
+    }
+
+    fn open(&mut self, id: GenerationId, record: &Generation) -> Result<Arc<File>, Cause> {
+        (self.descriptors).get(id, record.handle.ok_or(Cause::Replaced)?, &record.path)
+    }
+
+    fn read_plain(
+        &mut self,
+        id: GenerationId,
+        record: &mut Generation,
+        now: Now,
+    ) -> Result<Turn, Cause> {
+        let file = self.open(id, record)?;
+        let stamp = Stamp::of(&file.metadata()?);
+        let is_bounded = record.sealed || self.once && record.presence == Presence::Present;
+        let size = if is_bounded {
+            record.stamp.size
+        } else {
+            stamp.size
+        };
+        let is_live = record.live && record.presence == Presence::Present;
+        let is_written = !is_bounded && stamp != record.stamp;
+        // Whether a last line will never get its newline.
+        let has_ended = size == stamp.size
+            && (self.finish || !is_live && !is_written && self.is_idle(record, now));
+        // On NFS a file can grow before its data arrives, so NULs at the end are not read yet.
+        let end = match has_ended {
+            true => size,
+            false => end_of_last(&file, record.mark.length.min(size)..size, |block| {
+                block.iter().rposition(|&byte| byte != 0)
+            })?,
+        };
+        record.watch.trusted &= end == size;
+
+        let Some(from) = record.cursors.next_turn() else {
+            return Ok(Turn::Finished { holds_line: false });
+        };
+        let is_useful =
+            |pass: &Pass| pass.serves == from.offset || pass.chunker.read_offset() < end;
+        let skipping = self.skipping.remove(&id).filter(is_useful);
+        let mut pass = skipping.unwrap_or_else(|| Pass::new(self.limits, from));
+        if pass.chunker.read_offset() == 0 && end > 0 && Text::open(&file, self.limits)?.compressed
+        {
+            return Ok(Turn::Rewritten);
+        }
+        let served = pass.serves;
+        let (delivery, at_end) = loop {
+            let (offset, wanted) = (
+                pass.chunker.read_offset(),
+                pass.wanted(&record.cursors, end),
+            );
+            let bytes = pass.chunker.fill_at(&file, offset, wanted)?;
+            // Checked after the read, so that what raced a truncation is dropped.
+            let Some(mut tracker) = record.mark.resume(&file)? else {
+                return Ok(Turn::Rewritten);
+            };
+            tracker.feed_at(offset, bytes);
+            let at_end = bytes.len() < wanted || offset + wanted as u64 >= end;
+            if tracker.length() > record.mark.length {
+                record.mark = tracker.mark();
+                self.descriptors.note_advance(id);
+            }
+            let delivery = pass.cut(&mut record.cursors, at_end && has_ended);
+            if pass.serves != served || at_end || pass.chunker.is_skipping() {
+                break (delivery, at_end);
+            }
+        };
+        if is_written {
+            record.restamp(stamp);
+            record.watch.disturbed = Some(now.instant);
+            record.watch.trusted = false;
+        }
+        let has_moved = pass.serves != served;
+        let is_hindmost = record
+            .cursors
+            .hindmost()
+            .is_some_and(|at| at.offset == served);
+        let holds_line = pass.chunker.read_offset() > served || end < size && !is_live;
+        if pass.chunker.is_skipping() {
+            self.skipping.insert(id, pass);
+        }
+        if has_moved {
+            self.descriptors.note_advance(id);
+        }
+        Ok(match delivery {
+            Some((readers, chunk)) => {
+                if chunk.first_line == 0 && !chunk.overlong {
+                    record.text_start = chunk.offset;
+                }
+                // A byte-order mark is part of the opening, and a hole is not.
+                let start = Some(record.text_start).filter(|&start| start > UTF8_BOM.len() as u64);
+                let opening =
+                    Opening::InFile(file, start.unwrap_or(0)..end, Some(record.mark.clone()));
+                Turn::Delivered((readers, chunk), opening)
+            }
+            None if at_end && is_hindmost && !has_moved => Turn::Finished { holds_line },
+            None => Turn::Progressed,
+        })
+    }
+
+    fn read_archive(&mut self, id: GenerationId, record: &mut Generation) -> Result<Turn, Cause> {
+        let from = record.cursors.hindmost().unwrap_or_default();
+        if record.length().is_some_and(|length| from.offset >= length) {
+            return Ok(Turn::Finished { holds_line: false });
+        }
+        let mut unpacking = match self.unpacking.take() {
+            Some(unpacking) => unpacking,
+            None => {
+                let text = Text::open(&self.open(id, record)?, self.limits)?;
+                Unpacking {
+                    generation: id,
+                    opening: Opening::Unpacked(Arc::new(FirstLines::of(text.head()))),
+                    text,
+                    tracker: Tracker::default(),
+                    pass: Pass::new(self.limits, from),
+                    ended: false,
+                }
+            }
+        };
+        let Unpacking {
+            text,
+            tracker,
+            pass,
+            ended,
+            ..
+        } = &mut unpacking;
+        let behind = pass.chunker.read_offset() - tracker.length();
+        if behind > 0 {
+            let wanted = behind.min(OPENING_BYTES as u64);
+            let block = text.next_block(wanted)?;
+            tracker.feed(&block);
+            *ended = (block.len() as u64) < wanted;
+        } else if !*ended {
+            let wanted = pass.wanted(&record.cursors, u64::MAX);
+            let bytes = pass.chunker.fill(text, wanted)?;
+            tracker.feed(bytes);
+            *ended = bytes.len() < wanted;
+        }
+        if *ended || tracker.length() > record.mark.length {
+            record.mark = tracker.mark();
+            record.complete = *ended;
+        }
+        let served = pass.serves;
+        let delivery = pass.cut(&mut record.cursors, *ended);
+        let is_over = *ended && pass.serves == served;
+        let turn = delivery.map_or(Turn::Progressed, |delivery| {
+            Turn::Delivered(delivery, unpacking.opening.clone())
+        });
+        self.unpacking = (!is_over).then_some(unpacking);
+        Ok(turn)
+    }
+
+    fn is_idle(&self, record: &Generation, now: Now) -> bool {
+        let is_last_chance = self.once && record.presence == Presence::Draining;
+        is_last_chance
+            || (record.watch.disturbed).is_none_or(|at| now.instant - at >= now.delays.idle)
+    }
+
+    /// Decides what happens to a file that has been read as far as it can be.
+    fn rest(&mut self, id: GenerationId, holds_line: bool, ledger: &mut Ledger, now: Now) {
+        let record = ledger.edit(id);
+        let is_draining = record.presence == Presence::Draining;
+        let is_unread = record.cursors.hindmost().is_none();
+        let is_live = record.live && !is_draining && !is_unread;
+        let is_idle = record.compressed || is_unread || self.is_idle(record, now);
+        let may_go_on = if is_live {
+            holds_line && !is_idle
+        } else {
+            !is_idle || holds_line && !self.once
+        };
+        if may_go_on {
+            self.lingering.insert(id);
+        } else if is_draining {
+            record.complete |= !record.compressed && !is_unread;
+            self.orphan(id, record);
+        } else if !is_live {
+            self.close(id);
+        }
+        if holds_line
+            && (self.once || is_live && is_idle)
+            && !mem::replace(&mut record.watch.has_warned, true)
+        {
+            let advice = if self.once {
+                "; use --final to count it now"
+            } else {
+                ""
+            };
+            let text = format!("the last line has no newline yet and is held back{advice}");
+            let path = record.path.clone();
+            ledger.notify(Severity::Warning, path, text);
+        }
+    }
+
+    fn orphan(&mut self, id: GenerationId, record: &mut Generation) {
+        self.close(id);
+        record.presence = Presence::Orphan;
+        self.stirred.push(record.family.clone());
+    }
+
+    fn fail(&mut self, id: GenerationId, cause: Cause, ledger: &mut Ledger) {
+        self.close(id);
+        let record = ledger.edit(id);
+        // Bad content stays bad until the file changes. Anything else is tried at the next scan.
+        let is_transient = matches!(&cause, Cause::Io(error) if error.raw_os_error().is_some());
+        record.watch.trusted &= !is_transient && !matches!(cause, Cause::Replaced);
+        if record.presence == Presence::Draining {
+            self.orphan(id, record);
+        } else if matches!(cause, Cause::Replaced) {
+            self.stirred.push(record.family.clone());
+        } else {
+            let (subject, blocks) = (Subject::File(record.path.clone()), record.live);
+            ledger.report(Severity::Error, subject, cause, blocks);
+        }
+    }
+}

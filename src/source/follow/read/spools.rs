@@ -1,0 +1,240 @@
+//! Follows a spool. It is one generation, whose offsets run on across its segments. A segment is
+//! deleted once a checkpoint has committed every reader's cursor past it.
+
+use std::fs::{self, File};
+use std::sync::Arc;
+use std::{io, mem};
+
+use super::pass::{Delivery, Pass};
+use crate::source::chunker::{Limits, Position};
+use crate::source::error::SourceError;
+use crate::source::follow::handle::is_absent;
+use crate::source::follow::ledger::{Ledger, Severity, SpoolRecord, Subject};
+use crate::source::follow::opening::Opening;
+use crate::source::follow::path::SharedPath;
+use crate::source::follow::terms::{FollowOptions, Piece, ReaderId};
+use crate::source::spool::{Spool, source_name, whole_length};
+
+pub struct SpoolReader {
+    name: String,
+    source: SharedPath,
+    spool: Spool,
+    limits: Limits,
+    pub readers: Vec<ReaderId>,
+    /// Each segment's first offset, and the end of the last whole line, when last looked at.
+    segments: Vec<u64>,
+    end: u64,
+    /// What every reader had passed at the last checkpoint.
+    passed: u64,
+    failed: bool,
+}
+
+impl SpoolReader {
+    pub fn start(
+        name: String,
+        readers: Vec<ReaderId>,
+        options: &FollowOptions,
+        ledger: &mut Ledger,
+    ) -> Result<Self, SourceError> {
+        let mut this = Self {
+            source: SharedPath::new(source_name(&name)),
+            spool: Spool::new(&options.spool_dir, &name)?,
+            name,
+            limits: options.limits,
+            readers,
+            segments: Vec::new(),
+            end: 0,
+            passed: 0,
+            failed: false,
+        };
+        if !ledger.spools.contains_key(&this.name) {
+            ledger.spools.edit_or_default(&this.name).generation = ledger.new_id();
+        }
+        this.look(ledger);
+        let record = ledger.spools.edit(&this.name);
+        let has_newcomer = this
+            .readers
+            .iter()
+            .any(|&reader| !record.cursors.has(reader));
+        this.add_readers(record, if options.from_end { this.end } else { 0 });
+        // Readers that no longer list the spool keep no segments. What `ingest` names says nothing
+        // about what a view follows otherwise.
+        if !options.once {
+            record.detached = record
+                .cursors
+                .all()
+                .iter()
+                .map(|cursor| cursor.reader)
+                .collect();
+        }
+        (record.detached).retain(|reader| !this.readers.contains(reader));
+        if let Some(&deleted @ 1..) = this.segments.first()
+            && has_newcomer
+            && !options.from_end
+        {
+            let text = format!(
+                "its first {deleted} bytes were counted and deleted earlier, so a view that is new to it starts after them"
+            );
+            ledger.notify(Severity::Warning, &this.source, text);
+        }
+        Ok(this)
+    }
+
+    fn add_readers(&self, record: &mut SpoolRecord, skip_to: u64) {
+        let offset = self.segments.first().copied().unwrap_or(0);
+        let lines = record.lines_before.get(&offset).copied().unwrap_or(0);
+        for &reader in &self.readers {
+            (record.cursors).activate(reader, Position { offset, lines }, skip_to);
+        }
+    }
+
+    pub fn look(&mut self, ledger: &mut Ledger) {
+        match self.try_look(ledger) {
+            Ok(()) if self.failed && self.unread_bytes(ledger) > 0 => {}
+            Ok(()) => ledger.problems.remove(&Subject::Spool(self.source.clone())),
+            Err(error) => return self.fail(ledger, &error),
+        }
+        self.failed = false;
+    }
+
+    fn fail(&mut self, ledger: &mut Ledger, error: &io::Error) {
+        self.failed = true;
+        ledger.report(
+            Severity::Error,
+            Subject::Spool(self.source.clone()),
+            error,
+            true,
+        );
+    }
+
+    fn try_look(&mut self, ledger: &mut Ledger) -> io::Result<()> {
+        let token = self.spool.token()?;
+        let segments = self.spool.segments()?;
+        let Some(&last) = segments.last() else {
+            (self.segments, self.end) = (segments, 0);
+            return Ok(());
+        };
+        let segment = File::open(self.spool.segment_path(last))?;
+        let end = last + whole_length(&segment)?;
+        if token != self.spool.token()? {
+            return self.try_look(ledger);
+        }
+        // An offset must not be committed ahead of its lines, or power loss would hide later ones.
+        if end != self.end {
+            segment.sync_data()?;
+        }
+        (self.segments, self.end) = (segments, end);
+
+        let record = ledger.spools.edit(&self.name);
+        let furthest = record.cursors.settled_offsets().max().unwrap_or(0);
+        if (mem::replace(&mut record.token, token) != record.token || furthest > end)
+            && furthest > 0
+        {
+            let text = format!(
+                "the spool was removed or replaced, so any lines after byte {furthest} of the old one were not counted"
+            );
+            ledger.add_gap(&self.source, text);
+            let generation = ledger.new_id();
+            let record = ledger.spools.edit(&self.name);
+            ledger
+                .forgotten
+                .push(mem::replace(&mut record.generation, generation));
+            record.cursors.rewind();
+            record.lines_before.clear();
+            self.passed = 0;
+            self.add_readers(record, 0);
+        }
+        Ok(())
+    }
+
+    pub fn unread_bytes(&self, ledger: &Ledger) -> u64 {
+        let hindmost = ledger.spools[&self.name].cursors.hindmost();
+        hindmost.map_or(0, |at| self.end.saturating_sub(at.offset))
+    }
+
+    pub fn has_turn(&self, ledger: &Ledger) -> bool {
+        !self.failed && self.unread_bytes(ledger) > 0
+    }
+
+    pub fn take_turn(&mut self, ledger: &mut Ledger) -> Option<Piece> {
+        let first = *self.segments.first().filter(|_| self.has_turn(ledger))?;
+        let length = self.segments.get(1).unwrap_or(&self.end) - first;
+        let opened = File::open(self.spool.segment_path(first));
+        let read = opened.and_then(|segment| Ok((Arc::new(segment), self.read(ledger)?)));
+        let (segment, delivery) = read.inspect_err(|error| self.fail(ledger, error)).ok()?;
+        let (readers, chunk) = delivery?;
+        Some(Piece {
+            generation: ledger.spools[&self.name].generation,
+            name: Arc::from(self.source.to_string()),
+            readers,
+            chunk,
+            opening: Opening::InFile(segment, 0..length, None),
+        })
+    }
+
+    fn read(&self, ledger: &mut Ledger) -> io::Result<Option<Delivery>> {
+        let record = ledger.spools.edit(&self.name);
+        let Some(from) = record.cursors.next_turn().filter(|at| at.offset < self.end) else {
+            return Ok(None);
+        };
+        let following = self.segments.partition_point(|&start| start <= from.offset);
+        let segment_end = self.segments.get(following).copied().unwrap_or(self.end);
+        if let Some(&start) = self.segments[..following].last() {
+            let segment = File::open(self.spool.segment_path(start))?;
+            let mut pass = Pass::new(self.limits, from);
+            loop {
+                let offset = pass.chunker.read_offset() - start;
+                let wanted = pass.wanted(&record.cursors, segment_end);
+                if pass.chunker.fill_at(&segment, offset, wanted)?.is_empty() {
+                    break;
+                }
+                let delivery = pass.cut(&mut record.cursors, false);
+                if pass.serves == segment_end && segment_end < self.end {
+                    (record.lines_before).insert(segment_end, pass.chunker.position().lines);
+                } else if from.offset == start {
+                    record.lines_before.insert(start, from.lines);
+                }
+                if pass.serves != from.offset {
+                    return Ok(delivery);
+                }
+            }
+        }
+        let (offset, start) = (segment_end, from.offset);
+        if !record
+            .cursors
+            .advance(start, Position { offset, ..from })
+            .is_empty()
+        {
+            let text =
+                format!("bytes {start} to {offset} of the spool are missing and were not counted");
+            ledger.add_gap(&self.source, text);
+        }
+        Ok(None)
+    }
+
+    /// Notes how far the checkpoint being taken lets segments be deleted.
+    pub fn checkpoint(&mut self, ledger: &Ledger) {
+        self.passed = ledger.spools[&self.name].passed();
+    }
+
+    pub fn committed(&mut self, ledger: &mut Ledger) {
+        // Segments of a spool that has been made anew since the last look have not been read.
+        while self
+            .segments
+            .get(1)
+            .is_some_and(|&next| next <= self.passed)
+            && self.spool.token().ok().as_ref() == Some(&ledger.spools[&self.name].token)
+        {
+            let path = self.spool.segment_path(self.segments[0]);
+            if let Err(error) = fs::remove_file(&path)
+                && !is_absent(&error)
+            {
+                let text = format!("cannot delete this finished segment: {error}");
+                let subject = Subject::File(SharedPath::new(path));
+                return ledger.report(Severity::Error, subject, text, false);
+            }
+            let start = self.segments.remove(0);
+            ledger.spools.edit(&self.name).lines_before.remove(&start);
+        }
+    }
+}
