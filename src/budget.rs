@@ -121,6 +121,18 @@ impl Budget {
         self.working / 2 / FOLLOWED_FILE
     }
 
+    /// With patterns larger than this in one thread, the limit cannot be kept.
+    pub fn most_pattern_bytes(&self) -> usize {
+        self.working / 2
+    }
+
+    /// What is left beside compiled patterns, and the caches that each thread keeps for its keys.
+    pub fn beside_patterns(&self, shared: usize, per_thread: usize) -> Budget {
+        let fed = self.most_pattern_bytes().saturating_sub(shared) / per_thread.max(1);
+        let threads = self.threads.min(fed).max(1);
+        Budget { threads, ..*self }.beside(shared + threads * per_thread)
+    }
+
     fn beside(&self, bytes: usize) -> Budget {
         Budget {
             working: self.working - bytes.min(self.working / 2),

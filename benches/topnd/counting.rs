@@ -198,6 +198,19 @@ pub fn keys(bench: &Bench) -> Result<()> {
         named.seconds / numbered.seconds,
         AtMost(1.5),
     );
+    // The same requests as Nginx Proxy Manager logs them, which a template of the table reads.
+    bench.once(&format!(
+        r#"sed -E 's/^(\S+) \S+ \S+ (\[[^]]+\]) "(\S+) (\S+) [^"]+" (\S+) (\S+) ("[^"]*") ("[^"]*")/\2 - \5 \5 - \3 https example.com "\4" [Client \1] [Length \6] [Gzip -] [Sent-to app] \8 \7/' {file} > npm.log"#
+    ))?;
+    let [combined, table] =
+        bench.compare([&file, "npm.log"].map(|file| top(&format!("-k path {file}"))))?;
+    ensure!(combined.output == table.output, "the two formats differ");
+    bench.report(
+        "a table format / combined",
+        table.seconds / combined.seconds,
+        AtMost(1.5),
+    );
+    bench.remove("npm.log")?;
     let ingest = |view: &str| format!("topnd ingest -c $PROJECT/conf.json {view}{file}");
     let [one, four] = bench.compare([ingest("--view paths "), ingest("")])?;
     bench.report("four views / one", four.seconds / one.seconds, AtMost(2.5));

@@ -1,5 +1,6 @@
 //! The configuration file. Its keys extend those of the Go program topN.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -16,12 +17,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::time::{Keep, Seconds};
-use crate::key::KeyOptions;
+use crate::key::{KeyOptions, Resources, check_own_format};
 use crate::source::{WhenFull, is_spool};
 
 pub const SYSTEM_CONFIG: &str = "/etc/topnd/conf.json";
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_VIEWS: usize = 64;
+const MOST_FORMATS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Start {
@@ -50,6 +52,8 @@ pub struct Config {
     pub rotated: Vec<String>,
     pub input: Option<String>,
     pub log_format: Option<String>,
+    #[serde(deserialize_with = "formats")]
+    pub formats: Vec<(String, String)>,
     pub time: Option<String>,
     #[serde(deserialize_with = "views")]
     pub views: Vec<(String, ViewConfig)>,
@@ -67,6 +71,10 @@ pub struct Config {
     pub when_full: Option<WhenFull>,
     pub listen: Option<Address>,
     pub commit_every: Option<Seconds>,
+
+    /// What views draw on, once the flags have been weighed against the file.
+    #[serde(skip)]
+    pub resources: Resources,
 }
 
 /// Where to listen. It names the interface, since keys are not for every network to see.
@@ -122,6 +130,7 @@ impl Config {
             text.trim_start().starts_with('{'),
             "expected a JSON object at line 1 column 1"
         );
+        let (text, is_topn) = as_topn_reads(&text).map_or((text, false), |text| (text, true));
         let mut json = serde_json::Deserializer::from_str(&text);
         let mut config: Config =
             serde_path_to_error::deserialize(&mut json).map_err(|error| anyhow!("{error}"))?;
@@ -132,6 +141,14 @@ impl Config {
             .filter(|name| config.view(name).is_none() && *name != "default")
         {
             anyhow::bail!("defaultView: there is no view `{name}`");
+        }
+
+        // topN puts its files' names right after this text, which need not end with a directory.
+        if let Some(prefix) = config.tmp_file_dir.as_mut().filter(|_| is_topn)
+            && !prefix.is_dir()
+            && !prefix.to_string_lossy().ends_with('/')
+        {
+            *prefix = Path::new(".").join(prefix.parent().unwrap_or(prefix));
         }
 
         // The service and its users start in different directories, and must mean the same files.
@@ -166,6 +183,50 @@ impl Config {
             .find(|(held, _)| held == name)
             .map(|(_, view)| view)
     }
+}
+
+/// A file that is topN's and not topnd's, as Go reads it: keys in any letter case, and unknown ones
+/// ignored. A file that needs neither is left as it is, so that a mistake keeps its line.
+fn as_topn_reads(text: &str) -> Option<String> {
+    const TOPN_KEYS: [&str; 5] = ["sourceFile", "tmpFileDir", "splitNum", "concurrents", "N"];
+    let written: Map<String, Value> = serde_json::from_str(text).ok()?;
+    let has = |name: &str| written.keys().any(|key| key.eq_ignore_ascii_case(name));
+    if !has("sourceFile") || has("sources") || has("views") {
+        return None;
+    }
+    let mut known = Map::new();
+    for (key, value) in &written {
+        let key = TOPN_KEYS
+            .into_iter()
+            .find(|name| name.eq_ignore_ascii_case(key))
+            .unwrap_or(key);
+        match Config::deserialize(serde_json::json!({ key: value })) {
+            Err(error) if error.to_string().starts_with("unknown field") => {
+                log::warn!("the configuration's {key:?} is unknown, and ignored")
+            }
+            _ => drop(known.insert(key.to_owned(), value.clone())),
+        }
+    }
+    Some(if known == written {
+        text.to_owned()
+    } else {
+        Value::Object(known).to_string()
+    })
+}
+
+/// The user's own formats, each a name and a template.
+fn formats<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D::Error> {
+    let formats = BTreeMap::<String, String>::deserialize(from)?;
+    if formats.len() > MOST_FORMATS {
+        return Err(Error::custom(format_args!(
+            "there may be {MOST_FORMATS} formats at most"
+        )));
+    }
+    for (name, template) in &formats {
+        check_own_format(template)
+            .map_err(|error| Error::custom(format_args!("{name}: {error}")))?;
+    }
+    Ok(Vec::from_iter(formats))
 }
 
 /// Names become labels and directory names, so they are kept plain.

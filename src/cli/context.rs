@@ -14,6 +14,7 @@ use super::usage;
 use crate::budget::Budget;
 use crate::count::{CountError, Scratch};
 use crate::fleet::FleetError;
+use crate::key::Resources;
 use crate::query::{Counts, QueryError, Workspace};
 use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View, Window};
 
@@ -81,7 +82,7 @@ impl Context {
         };
         let system_path = Some(Path::new(SYSTEM_CONFIG))
             .filter(|path| reads_system && path.try_exists().unwrap_or(true));
-        let config = globals
+        let mut config = globals
             .config
             .as_deref()
             .or(system_path)
@@ -104,6 +105,13 @@ impl Context {
             .or(config.max_line)
             .unwrap_or(ByteSize::mib(1));
         let budget = Budget::new(memory.0, threads, max_line.0).map_err(usage)?;
+        config.resources = Resources {
+            pattern_bytes: budget.most_pattern_bytes(),
+            views: config.views.len().max(1),
+            max_line: budget.max_line,
+            formats: config.formats.clone(),
+            ..Resources::default()
+        };
         let tmp_dir = [
             globals.tmp_dir,
             config.tmp_file_dir.clone(),

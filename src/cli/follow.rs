@@ -13,6 +13,7 @@ use super::time::{Keep, Seconds};
 use super::usage;
 use super::views::ViewArgs;
 use crate::count::{DiskLimits, IngestSettings, Mode, ViewSettings};
+use crate::key::KeySpec;
 use crate::source::{is_spool, is_stdin};
 use crate::store::{RejectLimits, Retention};
 
@@ -90,6 +91,7 @@ impl FollowArgs {
             .filter(|(_, view)| mode != Mode::Replace || self.is_about(*view))
             .map(|(name, view)| self.view_settings(name, view, config));
         let views: Vec<ViewSettings> = views.collect::<Result<_>>()?;
+        let keys = KeySpec::memory_of(views.iter().map(|view| &*view.spec));
         let max_disk = self.max_disk.or(config.max_disk);
         if max_disk.is_some_and(|size| size < SMALLEST_MAX_DISK) {
             return Err(usage("maxDisk must be at least 4MB"));
@@ -117,7 +119,10 @@ impl FollowArgs {
                     .keep_rejects
                     .map_or(rejects.seconds, |length| length.0),
             },
-            budget: context.space.budget,
+            budget: context
+                .space
+                .budget
+                .beside_patterns(keys.shared, keys.per_thread),
             zone: TimeZone::system(),
         })
     }

@@ -14,7 +14,8 @@ use crate::key::{KeyOptions, input_names};
 struct KeyFlags {
     /// Count these named fields, such as 'ip' or 'path|route,status'
     ///
-    /// Transforms follow a bar: cidr(24,64), lower, route, mask.
+    /// Transforms follow a bar: cidr(24,64), lower, route, mask, seconds, host, param(NAME),
+    /// round(N), minute, hour, day.
     #[arg(short, long, value_name = "NAME,...")]
     key: Vec<String>,
 
@@ -69,7 +70,7 @@ struct KeyFlags {
     #[arg(long, value_name = "FORMAT", value_parser = AnyInput)]
     input: Option<String>,
 
-    /// Read lines by this nginx log_format string
+    /// Read lines by this nginx log_format or Apache LogFormat string
     #[arg(long, value_name = "STRING")]
     log_format: Option<String>,
 
@@ -132,7 +133,9 @@ impl TypedValueParser for AnyInput {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(input_names().map(PossibleValue::new)))
+        Some(Box::new(input_names().map(|(name, others, about)| {
+            PossibleValue::new(name).aliases(others).help(about)
+        })))
     }
 }
 

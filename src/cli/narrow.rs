@@ -33,8 +33,17 @@ pub struct NarrowArgs {
 }
 
 impl NarrowArgs {
-    pub fn narrowing(&self, columns: &[String]) -> Result<Narrowing> {
-        Narrowing::new(columns, &self.grep, &self.vgrep, &self.conditions, &self.by).map_err(usage)
+    pub fn narrowing(&self, columns: &[String], context: &Context) -> Result<Narrowing> {
+        let resources = &context.config.resources;
+        Narrowing::within(
+            columns,
+            &self.grep,
+            &self.vgrep,
+            &self.conditions,
+            &self.by,
+            resources,
+        )
+        .map_err(usage)
     }
 }
 

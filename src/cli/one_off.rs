@@ -59,11 +59,15 @@ pub fn count(
     places: Places,
 ) -> Result<Counted> {
     let now = ZonedDateTime::now();
+    let keys = KeySpec::memory_of([&**spec].into_iter());
     let one_off = OneOff {
         paths,
         spec: Arc::clone(spec),
         window,
-        budget: context.space.budget,
+        budget: context
+            .space
+            .budget
+            .beside_patterns(keys.shared, keys.per_thread),
         tmp_dir: &context.space.tmp_dir,
         zone: now.time_zone().clone(),
         now: now.timestamp().as_second(),

@@ -101,6 +101,7 @@ impl ViewArgs {
         view: Option<&ViewConfig>,
         config: &Config,
     ) -> Result<KeySpec> {
+        let resources = &config.resources;
         let mut keys = view.map_or(&self.keys, |view| &view.keys).clone();
         let formats = [
             (&self.keys.input, &self.keys.log_format),
@@ -115,10 +116,9 @@ impl ViewArgs {
         });
         keys.time = self.keys.time.clone().or(keys.time).or(config.time.clone());
         match view {
-            Some(_) => {
-                KeySpec::new(&keys).with_context(|| format!("the configuration's views.{name}"))
-            }
-            None => KeySpec::new(&keys).map_err(usage),
+            Some(_) => KeySpec::within(&keys, resources)
+                .with_context(|| format!("the configuration's views.{name}")),
+            None => KeySpec::within(&keys, resources).map_err(usage),
         }
     }
 }

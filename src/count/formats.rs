@@ -125,12 +125,7 @@ impl<'a> Formats<'a> {
 
 /// The format that `spec` reads in a source that begins with `opening`; `None` while it is blank.
 pub fn format_of(spec: &KeySpec, name: &str, opening: &[u8]) -> Result<Option<Format>> {
-    let detected = spec.detect(opening).and_then(|format| {
-        format
-            .map(|format| spec.check(&format).map(|()| format))
-            .transpose()
-    });
-    detected.map_err(|error| CountError::Format {
+    spec.detect(opening).map_err(|error| CountError::Format {
         name: name.to_owned(),
         error,
     })

@@ -1,4 +1,5 @@
-//! Keys of several columns: values joined by tabs, escaped so that none can forge a column or row.
+//! Keys of several columns. The values are joined by tabs and escaped, so that no text from a log
+//! can forge a column or a row, and so that the columns can be taken apart again.
 
 use std::borrow::Cow;
 

@@ -1,15 +1,19 @@
-//! `--where`: a term, an operator and a value.
+//! `--where`: a term, an operator and a value. The value decides the test once, when it is parsed:
+//! a number is compared exactly, a network holds addresses, and anything else is text. Values that
+//! would pass every line or none by mistake are refused.
 
 use std::cmp::Ordering;
 
-use regex::bytes::Regex;
+use ipnet::IpNet;
+use regex_automata::{meta::Regex, util::syntax};
 
 use super::{
     decimal::{Decimal, Number, NumberError, NumberMarks},
     error::SpecError,
     outcome::{Label, label},
-    pattern::compile,
+    pattern::PatternCompiler,
     term::{Term, outside, unquote},
+    web,
 };
 
 const OPTION: &str = "--where";
@@ -39,9 +43,14 @@ pub struct Condition {
 
 #[derive(Clone, Debug)]
 enum Test {
-    Pattern { regex: Regex, wanted: bool },
+    Pattern {
+        regex: Regex,
+        wanted: bool,
+    },
     Number(Accepted, Number),
     Text(Accepted, String),
+    /// Whether an address must be inside the network or outside it. Other values are compared with its text.
+    Network(IpNet, bool, String),
 }
 
 /// The results of a comparison that satisfy an operator.
@@ -92,7 +101,12 @@ fn is_number_with_more(value: &str) -> bool {
 /// What to write instead, where an unquoted value looks like more than one plain value. Taken as
 /// text, it would pass every line or none.
 fn advice_on(written: &str, operator: &str) -> Option<&'static str> {
-    let is_like = |shape| Regex::new(shape).is_ok_and(|shape| shape.is_match(written.as_bytes()));
+    let is_like = |shape| {
+        let compiled = Regex::builder()
+            .syntax(syntax::Config::new().utf8(false))
+            .build(shape);
+        compiled.is_ok_and(|shape| shape.is_match(written))
+    };
     if unquote(written).is_some() {
         None
     } else if is_like(r"(?i-u)(\s(and|or)\s|&&|\|\|)\s*[\w.@]+\s*(!?[=~]|[<>])") {
@@ -103,13 +117,20 @@ fn advice_on(written: &str, operator: &str) -> Option<&'static str> {
         Some(
             "there are no lists or wildcards, so use a pattern such as status~^5 or status!~^(200|304)$",
         )
+    } else if matches!(operator, "=" | "!=")
+        && written.parse::<IpNet>().is_err()
+        && is_like(r"(?i-u)^(\d+(\.\d+){3}|[\da-f]*::[\da-f:]*)/\d+($|[, |]+[\da-f:])")
+    {
+        Some(
+            "write one network for each --where, with a prefix length up to 32 for IPv4 or 128 for IPv6",
+        )
     } else {
         None
     }
 }
 
 impl Condition {
-    pub fn parse(text: &str) -> Result<Condition, SpecError> {
+    pub fn parse(text: &str, patterns: &mut PatternCompiler) -> Result<Condition, SpecError> {
         let invalid = |problem: &str| SpecError::invalid(OPTION, text, problem);
         let (at, (spelling, operator)) = outside(text)
             .find_map(|(at, _)| Some((at, *OPERATORS.iter().find(|(op, _)| text[at..].starts_with(op))?)))
@@ -142,11 +163,14 @@ impl Condition {
         let number = Number::read(written.as_bytes(), NumberMarks::Plain);
         let test = match number.and_then(|number| number.summand().map(|_| number)) {
             _ if operator.ends_with('~') => Test::Pattern {
-                regex: compile(OPTION, value)?,
+                regex: patterns.compile(OPTION, value)?,
                 wanted: operator == "~",
             },
             Ok(number) => Test::Number(accepted, number),
-            Err(_) if !accepted.needs_order() => Test::Text(accepted, value.to_owned()),
+            Err(_) if !accepted.needs_order() => match value.parse() {
+                Ok(network) => Test::Network(network, accepted.equal, value.to_owned()),
+                Err(_) => Test::Text(accepted, value.to_owned()),
+            },
             Err(NumberError::NotANumber) if written.is_empty() => {
                 return Err(invalid("the value is missing"));
             }
@@ -189,10 +213,16 @@ impl Condition {
         match &self.test {
             Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),
             Test::Text(accepted, text) => Ok(accepted.includes(value.cmp(text.as_bytes()))),
+            Test::Network(network, wanted, text) => {
+                let is_inside = web::address(value).map_or(value == text.as_bytes(), |address| {
+                    network.contains(&address)
+                });
+                Ok(is_inside == *wanted)
+            }
             Test::Number(accepted, bound) => match Number::read(value, marks) {
                 Ok(number) => Ok(accepted.includes(number.compare(*bound))),
                 Err(NumberError::NotANumber) if !accepted.needs_order() => Ok(!accepted.equal),
-                Err(_) if matches!(value, b"" | b"-" | b"null") => Ok(false),
+                Err(_) if matches!(value, b"" | b"null") || marks.is_dash(value) => Ok(false),
                 Err(error) => Err(error),
             },
         }

@@ -1,4 +1,6 @@
-//! Exact numbers: read as logs and spreadsheets write them, held with nine decimals.
+//! Exact numbers. They are read as logs and spreadsheets write them, with whatever marks the field
+//! is known to use, and held as a whole number of billionths, so that sums do not depend on their
+//! order.
 
 use std::{cmp::Ordering, fmt, str::FromStr};
 
@@ -58,9 +60,33 @@ pub enum NumberMarks {
     Point,
     Comma,
     Unknown,
+    /// Plain, or a list such as `0.5, 1.75 : 2` of which the sum counts.
+    ListAdded,
+    /// Plain, or a list such as `502, 200` of which the last counts.
+    ListLast,
 }
 
 impl NumberMarks {
+    /// After a retry or a redirect, nginx lists a value for each upstream that it tried.
+    pub fn or_list_for(self, name: &str) -> NumberMarks {
+        let is_upstream =
+            name.contains("upstream") || matches!(name, "apptime" | "urt" | "uct" | "uht");
+        match self {
+            NumberMarks::Plain if is_upstream && name.ends_with("status") => NumberMarks::ListLast,
+            NumberMarks::Plain if is_upstream => NumberMarks::ListAdded,
+            other => other,
+        }
+    }
+
+    /// Whether `text` stands for no value. With `escape=json`, nginx leaves out the dash.
+    pub fn is_dash(self, text: &[u8]) -> bool {
+        match self {
+            NumberMarks::ListAdded => list_items(text).all(|item| matches!(item, b"-" | b"")),
+            NumberMarks::ListLast => list_items(text).next_back() == Some(b"-"),
+            _ => text == b"-",
+        }
+    }
+
     /// The decimal mark that `text` proves, by being a number only with that one.
     pub fn shown_by(text: &[u8]) -> Option<NumberMarks> {
         match (Number::localised(text, b'.'), Number::localised(text, b',')) {
@@ -99,6 +125,27 @@ impl Number {
     }
 
     fn read_marked(text: &[u8], marks: NumberMarks) -> Result<Number, NumberError> {
+        let plain = |item| Number::plain(item).ok_or(NumberError::NotANumber);
+        match marks {
+            NumberMarks::ListLast => {
+                return plain(list_items(text).next_back().unwrap_or_default());
+            }
+            NumberMarks::ListAdded if list_items(text).count() == 1 || marks.is_dash(text) => {
+                return plain(text);
+            }
+            NumberMarks::ListAdded => {
+                let mut items = list_items(text).filter(|item| *item != b"-");
+                let total = items.try_fold(0, |total: i128, item| {
+                    Ok(total.saturating_add(plain(item)?.summand()?))
+                })?;
+                return Ok(Number {
+                    negative: total < 0,
+                    billionths: total.unsigned_abs(),
+                    rounded: false,
+                });
+            }
+            _ => {}
+        }
         let point_wins = matches!(
             marks,
             NumberMarks::Plain | NumberMarks::LikelyPoint | NumberMarks::Point
@@ -215,6 +262,15 @@ impl Number {
         self.exact()
     }
 
+    /// The number in billionths, without any finer decimals.
+    pub fn truncated(self) -> Result<i128, NumberError> {
+        Number {
+            rounded: false,
+            ..self
+        }
+        .summand()
+    }
+
     /// The whole part of a number that is not negative.
     pub fn whole(self) -> Option<u64> {
         u64::try_from(self.billionths / ONE)
@@ -232,6 +288,14 @@ impl Number {
             by_size
         })
     }
+}
+
+/// nginx puts a space after each comma and colon, which tells its lists from `1,234` and `10:00`.
+fn list_items(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let words = text
+        .split(|&byte| byte == b' ')
+        .filter(|word| *word != b":");
+    words.map(|word| word.strip_suffix(b",").unwrap_or(word))
 }
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {

@@ -1,14 +1,17 @@
-//! A view's key, filters and sum as flags, in one spelling.
+//! A view's key, filters and sum, written as flags in one spelling. A store keeps this text with
+//! the counts, and refuses a view of the same name whose text differs.
 
-use super::{
-    options::KeyOptions,
-    spec::{KeySpec, TermSource},
-    term::Term,
-};
+use super::{condition::Condition, options::KeyOptions, term::Term};
 
 /// Stores compare this text, so its form must never change. Filters are sorted, since their
 /// order does not alter the counts.
-pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
+pub fn describe(
+    options: &KeyOptions,
+    key: &[Term],
+    conditions: &[Condition],
+    sum: Option<&Term>,
+    splits_line: bool,
+) -> String {
     let flag = |name: &str, value: &str| format!("{name} {}", quote(value));
     let sorted = |name: &str, values: Vec<&str>| {
         let mut flags: Vec<String> = values.into_iter().map(|value| flag(name, value)).collect();
@@ -16,8 +19,7 @@ pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
         flags.dedup();
         flags
     };
-    let key = spec
-        .key
+    let key = key
         .iter()
         .map(Term::to_string)
         .collect::<Vec<_>>()
@@ -26,10 +28,7 @@ pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
     flags.extend(options.regex.iter().map(|pattern| flag("-e", pattern)));
     flags.extend((!options.fields.is_empty()).then(|| flag("-f", &key)));
     flags.extend((!options.key.is_empty()).then(|| flag("-k", &key)));
-    if spec
-        .counted_terms()
-        .any(|term| matches!(spec.origin(term), TermSource::Position(_)))
-    {
+    if splits_line {
         flags.extend(
             options
                 .field_separator
@@ -48,10 +47,7 @@ pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
     ));
     flags.extend(sorted(
         "--where",
-        spec.conditions
-            .iter()
-            .map(|condition| condition.label)
-            .collect(),
+        conditions.iter().map(|condition| condition.label).collect(),
     ));
     flags.extend(
         options
@@ -59,8 +55,8 @@ pub fn describe(spec: &KeySpec, options: &KeyOptions) -> String {
             .chunks(2)
             .map(|pair| format!("-s {} {}", quote(&pair[0]), quote(&pair[1]))),
     );
-    flags.extend(spec.sum.iter().map(|term| flag("--sum", &term.to_string())));
-    flags.extend(spec.keeps_blank().then(|| "--keep-blank".to_owned()));
+    flags.extend(sum.map(|term| flag("--sum", &term.to_string())));
+    flags.extend(options.keep_blank.then(|| "--keep-blank".to_owned()));
     if flags.is_empty() {
         "whole lines".to_owned()
     } else {

@@ -1,4 +1,6 @@
-//! Why options are refused, and why a source cannot be read with them.
+//! Why options are refused, and why a source cannot be read with them. The first kind is known
+//! before any input is opened. Each message names the cause and, where there is one, what to type
+//! instead.
 
 use thiserror::Error;
 
@@ -15,6 +17,10 @@ pub enum SpecError {
     Conflict(&'static str, &'static str),
     #[error("{what}: the limit is {limit}")]
     Limit { what: String, limit: usize },
+    #[error(
+        "{0}: the patterns need more than their share of the memory limit; raise --memory, or use fewer or simpler ones, such as (?-u:\\w) for \\w"
+    )]
+    Memory(&'static str),
 }
 
 impl SpecError {
@@ -61,11 +67,17 @@ pub enum FormatError {
     CarriageReturns,
     #[error("found no CSV header among the first lines, which start with `{0}`")]
     NoHeader(String),
-    #[error("{format} input has no field '{name}'; its fields are: {}", .names.join(", "))]
+    #[error(
+        "found no #Fields line among the directives before the first data; the lines start with `{0}`"
+    )]
+    NoFieldList(String),
+    #[error("{format} input has no field '{name}'; its fields are: {}{}", .names.join(", "),
+        if *.is_extensible { "; if the lines have more, name them with --log-format" } else { "" })]
     NoSuchField {
         name: String,
         format: String,
         names: Vec<String>,
+        is_extensible: bool,
     },
     #[error("found no readable timestamp in this {0} input; name its field with --time")]
     NoTime(String),

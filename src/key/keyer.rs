@@ -1,4 +1,6 @@
-//! One thread's work on a line: parse it once for each format, then ask each view.
+//! One thread's work on a line. Views that read a source in the same format share one reader, so
+//! the line is parsed once for each format, as far as any of them needs, and then each view is
+//! asked for its outcome.
 
 use std::sync::Arc;
 
@@ -9,11 +11,13 @@ use super::{
     outcome::{Outcome, Reason},
     spec::KeySpec,
     timing::OwnTime,
+    transform::Rewriter,
     view::{BoundView, When},
 };
 
 pub struct Keyer {
     groups: Vec<FormatGroup>,
+    rewriter: Rewriter,
 }
 
 /// The views that read lines in the same format, each with its index.
@@ -59,6 +63,7 @@ impl Keyer {
         };
         Keyer {
             groups: formats.into_iter().map(group).collect(),
+            rewriter: Rewriter::new(zone, 0),
         }
     }
 
@@ -72,6 +77,7 @@ impl Keyer {
         want_time: bool,
         mut emit: impl FnMut(usize, Outcome<'_>),
     ) {
+        self.rewriter.now = now;
         for FormatGroup {
             reader,
             own_time,
@@ -86,7 +92,10 @@ impl Keyer {
                     .map_or(Err(Reason::NoTime), |time| time.read(&parsed, now)),
             });
             for (index, view) in views {
-                emit(*index, view.outcome(&parsed, when.as_ref()));
+                emit(
+                    *index,
+                    view.outcome(&parsed, when.as_ref(), &mut self.rewriter),
+                );
             }
         }
     }

@@ -9,13 +9,19 @@ mod condition;
 mod decimal;
 mod definition;
 mod error;
+#[allow(
+    dead_code,
+    reason = "`Entries` and directives are for the framing stage"
+)]
 mod format;
+mod input;
 mod keyer;
 mod narrowing;
 mod operand;
 mod options;
 mod outcome;
 mod pattern;
+mod resources;
 mod scan;
 mod spec;
 mod split;
@@ -24,6 +30,7 @@ mod time;
 mod timing;
 mod transform;
 mod view;
+mod web;
 
 #[cfg(test)]
 mod tests;
@@ -31,9 +38,13 @@ mod tests;
 pub use columns::split_columns;
 pub use decimal::Decimal;
 pub use error::FormatError;
-pub use format::{Format, input_names};
+#[allow(unused_imports, reason = "for the framing stage")]
+pub use format::Entries;
+pub use format::Format;
+pub use input::{check_own_format, input_names};
 pub use keyer::Keyer;
 pub use narrowing::Narrowing;
 pub use options::KeyOptions;
 pub use outcome::Outcome;
+pub use resources::Resources;
 pub use spec::KeySpec;

@@ -1,11 +1,17 @@
-//! Filtering and regrouping keys that have already been counted.
+//! Filtering and regrouping keys that have already been counted, for `query -g`, `--where` and
+//! `--by`. The stored key's columns take the place of a line's fields, and the same conditions and
+//! transforms apply to them.
+
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     columns::{push_column, split_columns, unique_names},
     condition::Condition,
     decimal::NumberMarks,
     error::SpecError,
-    pattern::Greps,
+    format::Dialect,
+    pattern::{Greps, PatternCompiler},
+    resources::Resources,
     term::Term,
     transform::Rewriter,
 };
@@ -33,11 +39,25 @@ impl Narrowing {
         conditions: &[String],
         by: &[String],
     ) -> Result<Narrowing, SpecError> {
+        Narrowing::within(columns, grep, vgrep, conditions, by, &Resources::default())
+    }
+
+    pub fn within(
+        columns: &[String],
+        grep: &[String],
+        vgrep: &[String],
+        conditions: &[String],
+        by: &[String],
+        resources: &Resources,
+    ) -> Result<Narrowing, SpecError> {
+        let patterns =
+            &mut PatternCompiler::new(resources, grep.len() + vgrep.len() + conditions.len());
+        let greps = Greps::new(grep, vgrep, patterns)?;
         let is_raw = columns.is_empty();
         let raw = [RAW_COLUMN.to_owned()];
         let names = if is_raw { &raw } else { columns };
         let conditions = conditions.iter().map(|text| {
-            let condition = Condition::parse(text)?;
+            let condition = Condition::parse(text, patterns)?;
             Ok((locate("--where", &condition.term, names)?, condition))
         });
         let by: Vec<(usize, Term)> = Term::parse_lists("--by", by)?
@@ -45,7 +65,7 @@ impl Narrowing {
             .map(|term| Ok((locate("--by", &term, names)?, term)))
             .collect::<Result<_, SpecError>>()?;
         Ok(Narrowing {
-            greps: Greps::new(grep, vgrep)?,
+            greps,
             conditions: conditions.collect::<Result<_, SpecError>>()?,
             columns: match by.len() {
                 0 => columns.to_vec(),
@@ -54,7 +74,7 @@ impl Narrowing {
             },
             by,
             is_raw,
-            rewriter: Rewriter::default(),
+            rewriter: Rewriter::new(TimeZone::system(), Timestamp::now().as_second()),
         })
     }
 
@@ -87,8 +107,11 @@ impl Narrowing {
         };
         for (index, condition) in &self.conditions {
             let value = column(*index);
-            let value = self.rewriter.transform(&condition.term.transforms, &value);
-            if condition.holds(value, NumberMarks::Plain) != Ok(true) {
+            let value = self
+                .rewriter
+                .transform(&condition.term.transforms, &value, dialect(&condition.term))
+                .ok()?;
+            if condition.holds(value, dialect(&condition.term).marks) != Ok(true) {
                 return None;
             }
         }
@@ -101,7 +124,11 @@ impl Narrowing {
                 buffer.push(b'\t');
             }
             let value = column(*index);
-            let value = self.rewriter.transform(&term.transforms, &value);
+            let value = self
+                .rewriter
+                .transform(&term.transforms, &value, dialect(term));
+            // The counts are in the store, so a value that cannot be read is still shown.
+            let value = value.unwrap_or(b"-");
             if self.columns.is_empty() {
                 buffer.extend_from_slice(value);
             } else {
@@ -109,6 +136,13 @@ impl Narrowing {
             }
         }
         Some(buffer)
+    }
+}
+
+fn dialect(term: &Term) -> Dialect {
+    Dialect {
+        marks: NumberMarks::Plain.or_list_for(term.name),
+        ..Dialect::default()
     }
 }
 

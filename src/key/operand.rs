@@ -1,13 +1,16 @@
-//! Terms bound to where their values are found, and those values in one line.
+//! Terms bound to where their values are found: a field of the format, a numbered field or a
+//! pattern's group. Binding happens once for each format, so that getting a value from a line is an
+//! index.
 
 use super::{
+    decimal::NumberMarks,
     format::{Dialect, Field, FieldReader, Format, Parsed},
     outcome::{Label, Reason},
     pattern::Groups,
     spec::{KeySpec, TermSource},
     split::FieldSplitter,
     term::Term,
-    transform::Transform,
+    transform::{Chain, Rewriter},
 };
 
 /// A term, bound to where its value is found.
@@ -15,7 +18,9 @@ pub struct Operand {
     pub place: Locator,
     pub name: Label,
     pub dialect: Dialect,
-    pub transforms: Vec<Transform>,
+    pub transforms: Chain,
+    /// How numbers are spelled after the transforms.
+    pub marks: NumberMarks,
 }
 
 #[derive(Clone, Copy)]
@@ -35,11 +40,17 @@ impl Operand {
                 .bind(term.name)
                 .map_or(Locator::Nowhere, Locator::Field),
         };
-        let dialect = match place {
+        let mut dialect = match place {
             Locator::Field(field) => reader.dialect(field),
             _ => Dialect::default(),
         };
+        dialect.marks = dialect.marks.or_list_for(term.name);
         Operand {
+            marks: if term.transforms.respells_numbers() {
+                NumberMarks::Plain
+            } else {
+                dialect.marks
+            },
             place,
             name: term.name,
             dialect,
@@ -64,6 +75,23 @@ pub struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
+    /// The value after its transforms.
+    #[inline(always)]
+    pub fn transformed<'b>(
+        &self,
+        operand: &Operand,
+        rewriter: &'b mut Rewriter,
+    ) -> Result<&'b [u8], Reason>
+    where
+        'a: 'b,
+    {
+        match rewriter.transform(&operand.transforms, self.get(operand)?, operand.dialect) {
+            Ok(value) => Ok(value),
+            Err(_) if self.is_blank => Ok(b""),
+            Err(error) => Err(error.in_field(operand.name)),
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, operand: &Operand) -> Result<&'a [u8], Reason> {
         let value = match operand.place {

@@ -1,4 +1,6 @@
-//! What becomes of a line in one view.
+//! What becomes of a line in one view: it gives a key, or it is blank, filtered or rejected.
+//! Reasons are small values that name an option by a label, so dropping a line allocates nothing,
+//! and they turn into text only when one is shown.
 
 use std::{
     collections::BTreeSet,
@@ -6,17 +8,15 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::{
-    decimal::NumberError,
-    format::{LineFault, MAX_JSON_DEPTH},
-    time::TimeError,
-};
+use super::{decimal::NumberError, time::TimeError};
+
+pub const MAX_JSON_DEPTH: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome<'a> {
     Key {
         key: &'a [u8],
-        /// In billionths, as in [`Decimal`](super::Decimal); 0 for a view without a sum.
+        /// In billionths, as in [`Decimal`](super::decimal::Decimal); 0 for a view without a sum.
         sum: i128,
         /// Unix seconds.
         time: Option<i64>,
@@ -49,6 +49,7 @@ pub enum Filter {
     Regex(Label),
     Where(Label),
     RepeatedHeader,
+    Directive,
 }
 
 impl fmt::Display for Filter {
@@ -59,8 +60,31 @@ impl fmt::Display for Filter {
             Filter::Regex(pattern) => write!(f, "does not match --regex '{pattern}'"),
             Filter::Where(condition) => write!(f, "fails --where '{condition}'"),
             Filter::RepeatedHeader => f.write_str("repeats the header"),
+            Filter::Directive => f.write_str("a directive, not data"),
         }
     }
+}
+
+/// What is wrong with a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineFault {
+    /// Completes "not ...".
+    Not(&'static str),
+    /// Not in the format of this name.
+    Unlike(&'static str),
+    /// The value of this common name cannot be what the name says.
+    Invalid(Label),
+    /// A `#Fields` line whose columns are not the format's.
+    NewColumns,
+    CutOff,
+    TooDeep,
+    QuotedNewline,
+    Width {
+        found: u32,
+        expected: u32,
+    },
+    TotalsRow,
+    Partial,
 }
 
 /// Why a line gave no key.
@@ -68,16 +92,23 @@ impl fmt::Display for Filter {
 pub enum Reason {
     Malformed(LineFault),
     NoField(Label),
+    /// An access log lacks the field where it usually is.
+    NotLogged(Label),
     CutOff(Label),
     Number(Label, NumberError),
     Time(Label, TimeError),
     NoTime,
+    /// Rewriting made the key longer than this many bytes.
+    LongKey(usize),
 }
 
 impl Reason {
     /// Whether the lines that follow may be pieces of this one, which would be miscounted.
     pub fn spoils_later_lines(&self) -> bool {
-        *self == Reason::Malformed(LineFault::QuotedNewline)
+        matches!(
+            self,
+            Reason::Malformed(LineFault::QuotedNewline | LineFault::NewColumns)
+        )
     }
 }
 
@@ -85,13 +116,21 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Reason::NoField(name) => write!(f, "no field '{name}'"),
-            Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
+Reason::NotLogged(name) => write!(f, "no field '{name}' (if the log has it elsewhere, name it with --log-format)"),
+Reason::LongKey(limit) => write!(f, "the key grows longer than --max-line ({limit} bytes)"),
+Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
             Reason::Number(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::NoTime => f.write_str("no timestamp"),
             Reason::Malformed(fault) => match fault {
                 LineFault::Not(kind) => write!(f, "not {kind}"),
-                LineFault::CutOff => f.write_str("cut off"),
+LineFault::Unlike(format) => write!(f, "not in the format {format}"),
+LineFault::Invalid("duration") => f.write_str("no readable 'duration'"),
+LineFault::Invalid("status") => f.write_str("field 'status' is no HTTP status"),
+LineFault::Invalid("forwarded") => f.write_str("field 'forwarded' is no address"),
+LineFault::Invalid(name) => write!(f, "field '{name}' is no address or host name"),
+LineFault::NewColumns => f.write_str("a #Fields line changes the columns"),
+LineFault::CutOff => f.write_str("cut off"),
                 LineFault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
                 LineFault::QuotedNewline => f.write_str(
                     "a quoted CSV field runs past the end of the line; quoted newlines are not supported",

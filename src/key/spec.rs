@@ -1,16 +1,23 @@
-//! Key options, validated: what one view counts.
+//! Key options, validated: what one view counts. A [`KeySpec`] holds the parsed terms and compiled
+//! patterns, knows the view's stored definition, and decides how a source is to be read for it. It
+//! is shared by all threads and never changes.
+
+use std::sync::atomic::Ordering;
 
 use super::{
     columns::unique_names,
     condition::Condition,
     definition::{describe, quote},
     error::{FormatError, SpecError},
-    format::{self, FieldReader, Format, InputChoice, Template},
+    format::{self, FieldReader, Format, KnownFormat, Needs, Reads, Template},
+    input::{refuse_conflicts, resolve_input},
     options::KeyOptions,
     outcome::{Label, label},
-    pattern::{Greps, Groups, Sed},
+    pattern::{Greps, Groups, KeyMemory, PatternCompiler, Sed},
+    resources::Resources,
     split::Separator,
     term::{MAX_COLUMNS, Term},
+    transform::MEMO_BYTES,
 };
 
 /// How many of `--grep`, `--vgrep`, `--where` and `--sed` one view may have in all.
@@ -31,8 +38,12 @@ pub struct KeySpec {
     pub(super) requires_time: bool,
     /// Whether `-f`, `-p` or `-q` said how to split numbered fields.
     splits_itself: bool,
-    input: InputChoice,
+    /// `None` leaves it to detection.
+    input: Option<&'static KnownFormat>,
     template: Option<Template>,
+    own_formats: Vec<Template>,
+    pub(super) max_key: usize,
+    memory: KeyMemory,
     keep_blank: bool,
     columns: Vec<String>,
     definition: String,
@@ -50,8 +61,12 @@ pub(super) enum TermSource {
 
 impl KeySpec {
     pub fn new(options: &KeyOptions) -> Result<KeySpec, SpecError> {
-        let input = InputChoice::named(options.input.as_deref().unwrap_or("auto"))?;
-        refuse_conflicts(options, input)?;
+        KeySpec::within(options, &Resources::default())
+    }
+
+    pub fn within(options: &KeyOptions, resources: &Resources) -> Result<KeySpec, SpecError> {
+        let (input, options) = &resolve_input(options, resources)?;
+        refuse_conflicts(options, *input)?;
         let rules = options.grep.len()
             + options.vgrep.len()
             + options.conditions.len()
@@ -65,27 +80,36 @@ impl KeySpec {
                 "the replacement is missing",
             ));
         }
+        let others = usize::from(options.regex.is_some() || options.field_separator.is_some());
+        let patterns = &mut PatternCompiler::new(resources, rules + others);
+        let is_detected = input.is_none() && options.log_format.is_none();
+        let own_formats = resources
+            .formats
+            .iter()
+            .filter(|_| is_detected)
+            .map(|(_, text)| text);
         let regex = options
             .regex
             .as_deref()
-            .map(|text| Ok((Groups::new("--regex", text)?, label(text))));
+            .map(|text| Ok((Groups::new("--regex", text, patterns)?, label(text))))
+            .transpose()?;
         let mut spec = KeySpec {
             key: Vec::new(),
             separator: match &options.field_separator {
-                Some(pattern) => Separator::pattern(pattern)?,
+                Some(pattern) => Separator::pattern(pattern, patterns)?,
                 None if options.quoted_fields => Separator::BlanksOutsideQuotes,
                 None => Separator::Blanks,
             },
-            regex: regex.transpose()?,
-            greps: Greps::new(&options.grep, &options.vgrep)?,
+            regex,
+            greps: Greps::new(&options.grep, &options.vgrep, patterns)?,
             conditions: options
                 .conditions
                 .iter()
-                .map(|text| Condition::parse(text))
+                .map(|text| Condition::parse(text, patterns))
                 .collect::<Result<_, _>>()?,
             seds: seds
                 .iter()
-                .map(|[pattern, replacement]| Sed::new(pattern, replacement))
+                .map(|[pattern, replacement]| Sed::new(pattern, replacement, patterns))
                 .collect::<Result<_, _>>()?,
             sum: options
                 .sum
@@ -97,7 +121,13 @@ impl KeySpec {
             splits_itself: !options.fields.is_empty()
                 || options.field_separator.is_some()
                 || options.quoted_fields,
-            input,
+            input: *input,
+            own_formats: own_formats
+                .clone()
+                .map(|text| Template::parse(text))
+                .collect::<Result<_, _>>()?,
+            max_key: resources.max_line,
+            memory: patterns.used,
             template: options
                 .log_format
                 .as_deref()
@@ -107,11 +137,11 @@ impl KeySpec {
             options: options.clone(),
             columns: Vec::new(),
             definition: String::new(),
-            input_choice: match (input.name(), &options.log_format) {
-                (input, Some(text)) => format!("--input {input} --log-format {}", quote(text)),
-                (input, None) => format!("--input {input}"),
-            },
+            input_choice: format!("--input {}", input.map_or("auto", KnownFormat::name)),
         };
+        for text in options.log_format.iter().chain(own_formats) {
+            spec.input_choice += &format!(" --log-format {}", quote(text));
+        }
         spec.choose_key(options)?;
         spec.check_numbers()?;
         if let Some(term) = spec.time.iter().find(|term| !term.transforms.is_empty()) {
@@ -121,7 +151,20 @@ impl KeySpec {
                 "a time takes no transforms",
             ));
         }
-        spec.definition = describe(&spec, options);
+        let splits_line = spec
+            .counted_terms()
+            .any(|term| matches!(spec.origin(term), TermSource::Position(_)));
+        spec.definition = describe(
+            options,
+            &spec.key,
+            &spec.conditions,
+            spec.sum.as_ref(),
+            splits_line,
+        );
+        resources.taken.fetch_add(
+            spec.memory.shared + spec.memory.per_thread,
+            Ordering::Relaxed,
+        );
         Ok(spec)
     }
 
@@ -207,6 +250,19 @@ impl KeySpec {
         &self.options
     }
 
+    /// What the patterns of `specs` take, and the memo that their transforms share in each thread.
+    pub fn memory_of<'a>(specs: impl Iterator<Item = &'a KeySpec> + Clone) -> KeyMemory {
+        let remembers = specs
+            .clone()
+            .flat_map(KeySpec::terms)
+            .any(|term| term.transforms.is_remembered());
+        let memo = KeyMemory {
+            shared: 0,
+            per_thread: usize::from(remembers) * MEMO_BYTES,
+        };
+        specs.map(|spec| spec.memory).chain([memo]).sum()
+    }
+
     pub fn has_sum(&self) -> bool {
         self.sum.is_some()
     }
@@ -223,7 +279,7 @@ impl KeySpec {
         self.keep_blank
     }
 
-    /// All that detection depends on, besides the source; empty when nothing is parsed.
+    /// All that detection depends on, besides the source and the view's names; empty when nothing is parsed.
     pub fn input_choice(&self) -> &str {
         if self.needs_format() {
             &self.input_choice
@@ -232,38 +288,66 @@ impl KeySpec {
         }
     }
 
-    /// Decides on a format from the first whole lines of a source; `None` while all are blank.
+    /// Decides on a format from the first whole lines of a source; `None` while all are blank. Fails
+    /// if that format cannot have what the view needs.
     pub fn detect(&self, opening: &[u8]) -> Result<Option<Format>, FormatError> {
         if !self.needs_format() {
             return Ok(Some(Format::plain()));
         }
-        format::detect(opening, self.input, self.template.as_ref())
+        let named = self
+            .terms()
+            .filter(|term| self.origin(term) == TermSource::Format);
+        let needs = Needs {
+            input: self.input,
+            template: self.template.as_ref(),
+            own_formats: &self.own_formats,
+            names: named.map(|term| term.name).collect(),
+            time: self.requires_time && self.time.is_empty(),
+        };
+        let format = format::detect(opening, &needs)?;
+        format
+            .map(|format| self.check(&format, opening).map(|()| format))
+            .transpose()
     }
 
     /// Fails if the options name a format with fixed fields, and a field that it lacks.
     pub fn check_named_format(&self) -> Result<(), FormatError> {
-        let is_fixed = matches!(self.input, InputChoice::Combined | InputChoice::Syslog)
-            || self.template.is_some() && !self.unwraps();
-        let format = is_fixed.then(|| self.detect(b"-\n")).transpose()?.flatten();
-        format.map_or(Ok(()), |format| self.check(&format))
+        let sample = match (
+            self.input.map(|row| (row.reads, row.sample)),
+            &self.template,
+        ) {
+            (Some((Reads::Access | Reads::AfterAccess(_) | Reads::Lines(_), sample)), None) => {
+                sample
+            }
+            (_, Some(_)) if !self.unwraps() => "-",
+            _ => return Ok(()),
+        };
+        // The lines may yet turn out to be in an envelope.
+        match self.detect(sample.as_bytes()) {
+            Err(FormatError::NoSuchField { name, .. }) if format::is_envelope_name(&name) => Ok(()),
+            detected => detected.map(drop),
+        }
     }
 
     /// Fails if a name cannot exist in `format`, or it has no time and one is needed.
-    pub fn check(&self, format: &Format) -> Result<(), FormatError> {
+    fn check(&self, format: &Format, opening: &[u8]) -> Result<(), FormatError> {
         let mut reader = FieldReader::new(format);
         let mut named = self
             .terms()
             .filter(|term| self.origin_in(format, term) == TermSource::Format);
         if let Some(unknown) = named.find(|term| reader.bind(term.name).is_none()) {
-            let name = unknown.name.to_owned();
             return Err(FormatError::NoSuchField {
-                name,
+                name: unknown.name.to_owned(),
                 format: format.to_string(),
-                names: format.names(),
+                names: format::names_seen(format, opening),
+                is_extensible: format.is_extensible(),
             });
         }
-        let orders_time =
-            |condition: &Condition| condition.term.name == "time" && condition.orders_text();
+        let orders_time = |condition: &Condition| {
+            condition.term.name == "time"
+                && condition.term.transforms.is_empty()
+                && condition.orders_text()
+        };
         if format.has_unsortable_time() && self.conditions.iter().any(orders_time) {
             return Err(FormatError::UnsortableTime);
         }
@@ -276,7 +360,7 @@ impl KeySpec {
     /// The names that have values in the first lines of a source, escaped for a message.
     pub fn names_in(&self, format: &Format, opening: &[u8]) -> Vec<String> {
         let groups = self.regex.iter().flat_map(|(groups, _)| groups.names());
-        groups.chain(format.names_seen(opening)).collect()
+        groups.chain(format::names_seen(format, opening)).collect()
     }
 
     /// The terms that decide the counts, which are all but the time.
@@ -314,11 +398,12 @@ impl KeySpec {
 
     /// Whether `-f`, `-e` and a whole-line key apply to what a container wrote, not to its wrapper.
     pub(super) fn unwraps(&self) -> bool {
-        matches!(self.input, InputChoice::Cri | InputChoice::Docker)
+        self.input
+            .is_some_and(|row| matches!(row.reads, Reads::Wrapped(_)))
     }
 
     fn asks_for_format(&self) -> bool {
-        self.input != InputChoice::Auto
+        self.input.is_some()
             || self.template.is_some()
             || self
                 .terms()
@@ -327,34 +412,5 @@ impl KeySpec {
 
     fn needs_format(&self) -> bool {
         self.asks_for_format() || (self.requires_time && self.time.is_empty())
-    }
-}
-
-fn refuse_conflicts(options: &KeyOptions, input: InputChoice) -> Result<(), SpecError> {
-    let fields = ("--fields", !options.fields.is_empty());
-    let regex = ("--regex", options.regex.is_some());
-    let separator = ("--fieldseparator", options.field_separator.is_some());
-    let quoted = ("--quotedfields", options.quoted_fields);
-    let takes_no_template = !matches!(
-        input,
-        InputChoice::Auto | InputChoice::Combined | InputChoice::Cri | InputChoice::Docker
-    );
-    let pairs = [
-        (fields, ("--key", !options.key.is_empty())),
-        (fields, regex),
-        (separator, quoted),
-        (separator, regex),
-        (quoted, regex),
-        (
-            ("--log-format", options.log_format.is_some()),
-            ("this --input", takes_no_template),
-        ),
-    ];
-    match pairs
-        .into_iter()
-        .find(|(first, second)| first.1 && second.1)
-    {
-        Some((first, second)) => Err(SpecError::Conflict(first.0, second.0)),
-        None => Ok(()),
     }
 }

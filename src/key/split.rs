@@ -1,12 +1,13 @@
-//! Numbered fields: split on blanks, with or without quotes, or on a pattern.
+//! Numbered fields. A line is split on blanks, with or without quotes, or on a pattern, and only as
+//! far as the last field that a view uses.
 
 use std::ops::Range;
 
-use regex::bytes::Regex;
+use regex_automata::meta::Regex;
 
 use super::{
     error::SpecError,
-    pattern::compile,
+    pattern::PatternCompiler,
     scan::{closing_quote, find, is_blank, matches, skip},
 };
 
@@ -21,16 +22,16 @@ pub enum Separator {
 }
 
 impl Separator {
-    pub fn pattern(text: &str) -> Result<Separator, SpecError> {
+    pub fn pattern(text: &str, patterns: &mut PatternCompiler) -> Result<Separator, SpecError> {
         const OPTION: &str = "--fieldseparator";
-        let regex = compile(OPTION, text)?;
-        if regex.is_match(b"") {
+        let regex = patterns.compile(OPTION, text)?;
+        if regex.is_match("") {
             let problem = r"the pattern matches empty text; a literal bar is written '\|'";
             return Err(SpecError::invalid(OPTION, text, problem));
         }
         Ok(match *text.as_bytes() {
             [b'\\', b't'] => Separator::Byte(b'\t'),
-            [byte] if regex::escape(text) == text => Separator::Byte(byte),
+            [byte] if !br".^$*+?()[]{}|\".contains(&byte) => Separator::Byte(byte),
             [b'\\', byte @ (b'|' | b'.')] => Separator::Byte(byte),
             _ => Separator::Pattern(regex),
         })

@@ -1,4 +1,6 @@
-//! A field with its transforms, as in `ip|cidr(24,64)`.
+//! A field with its transforms, as in `ip|cidr(24,64)`. Keys, conditions, sums and times are all
+//! written in terms. Commas, bars and operators separate only outside parentheses and double
+//! quotes.
 
 use std::fmt;
 
@@ -6,7 +8,7 @@ use super::{
     error::SpecError,
     outcome::{Label, label},
     scan::all_digits,
-    transform::Transform,
+    transform::Chain,
 };
 
 pub const MAX_COLUMNS: usize = 64;
@@ -17,7 +19,7 @@ pub struct Term {
     pub name: Label,
     /// Set when the name is a number outside quotes.
     pub number: Option<usize>,
-    pub transforms: Vec<Transform>,
+    pub transforms: Chain,
 }
 
 impl Term {
@@ -43,9 +45,7 @@ impl Term {
         Ok(Term {
             name: label(name),
             number: number.map(|number| number as usize),
-            transforms: parts
-                .map(|part| Transform::parse(part).map_err(|problem| invalid(&problem)))
-                .collect::<Result<_, _>>()?,
+            transforms: Chain::parse(parts).map_err(|problem| invalid(&problem))?,
         })
     }
 
@@ -74,9 +74,7 @@ impl fmt::Display for Term {
             None if needs_quotes => write!(f, "\"{}\"", self.name)?,
             None => f.write_str(self.name)?,
         }
-        self.transforms
-            .iter()
-            .try_for_each(|transform| write!(f, "|{transform}"))
+        write!(f, "{}", self.transforms)
     }
 }
 

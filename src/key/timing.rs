@@ -1,4 +1,6 @@
-//! A line's time, from the format's own timestamp or from the fields that `--time` names.
+//! A line's time, from the format's own timestamp or from the fields that `--time` names. Either
+//! may be in several fields, such as a date and a time of day, which are joined by spaces and read
+//! as one.
 
 use jiff::tz::TimeZone;
 
@@ -6,36 +8,37 @@ use super::{
     format::{Field, FieldReader, Parsed},
     operand::{Locator, Operand, Values},
     outcome::Reason,
-    time::{Clock, TimeError},
+    time::Clock,
 };
 
 /// The format's own timestamp, read once a line for all the views that use it.
 pub struct OwnTime {
     fields: Vec<Field>,
-    stamp: JoinedTime,
+    clock: Clock,
+    joined: Vec<u8>,
 }
 
 impl OwnTime {
     /// `None` if the format has no timestamp.
     pub fn bind(reader: &mut FieldReader, zone: &TimeZone) -> Option<OwnTime> {
         let fields = reader.bind_time();
-        let order = reader.dialect(*fields.first()?).dates;
+        let clock = Clock::new(zone.clone(), reader.dialect(*fields.first()?).dates);
         Some(OwnTime {
             fields,
-            stamp: JoinedTime::new(Clock::new(zone.clone(), order)),
+            clock,
+            joined: Vec::new(),
         })
     }
 
     #[inline]
     pub fn read(&mut self, parsed: &Parsed<'_>, now: i64) -> Result<i64, Reason> {
-        let get = |&field: &Field| {
-            parsed
-                .get(field)
-                .ok_or_else(|| parsed.why_missing(field, "time"))
-        };
-        self.stamp
-            .read(&self.fields, get, now)?
-            .map_err(|error| Reason::Time("time", error))
+        match parsed.joined(&self.fields, &mut self.joined) {
+            Some(text) => self
+                .clock
+                .read(text, now)
+                .map_err(|error| Reason::Time("time", error)),
+            None => Err(parsed.why_missing(self.fields[0], "time")),
+        }
     }
 }
 
@@ -43,7 +46,8 @@ impl OwnTime {
 pub struct NamedTime {
     /// Never empty.
     parts: Vec<Operand>,
-    stamp: JoinedTime,
+    clock: Clock,
+    joined: Vec<u8>,
 }
 
 impl NamedTime {
@@ -52,7 +56,8 @@ impl NamedTime {
         let order = parts.first()?.dialect.dates;
         Some(NamedTime {
             parts,
-            stamp: JoinedTime::new(Clock::new(zone.clone(), order)),
+            clock: Clock::new(zone.clone(), order),
+            joined: Vec::new(),
         })
     }
 
@@ -67,46 +72,17 @@ impl NamedTime {
             && splitter.splits_on_blanks()
             && let Some(field) = splitter.get(number)
         {
-            self.stamp
-                .clock
-                .read_start(&values.text[field.start..], now)
+            self.clock.read_start(&values.text[field.start..], now)
+        } else if let [only] = &self.parts[..] {
+            self.clock.read(values.get(only)?, now)
         } else {
-            self.stamp.read(&self.parts, |part| values.get(part), now)?
+            self.joined.clear();
+            for part in &self.parts {
+                self.joined.extend_from_slice(values.get(part)?);
+                self.joined.push(b' ');
+            }
+            self.clock.read(self.joined.trim_ascii_end(), now)
         };
         time.map_err(|error| Reason::Time(self.parts[0].name, error))
-    }
-}
-
-/// Reads a timestamp that may be in several fields, such as a date and a time of day.
-struct JoinedTime {
-    clock: Clock,
-    joined: Vec<u8>,
-}
-
-impl JoinedTime {
-    fn new(clock: Clock) -> JoinedTime {
-        JoinedTime {
-            clock,
-            joined: Vec::new(),
-        }
-    }
-
-    /// The outer error is a missing part.
-    #[inline]
-    fn read<'a, Part>(
-        &mut self,
-        parts: &[Part],
-        get: impl Fn(&Part) -> Result<&'a [u8], Reason>,
-        now: i64,
-    ) -> Result<Result<i64, TimeError>, Reason> {
-        if let [only] = parts {
-            return Ok(self.clock.read(get(only)?, now));
-        }
-        self.joined.clear();
-        for part in parts {
-            self.joined.extend_from_slice(get(part)?);
-            self.joined.push(b' ');
-        }
-        Ok(self.clock.read(self.joined.trim_ascii_end(), now))
     }
 }

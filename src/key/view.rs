@@ -1,4 +1,6 @@
-//! One view's rules, bound to the fields of a format and applied to a parsed line.
+//! One view's rules, bound to the fields of a format and applied to a parsed line. The cheap tests
+//! come first: blank lines, patterns on the whole line, then conditions. Only a line that passes
+//! them has its sum, key and time read.
 
 use jiff::tz::TimeZone;
 
@@ -16,6 +18,8 @@ use super::{
     transform::Rewriter,
 };
 
+const SHORT_KEY: usize = 64 << 10;
+
 /// What a view needs in order to give a line a time.
 pub struct When {
     pub now: i64,
@@ -32,7 +36,6 @@ pub struct BoundView {
     time: Option<NamedTime>,
     requires_time: bool,
     key: KeyBuilder,
-    rewriter: Rewriter,
     keep_blank: bool,
     uses_fields: bool,
     unwraps: bool,
@@ -65,11 +68,14 @@ impl BoundView {
             key: KeyBuilder {
                 parts: spec.key.iter().map(&mut bind).collect(),
                 has_columns: !spec.columns().is_empty(),
-                seds: spec.seds.clone(),
-                edits: Rewriter::default(),
+                editor: Editor {
+                    seds: spec.seds.clone(),
+                    limit: spec.max_key,
+                    current: Vec::new(),
+                    next: Vec::new(),
+                },
                 joined: Vec::new(),
             },
-            rewriter: Rewriter::default(),
             keep_blank: spec.keeps_blank(),
             uses_fields: spec.counted_terms().next().is_some(),
             unwraps: spec.unwraps(),
@@ -93,7 +99,12 @@ impl BoundView {
 
     /// `when` is `None` when the line's time is not wanted.
     #[inline]
-    pub fn outcome<'a>(&'a mut self, parsed: &'a Parsed<'a>, when: Option<&When>) -> Outcome<'a> {
+    pub fn outcome<'a>(
+        &'a mut self,
+        parsed: &'a Parsed<'a>,
+        when: Option<&When>,
+        rewriter: &mut Rewriter,
+    ) -> Outcome<'a> {
         let text = if self.unwraps {
             parsed.payload
         } else {
@@ -108,6 +119,7 @@ impl BoundView {
         }
         match parsed.row {
             LineKind::Header => return Outcome::Filtered(Filter::RepeatedHeader),
+            LineKind::Directive => return Outcome::Filtered(Filter::Directive),
             // Even a line that a pattern would filter must be heard of if it spoils the next.
             LineKind::Broken(fault) if Reason::Malformed(fault).spoils_later_lines() => {
                 return Outcome::Rejected(Reason::Malformed(fault));
@@ -126,7 +138,7 @@ impl BoundView {
             return Outcome::Filtered(Filter::Regex(pattern));
         }
         self.finder.splitter.split(text);
-        self.count(text, parsed, is_blank, when)
+        self.count(text, parsed, is_blank, when, rewriter)
             .unwrap_or_else(Outcome::Rejected)
     }
 
@@ -137,6 +149,7 @@ impl BoundView {
         parsed: &'a Parsed<'a>,
         is_blank: bool,
         when: Option<&When>,
+        rewriter: &mut Rewriter,
     ) -> Result<Outcome<'a>, Reason> {
         let values = Values {
             text,
@@ -147,10 +160,9 @@ impl BoundView {
         // A condition that fails outweighs one that cannot be tested, whichever comes first.
         let mut untestable = None;
         for (operand, condition) in &self.conditions {
-            let holds = values.get(operand).and_then(|value| {
-                let value = self.rewriter.transform(&operand.transforms, value);
+            let holds = values.transformed(operand, rewriter).and_then(|value| {
                 condition
-                    .holds(value, operand.dialect.marks)
+                    .holds(value, operand.marks)
                     .map_err(|error| Reason::Number(operand.name, error))
             });
             match holds {
@@ -163,14 +175,10 @@ impl BoundView {
             return Err(reason);
         }
         let sum = match &self.sum {
-            Some(operand) if !is_blank => summand(
-                operand,
-                self.rewriter
-                    .transform(&operand.transforms, values.get(operand)?),
-            )?,
+            Some(operand) if !is_blank => summand(operand, values.transformed(operand, rewriter)?)?,
             _ => 0,
         };
-        let key = self.key.build(&values, &mut self.rewriter)?;
+        let key = self.key.build(&values, rewriter)?;
         let time = match (when, &mut self.time) {
             (None, _) => None,
             (Some(when), Some(named)) => Some(named.read(&values, when.now)?),
@@ -185,10 +193,10 @@ impl BoundView {
 
 #[inline]
 fn summand(operand: &Operand, value: &[u8]) -> Result<i128, Reason> {
-    if value == b"-" {
+    if operand.marks.is_dash(value) {
         return Ok(0);
     }
-    Number::read(value, operand.dialect.marks)
+    Number::read(value, operand.marks)
         .and_then(Number::summand)
         .map_err(|error| Reason::Number(operand.name, error))
 }
@@ -197,8 +205,7 @@ struct KeyBuilder {
     /// Empty for the whole line.
     parts: Vec<Operand>,
     has_columns: bool,
-    seds: Vec<Sed>,
-    edits: Rewriter,
+    editor: Editor,
     joined: Vec<u8>,
 }
 
@@ -210,7 +217,7 @@ impl KeyBuilder {
         rewriter: &mut Rewriter,
     ) -> Result<&'a [u8], Reason> {
         // The usual key is one field as it stands, and needs no copy.
-        if let ([only], []) = (&self.parts[..], &self.seds[..])
+        if let ([only], []) = (&self.parts[..], &self.editor.seds[..])
             && only.transforms.is_empty()
         {
             let value = values.get(only)?;
@@ -232,15 +239,16 @@ impl KeyBuilder {
                 self.joined
                     .push(if self.has_columns { b'\t' } else { b' ' });
             }
-            let value = rewriter.transform(&part.transforms, values.get(part)?);
+            let value = values.transformed(part, rewriter)?;
             if self.has_columns {
                 // Edited before escaping, so that a substitution cannot add or merge columns.
-                push_column(
-                    &mut self.joined,
-                    self.edits.chain(&mut self.seds, value, Sed::apply),
-                );
+                push_column(&mut self.joined, self.editor.edit(value)?);
             } else {
                 self.joined.extend_from_slice(value);
+            }
+            // Escaping may double a value, and a short line limit is no reason to refuse a few columns.
+            if self.joined.len() > (2 * self.editor.limit).max(SHORT_KEY) {
+                return Err(Reason::LongKey(self.editor.limit));
             }
         }
         if self.has_columns {
@@ -251,6 +259,37 @@ impl KeyBuilder {
         } else {
             &self.joined
         };
-        Ok(self.edits.chain(&mut self.seds, raw, Sed::apply))
+        self.editor.edit(raw)
+    }
+}
+
+/// Applies substitutions in turn, between two buffers.
+struct Editor {
+    seds: Vec<Sed>,
+    limit: usize,
+    current: Vec<u8>,
+    next: Vec<u8>,
+}
+
+impl Editor {
+    #[inline]
+    fn edit<'a>(&'a mut self, value: &'a [u8]) -> Result<&'a [u8], Reason> {
+        for (index, sed) in self.seds.iter_mut().enumerate() {
+            self.next.clear();
+            sed.apply(
+                if index == 0 { value } else { &self.current },
+                self.limit,
+                &mut self.next,
+            );
+            if self.next.len() > self.limit {
+                return Err(Reason::LongKey(self.limit));
+            }
+            std::mem::swap(&mut self.current, &mut self.next);
+        }
+        Ok(if self.seds.is_empty() {
+            value
+        } else {
+            &self.current
+        })
     }
 }

@@ -7,6 +7,9 @@ fn the_go_programs_file_gives_the_go_programs_output() {
     let file = r#"{"sourceFile": "urls.txt", "tmpFileDir": "./", "splitNum": 1024, "concurrents": 32, "N": 3}"#;
     for saved in [
         file.to_owned(),
+        file.replace("./", "job1-")
+            .replace("sourceFile", "SourceFile")
+            .replace("splitNum", "comment"),
         format!("\u{feff}{}", file.replace(", ", ",\r\n")),
     ] {
         sandbox.write("conf.json", saved);

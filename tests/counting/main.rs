@@ -8,6 +8,7 @@ mod docs;
 mod formats;
 mod input;
 mod output;
+mod reading;
 mod rejects;
 mod safeguards;
 mod samples;

@@ -78,7 +78,7 @@ impl Args {
         let freshness = context.freshness(now)?;
         context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
-            let narrowing = self.narrow.narrowing(&view.columns)?;
+            let narrowing = self.narrow.narrowing(&view.columns, &context)?;
             let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
             let lag = freshness.lag_within(self.max_lag.0)?;
             if let Some(reason) = blindness(context.store_dir()?, snapshot, view)? {

@@ -44,7 +44,9 @@ impl Args {
         let space = &context.space;
         let view = self.view.as_deref();
         let mut selection = Selection::new(&self.paths, view, &question, now, space.budget)?;
-        let narrowing = self.narrow.narrowing(&selection.definition.columns)?;
+        let narrowing = self
+            .narrow
+            .narrowing(&selection.definition.columns, &context)?;
         let (scratch, [total, baseline_total]) = context.in_scratch(|| {
             let mut scratch = Scratch::new(&space.tmp_dir, selection.definition.has_sum, true)?;
             let totals = selection.count(&mut scratch, &narrowing);

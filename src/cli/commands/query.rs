@@ -40,7 +40,7 @@ impl Args {
         let behind = context.freshness(now)?.warning();
         let (summary, ranking) = context.read_store(|snapshot, catalog| {
             let view = context.view(catalog, self.view.as_deref())?;
-            let narrowing = self.narrow.narrowing(&view.columns)?;
+            let narrowing = self.narrow.narrowing(&view.columns, &context)?;
             let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
             let summary = Summary {
                 view: Some(view.name.clone()),

@@ -5,51 +5,49 @@
 
 use std::ops::Range;
 
-use super::slots::{LineFault, Slots};
-use crate::key::scan::{all_digits, closing_quote, find, skip, word_end};
+use super::slots::{Slots, unescape};
+use crate::key::{
+    outcome::LineFault,
+    scan::{closing_quote, find, word_end},
+    web::{self, RequestLine},
+};
+
+/// The name of all that follows the last usual field. No name of a user's has a quote in it.
+pub const REST: &str = "\"rest";
 
 /// In the order in which the parser reaches them.
-pub const NAMES: [&str; 14] = [
+pub const NAMES: [&str; 15] = [
     "time", "vhost", "ip", "user", "request", "method", "url", "path", "query", "protocol",
-    "status", "bytes", "referer", "agent",
+    "status", "bytes", "referer", "agent", REST,
 ];
-pub const TIME: usize = 0;
-pub const VHOST: usize = 1;
-pub const IP: usize = 2;
-pub const USER: usize = 3;
-pub const REQUEST: usize = 4;
-pub const METHOD: usize = 5;
-pub const URL: usize = 6;
-pub const PATH: usize = 7;
-pub const QUERY: usize = 8;
-pub const PROTOCOL: usize = 9;
-pub const STATUS: usize = 10;
-pub const BYTES: usize = 11;
-pub const REFERER: usize = 12;
-pub const AGENT: usize = 13;
+const TIME: usize = 0;
+const VHOST: usize = 1;
+const IP: usize = 2;
+const USER: usize = 3;
+const REQUEST: usize = 4;
+const METHOD: usize = 5;
+const URL: usize = 6;
+const PATH: usize = 7;
+const QUERY: usize = 8;
+const PROTOCOL: usize = 9;
+const STATUS: usize = 10;
+const BYTES: usize = 11;
+const REFERER: usize = 12;
+const AGENT: usize = 13;
+const AFTER_AGENT: usize = 14;
 
 const NOT_ACCESS: LineFault = LineFault::Not("an access-log line");
 /// The length of `17/May/2015:10:05:03 +0000`.
 const USUAL_TIME_BYTES: usize = 26;
 
-/// The index in [`NAMES`] of a name.
-pub fn field(name: &str) -> Option<usize> {
-    let name = if name.eq_ignore_ascii_case("referrer") {
-        "referer"
-    } else {
-        name
-    };
-    NAMES
-        .iter()
-        .position(|known| known.eq_ignore_ascii_case(name))
-}
-
 pub fn recognises(line: &[u8]) -> bool {
     let (mut parser, mut record) = (AccessParser::default(), Slots::default());
-    record.reserve(parser.want(STATUS, 0));
-    let is_plain_start =
-        |start: usize| !line[..start].contains(&b'=') && !line[..start].contains(&b'\t');
-    parser.parse(line, &mut record).is_ok() && is_plain_start(word_end(line, 0))
+    let client = parser.want(IP, 0);
+    record.reserve(parser.want(STATUS, 1));
+    let first = &line[..word_end(line, 0)];
+    parser.parse(line, &mut record).is_ok()
+        && !record.is_invalid(client)
+        && find(first, 0, *b"=\t").is_none()
 }
 
 /// Fills the slots of the fields that were asked for, and skips the work for the rest.
@@ -62,11 +60,14 @@ pub struct AccessParser {
 
 impl AccessParser {
     pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
-        Some(self.want(field(name)?, next_slot))
+        let field = NAMES
+            .iter()
+            .position(|known| known.eq_ignore_ascii_case(name))?;
+        Some(self.want(field, next_slot))
     }
 
     /// The slot of `field`, which is `next_slot` unless it has one.
-    pub fn want(&mut self, field: usize, next_slot: usize) -> usize {
+    fn want(&mut self, field: usize, next_slot: usize) -> usize {
         if !self.wants(field, field) {
             self.wanted |= 1 << field;
             self.slots[field] = next_slot;
@@ -80,7 +81,7 @@ impl AccessParser {
     }
 
     #[inline(always)]
-    pub fn set(
+    fn set(
         &self,
         record: &mut Slots,
         field: usize,
@@ -105,7 +106,7 @@ impl AccessParser {
             self.client(line, time.start - 2, record);
         }
         self.set(record, TIME, line, time.clone(), false);
-        if !self.wants(REQUEST, AGENT) {
+        if !self.wants(REQUEST, AFTER_AGENT) {
             return Ok(());
         }
 
@@ -114,13 +115,13 @@ impl AccessParser {
         if self.wants(REQUEST, PROTOCOL) {
             self.request(line, start..end, escaped, record);
         }
-        if !self.wants(STATUS, AGENT) {
+        if !self.wants(STATUS, AFTER_AGENT) {
             return Ok(());
         }
 
         let status = end + 2..end + 2 + status_length(&line[end + 1..]).ok_or(LineFault::CutOff)?;
         self.set(record, STATUS, line, status.clone(), false);
-        if !self.wants(BYTES, AGENT) {
+        if !self.wants(BYTES, AFTER_AGENT) {
             return Ok(());
         }
         let bytes = status.end + 1..word_end(line, status.end + 1);
@@ -131,13 +132,20 @@ impl AccessParser {
 
         let mut at = bytes.end;
         for field in [REFERER, AGENT] {
-            if !self.wants(field, AGENT) || !line[at..].starts_with(b" \"") {
+            if !self.wants(field, AFTER_AGENT) || !line[at..].starts_with(b" \"") {
                 break;
             }
             let (end, escaped) = quoted_end(line, at + 2).ok_or(LineFault::CutOff)?;
             self.set(record, field, line, at + 2..end, escaped);
             at = end + 1;
         }
+        self.set(
+            record,
+            AFTER_AGENT,
+            line,
+            line.len().min(at + 1)..line.len(),
+            false,
+        );
         Ok(())
     }
 
@@ -150,18 +158,31 @@ impl AccessParser {
         if self.wants(VHOST, VHOST) {
             record.set_absent(self.slots[VHOST]);
         }
-        // The ident is nearly always a dash. Anything else with two more words behind it is the client.
-        if !line[ip.end..].starts_with(b" - ") && !line[ip.clone()].ends_with(b",") {
+        let first = &line[ip.clone()];
+        // The ident is nearly always a dash. Anything else with two more words behind it is the
+        // client, and so is a dash for a missing forwarded-for header after a virtual host.
+        let is_client = line[ip.end..].starts_with(b" - ")
+            && (!line[ip.end..end].starts_with(b" - - ") || web::is_address(first));
+        let mut has_valid_vhost = true;
+        if !is_client && !first.ends_with(b",") {
             let second = next_word(ip.end + 1);
             if next_word(second.end + 1).end < end {
-                self.set(record, VHOST, line, 0..without_port(&line[ip]).len(), false);
+                let vhost = web::without_port(first);
+                // A timestamp there is the start of something else, such as a syslog header.
+                has_valid_vhost = !vhost.contains(&b':') || web::client(vhost).is_some();
+                self.set(record, VHOST, line, 0..vhost.len(), false);
                 (ip, last) = (second.clone(), second);
             }
         }
-        if let Some(comma) = find(line, ip.start, [b',', b' ']).filter(|&at| at < ip.end) {
-            ip.end = comma;
+        if self.wants(IP, IP) {
+            match web::client(&line[ip.clone()]).filter(|_| has_valid_vhost) {
+                Some(client) if client.len() == ip.len() => record.set(self.slots[IP], ip),
+                Some(client) => {
+                    record.set_with(self.slots[IP], |out| out.extend_from_slice(client))
+                }
+                None => record.set_invalid(self.slots[IP]),
+            }
         }
-        self.set(record, IP, line, ip, false);
         if self.wants(USER, USER) {
             while line[last.clone()].ends_with(b",") {
                 last = next_word(last.end + 1);
@@ -178,36 +199,30 @@ impl AccessParser {
 
     /// Splits `METHOD url [protocol]`. The parts of any other request are dashes.
     #[inline]
-    pub fn request(&self, line: &[u8], range: Range<usize>, escaped: bool, record: &mut Slots) {
+    fn request(&self, line: &[u8], range: Range<usize>, escaped: bool, record: &mut Slots) {
         self.set(record, REQUEST, line, range.clone(), escaped);
-        let request = &line[range.clone()];
-        let method_end = skip(request, 0, |byte| {
-            byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_')
-        });
-        if method_end == 0 || request.len() < method_end + 2 || request[method_end] != b' ' {
+        let Some(parts) = RequestLine::split(&line[range.clone()]) else {
             return self.set_dashes(record, METHOD, PROTOCOL);
-        }
-        let url_start = range.start + method_end + 1;
-        self.set(record, METHOD, line, range.start..url_start - 1, false);
-        let url_end = match protocol_length(&request[method_end..]) {
-            Some(length) => {
-                self.set(record, PROTOCOL, line, range.end - length..range.end, false);
-                url_start.max(range.end - length - 1)
-            }
-            None => {
-                self.set_dashes(record, PROTOCOL, PROTOCOL);
-                range.end
-            }
         };
-        self.url(line, url_start..url_end, escaped, record);
+        let in_line = |part: Range<usize>| range.start + part.start..range.start + part.end;
+        self.set(record, METHOD, line, in_line(parts.method), false);
+        match parts.protocol {
+            Some(protocol) => self.set(record, PROTOCOL, line, in_line(protocol), false),
+            None => self.set_dashes(record, PROTOCOL, PROTOCOL),
+        }
+        self.url(line, in_line(parts.url), escaped, record);
     }
 
     #[inline]
-    pub fn url(&self, line: &[u8], url: Range<usize>, escaped: bool, record: &mut Slots) {
+    fn url(&self, line: &[u8], url: Range<usize>, escaped: bool, record: &mut Slots) {
         self.set(record, URL, line, url.clone(), escaped);
         if self.wants(PATH, QUERY) {
             let path_end = find(&line[..url.end], url.start, [b'?']).unwrap_or(url.end);
-            self.set(record, PATH, line, url.start..path_end, escaped);
+            if line[url.start] == b'/' {
+                self.set(record, PATH, line, url.start..path_end, escaped);
+            } else {
+                self.path_of_absolute(&line[url.clone()], escaped, record);
+            }
             self.set(
                 record,
                 QUERY,
@@ -215,6 +230,16 @@ impl AccessParser {
                 url.end.min(path_end + 1)..url.end,
                 escaped,
             );
+        }
+    }
+
+    #[cold]
+    fn path_of_absolute(&self, url: &[u8], escaped: bool, record: &mut Slots) {
+        if self.wants(PATH, PATH) {
+            record.set_with(self.slots[PATH], |out| match escaped {
+                true => unescape(web::path(url), out),
+                false => out.extend_from_slice(web::path(url)),
+            });
         }
     }
 }
@@ -275,16 +300,6 @@ fn status_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// The length of the `HTTP/1.1` or `HTTP/2` that follows a space at the end of `text`.
-#[inline(always)]
-fn protocol_length(text: &[u8]) -> Option<usize> {
-    match text {
-        [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _] => Some(8),
-        [.., b' ', b'H', b'T', b'T', b'P', b'/', _] => Some(6),
-        _ => None,
-    }
-}
-
 /// The next unescaped quote that ends a word.
 #[inline]
 fn quoted_end(line: &[u8], mut from: usize) -> Option<(usize, bool)> {
@@ -296,12 +311,5 @@ fn quoted_end(line: &[u8], mut from: usize) -> Option<(usize, bool)> {
             return Some((end, any_escaped));
         }
         from = end + 1;
-    }
-}
-
-fn without_port(host: &[u8]) -> &[u8] {
-    match memchr::memrchr(b':', host) {
-        Some(colon) if all_digits(&host[colon + 1..]) => &host[..colon],
-        _ => host,
     }
 }

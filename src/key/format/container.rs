@@ -1,17 +1,21 @@
-//! The wrappers that container runtimes put around each line.
+//! The envelopes that container runtimes and Compose put around each line. Unwrapping a line gives
+//! what the container wrote, which any format may then read, and the envelope's own fields.
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    json,
-    slots::{LineFault, Slots},
+use super::{json, slots::Slots};
+use crate::key::{
+    outcome::LineFault,
+    scan::{find, skip, word_end},
 };
-use crate::key::scan::{find, word_end};
 
-pub const NAMES: [&str; 3] = ["log", "stream", "time"];
+const NAMES: [&str; 3] = ["log", "stream", "time"];
 pub const LOG: usize = 0;
 const STREAM: usize = 1;
 pub const TIME: usize = 2;
+/// Compose names the container, and does not tell its streams apart.
+const COMPOSE_NAMES: [&str; 3] = ["log", "container", "time"];
+const CONTAINER: usize = 1;
 
 const NOT_CRI: LineFault = LineFault::Not("a CRI log line");
 const NOT_DOCKER: LineFault = LineFault::Not("a Docker log line");
@@ -23,18 +27,40 @@ pub enum Wrapper {
     Cri,
     /// `{"log":"payload\n","stream":"stdout","time":"2024-01-31T12:00:00.5Z"}`
     Docker,
+    /// `web-1  | payload`, with a timestamp before the payload if `-t` was given
+    Compose,
 }
 
-pub fn slot(name: &str) -> Option<usize> {
-    NAMES
-        .iter()
-        .position(|&known| known == name)
-        .or((name == "message").then_some(LOG))
+impl Wrapper {
+    pub fn name(self) -> &'static str {
+        match self {
+            Wrapper::Cri => "cri",
+            Wrapper::Docker => "docker",
+            Wrapper::Compose => "compose",
+        }
+    }
+
+    pub fn names(self) -> [&'static str; 3] {
+        if self == Wrapper::Compose {
+            COMPOSE_NAMES
+        } else {
+            NAMES
+        }
+    }
+
+    pub fn slot(self, name: &str) -> Option<usize> {
+        let own = self.names().iter().position(|&known| known == name);
+        own.or((name == "message").then_some(LOG))
+    }
+
+    pub fn always_has_time(self) -> bool {
+        self != Wrapper::Compose
+    }
 }
 
 /// Whether a payload that can have this name has the first claim on it.
 pub fn yields_to_payload(name: &str) -> bool {
-    matches!(name, "time" | "message")
+    matches!(name, "time" | "message" | "container")
 }
 
 pub struct Unwrapper {
@@ -61,6 +87,9 @@ impl Unwrapper {
         self.record.clear();
         let payload = match self.wrapper {
             Wrapper::Cri => unwrap_cri(line, &mut self.record),
+            Wrapper::Compose => {
+                unwrap_compose(line, &mut self.record).ok_or(LineFault::Unlike("compose"))
+            }
             Wrapper::Docker => match self.json.parse(line, &mut self.record, NAMES.len()) {
                 Ok(()) => docker_payload(line, &self.record),
                 Err(LineFault::Not(_)) => Err(NOT_DOCKER),
@@ -88,6 +117,49 @@ fn unwrap_cri<'a>(line: &'a [u8], record: &mut Slots) -> Result<&'a [u8], LineFa
         [b'P'] | [b'P', b':', ..] => Err(LineFault::Partial),
         _ => Err(NOT_CRI),
     }
+}
+
+fn unwrap_compose<'a>(line: &'a [u8], record: &mut Slots) -> Option<&'a [u8]> {
+    let start = past_colours(line, 0);
+    let end = skip(line, start, |byte| {
+        byte.is_ascii_alphanumeric() || b"-_.".contains(byte)
+    });
+    let bar = past_colours(
+        line,
+        skip(line, past_colours(line, end), |&byte| byte == b' '),
+    );
+    if end == start || bar == end || line.get(bar) != Some(&b'|') {
+        return None;
+    }
+    record.set(CONTAINER, start..end);
+    // The colour ends before the space in one version of Compose, and after it in another.
+    let space = past_colours(line, bar + 1);
+    let mut at = match line.get(space) {
+        Some(b' ') if space > bar + 1 || start == 0 => space + 1,
+        Some(b' ') => space + 1 + usize::from(line[space + 1..].starts_with(b"\x1b[0m")) * 4,
+        Some(_) => return None,
+        None => space,
+    };
+    // Docker writes all nine decimals, which few programs do.
+    if let Some((stamp @ [b'0'..=b'9', _, _, _, b'-', .., b'Z'], rest)) =
+        line[at..].split_at_checked(30)
+        && (stamp[10], stamp[19]) == (b'T', b'.')
+        && rest.first().is_none_or(|&byte| byte == b' ')
+    {
+        record.set(TIME, at..at + stamp.len());
+        at = line.len().min(at + stamp.len() + 1);
+    }
+    Some(without_return(&line[at..]))
+}
+
+/// Past the terminal's control sequences at `at`, which set colours or clear the line.
+fn past_colours(line: &[u8], mut at: usize) -> usize {
+    while line[at..].starts_with(b"\x1b[") {
+        at = line
+            .len()
+            .min(skip(line, at + 2, |byte| byte.is_ascii_digit() || *byte == b';') + 1);
+    }
+    at
 }
 
 fn docker_payload<'a>(line: &'a [u8], record: &'a Slots) -> Result<&'a [u8], LineFault> {

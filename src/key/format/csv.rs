@@ -8,9 +8,10 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::slots::{Dialect, LineFault, LineKind, Slots};
+use super::slots::{Dialect, LineKind, Slots};
 use crate::key::{
     decimal::{Number, NumberMarks},
+    outcome::LineFault,
     scan::{find, skip},
 };
 

@@ -8,13 +8,13 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde_json::Value;
 
-use super::slots::{LineFault, Slots, unescape};
+use super::slots::{Slots, unescape};
 use crate::key::{
+    outcome::{LineFault, MAX_JSON_DEPTH},
     scan::{closing_quote, find, skip},
     term::MAX_NAME_BYTES,
 };
 
-pub const MAX_DEPTH: usize = 128;
 const NOT_JSON: LineFault = LineFault::Not("a JSON object");
 
 pub fn recognises(line: &[u8]) -> bool {
@@ -150,7 +150,7 @@ impl Walk<'_> {
 
     /// Walks the object or array that opens here, at nesting `depth`.
     fn members(&mut self, node: usize, depth: usize) -> Result<(), LineFault> {
-        if depth > MAX_DEPTH {
+        if depth > MAX_JSON_DEPTH {
             return Err(LineFault::TooDeep);
         }
         let is_object = self.line[self.at] == b'{';
@@ -294,7 +294,7 @@ impl Walk<'_> {
                     self.string()?;
                     continue;
                 }
-                b'{' | b'[' if depth == MAX_DEPTH => return Err(LineFault::TooDeep),
+                b'{' | b'[' if depth == MAX_JSON_DEPTH => return Err(LineFault::TooDeep),
                 b'{' | b'[' => depth += 1,
                 _ => depth -= 1,
             }

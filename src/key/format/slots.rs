@@ -1,10 +1,12 @@
-//! Where a parser leaves the fields of one line.
+//! Where a parser leaves the fields of one line. A slot is a range of the line where it can be, and
+//! a decoded copy where the value has escapes. Slots are reused from line to line, so parsing
+//! allocates nothing.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::key::{decimal::NumberMarks, scan::find, time::DateOrder};
+use crate::key::{decimal::NumberMarks, outcome::LineFault, scan::find, time::DateOrder};
 
 /// How a field spells numbers and dates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -14,28 +16,14 @@ pub struct Dialect {
     pub dates: DateOrder,
 }
 
-/// What is wrong with a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LineFault {
-    /// Completes "not ...".
-    Not(&'static str),
-    CutOff,
-    TooDeep,
-    QuotedNewline,
-    Width {
-        found: u32,
-        expected: u32,
-    },
-    TotalsRow,
-    Partial,
-}
-
 /// What a line is, whichever fields are asked of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LineKind {
     Data,
     Blank,
     Header,
+    /// A `#` line of a W3C or Zeek log.
+    Directive,
     Broken(LineFault),
 }
 
@@ -44,6 +32,8 @@ enum Slot {
     Missing,
     /// Known not to be in the line, whatever is wrong further on.
     Absent,
+    /// In the line, but not what its name says.
+    Invalid,
     InText(usize, usize),
     Decoded(usize, usize),
 }
@@ -81,7 +71,7 @@ impl Slots {
     #[inline]
     pub fn get<'a>(&'a self, text: &'a [u8], slot: usize) -> Option<&'a [u8]> {
         match self.slots[slot] {
-            Slot::Missing | Slot::Absent => None,
+            Slot::Missing | Slot::Absent | Slot::Invalid => None,
             Slot::InText(start, end) => Some(&text[start..end]),
             Slot::Decoded(start, end) => Some(&self.decoded[start..end]),
         }
@@ -94,6 +84,18 @@ impl Slots {
 
     pub fn set_absent(&mut self, slot: usize) {
         self.slots[slot] = Slot::Absent;
+    }
+
+    pub fn set_invalid(&mut self, slot: usize) {
+        self.slots[slot] = Slot::Invalid;
+    }
+
+    pub fn is_invalid(&self, slot: usize) -> bool {
+        matches!(self.slots[slot], Slot::Invalid)
+    }
+
+    pub fn unset(&mut self, slot: usize) {
+        self.slots[slot] = Slot::Missing;
     }
 
     /// Sets a slot to whatever `write` appends.
@@ -119,8 +121,31 @@ impl Slots {
     }
 }
 
-/// Decodes the backslash escapes of JSON, Go, nginx and Apache. Others are kept as written.
+/// Decodes the backslash escapes of JSON, nginx and Apache. Others are kept as written.
 pub fn unescape(text: &[u8], out: &mut Vec<u8>) {
+    unescape_by(decode, text, out);
+}
+
+/// Go's quoted strings have two more.
+pub fn unescape_go(text: &[u8], out: &mut Vec<u8>) {
+    let decode_go = |escape: &[u8], out: &mut Vec<u8>| {
+        let (c, length) = match escape.first()? {
+            b'a' => ('\x07', 1),
+            b'U' => (
+                char::from_u32(
+                    u32::from(hex(escape.get(1..5)?)?) << 16 | u32::from(hex(escape.get(5..9)?)?),
+                )?,
+                9,
+            ),
+            _ => return decode(escape, out),
+        };
+        out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+        Some(length)
+    };
+    unescape_by(decode_go, text, out);
+}
+
+fn unescape_by(decode: fn(&[u8], &mut Vec<u8>) -> Option<usize>, text: &[u8], out: &mut Vec<u8>) {
     let mut from = 0;
     while let Some(at) = find(text, from, [b'\\']) {
         out.extend_from_slice(&text[from..at]);

@@ -1,16 +1,35 @@
-//! Syslog: `Feb 25 16:19:38 host program[pid]: message`, the same with an RFC 3339 time, and RFC 5424.
+//! The syslog header: `Feb 25 16:19:38 host program[pid]: message`, the same with an RFC 3339 time,
+//! and RFC 5424. Each line is judged by itself, so the three may be mixed. The message may be in
+//! any other format.
 
 use std::ops::Range;
 
-use super::slots::{LineFault, Slots};
-use crate::key::scan::{closing_quote, find, skip, word_end};
+use super::slots::Slots;
+use crate::key::{
+    outcome::LineFault,
+    scan::{all_digits, closing_quote, find, skip, word_end},
+};
 
-pub const NAMES: [&str; 5] = ["time", "host", "program", "pid", "message"];
+pub const NAMES: [&str; 7] = [
+    "time", "host", "program", "pid", "message", "severity", "facility",
+];
 const TIME: usize = 0;
 const HOST: usize = 1;
 const PROGRAM: usize = 2;
 const PID: usize = 3;
 const MESSAGE: usize = 4;
+const SEVERITY: usize = 5;
+const FACILITY: usize = 6;
+
+/// By their numbers, with rsyslog's names.
+const SEVERITIES: [&str; 8] = [
+    "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug",
+];
+const FACILITIES: [&str; 24] = [
+    "kern", "user", "mail", "daemon", "auth", "syslog", "lpr", "news", "uucp", "cron", "authpriv",
+    "ftp", "ntp", "audit", "alert", "clock", "local0", "local1", "local2", "local3", "local4",
+    "local5", "local6", "local7",
+];
 
 const NOT_SYSLOG: LineFault = LineFault::Not("a syslog line");
 
@@ -20,9 +39,19 @@ pub fn slot(name: &str) -> Option<usize> {
         .position(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// Files mostly leave out the severity and the facility.
+pub fn is_in_every_line(slot: usize) -> bool {
+    slot <= MESSAGE
+}
+
+pub fn slots() -> Slots {
+    let mut slots = Slots::default();
+    slots.reserve(FACILITY);
+    slots
+}
+
 pub fn recognises(line: &[u8]) -> bool {
-    let mut record = Slots::default();
-    record.reserve(MESSAGE);
+    let mut record = slots();
     // Many logs start with an RFC 3339 time and a level. A program tells syslog from them.
     let is_level = |word: &[u8]| {
         [
@@ -40,14 +69,27 @@ pub fn recognises(line: &[u8]) -> bool {
         && (!line[0].is_ascii_digit() || record.get(line, PROGRAM) != Some(b"-"))
 }
 
-pub fn parse(line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
+/// Fills the slots afresh, and returns where the message is.
+pub fn parse(line: &[u8], record: &mut Slots) -> Result<Range<usize>, LineFault> {
+    record.clear();
     let line = line.trim_ascii_end();
+    let message = parse_header(line, record)?..line.len();
+    record.set(MESSAGE, message.clone());
+    Ok(message)
+}
+
+/// Returns where the message starts.
+fn parse_header(line: &[u8], record: &mut Slots) -> Result<usize, LineFault> {
     let mut at = 0;
     if line.starts_with(b"<") {
         at = skip(line, 1, u8::is_ascii_digit);
         if !(2..=4).contains(&at) || line.get(at) != Some(&b'>') {
             return Err(NOT_SYSLOG);
         }
+        let priority = line[1..at]
+            .iter()
+            .fold(0, |n, digit| n * 10 + usize::from(digit - b'0'));
+        set_priority(record, priority / 8, priority % 8);
         at += 1;
         if line[at..].starts_with(b"1 ") {
             return parse_rfc5424(line, at + 1, record);
@@ -57,15 +99,29 @@ pub fn parse(line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
     record.set(TIME, at..time_end);
 
     let host = word_after(line, time_end)?;
-    // Messages from the local socket, and BusyBox's, have no host.
-    let tag_start = if line[host.clone()].ends_with(b":") && !line[host.clone()].ends_with(b"::") {
-        record.set_dash(HOST);
-        host.start
-    } else {
-        record.set(HOST, host.clone());
-        line.len().min(host.end + 1)
-    };
-    let tag_end = word_end(line, tag_start);
+    // Messages from the local socket have no host.
+    let mut tag_start =
+        if line[host.clone()].ends_with(b":") && !line[host.clone()].ends_with(b"::") {
+            record.set_dash(HOST);
+            host.start
+        } else {
+            record.set(HOST, host.clone());
+            line.len().min(host.end + 1)
+        };
+    let mut tag_end = word_end(line, tag_start);
+    if let Some((facility, severity)) = named_priority(&line[tag_start..tag_end]) {
+        set_priority(record, facility, severity);
+        tag_start = line.len().min(tag_end + 1);
+        tag_end = word_end(line, tag_start);
+    }
+    // Some programs leave no space after `su[12]:`.
+    if let Some(open) = find(&line[..tag_end], tag_start, [b'['])
+        && let Some(close) = find(&line[..tag_end], open, [b']'])
+        && all_digits(&line[open + 1..close])
+        && line[close..tag_end].starts_with(b"]:")
+    {
+        tag_end = close + 2;
+    }
     let (name_end, pid) = match (
         &line[tag_start..tag_end],
         find(&line[..tag_end], tag_start, [b'[']),
@@ -76,8 +132,7 @@ pub fn parse(line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
         _ => {
             record.set_dash(PROGRAM);
             record.set_dash(PID);
-            record.set(MESSAGE, tag_start..line.len());
-            return Ok(());
+            return Ok(tag_start);
         }
     };
     record.set(PROGRAM, tag_start..name_end);
@@ -85,8 +140,31 @@ pub fn parse(line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
         Some(pid) => record.set(PID, pid),
         None => record.set_dash(PID),
     }
-    record.set(MESSAGE, line.len().min(tag_end + 1)..line.len());
-    Ok(())
+    Ok(tag_end + usize::from(line.get(tag_end) == Some(&b' ')))
+}
+
+fn set_priority(record: &mut Slots, facility: usize, severity: usize) {
+    if let Some(facility) = FACILITIES.get(facility) {
+        record.set_with(FACILITY, |out| out.extend(facility.bytes()));
+        record.set_with(SEVERITY, |out| out.extend(SEVERITIES[severity].bytes()));
+    }
+}
+
+/// The numbers of `daemon.info`, which BusyBox writes after the host.
+fn named_priority(word: &[u8]) -> Option<(usize, usize)> {
+    let dot = find(word, 0, [b'.'])?;
+    let number =
+        |names: &[&str], name: &[u8]| names.iter().position(|known| known.as_bytes() == name);
+    let severity: &[u8] = match &word[dot + 1..] {
+        b"warn" => b"warning",
+        b"error" => b"err",
+        b"panic" => b"emerg",
+        other => other,
+    };
+    Some((
+        number(&FACILITIES, &word[..dot])?,
+        number(&SEVERITIES, severity)?,
+    ))
 }
 
 /// Where the timestamp at `start` ends, judging only by its shape.
@@ -130,7 +208,7 @@ fn word_after(line: &[u8], at: usize) -> Result<Range<usize>, LineFault> {
 }
 
 /// Reads ` time host program pid msgid [structured data] message`.
-fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Slots) -> Result<(), LineFault> {
+fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Slots) -> Result<usize, LineFault> {
     for slot in [TIME, HOST, PROGRAM, PID] {
         let word = word_after(line, at)?;
         at = word.end;
@@ -147,10 +225,10 @@ fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Slots) -> Result<(), L
         }
         _ => return Err(NOT_SYSLOG),
     }
-    let rest = line[at..].strip_prefix(b" ").unwrap_or(&line[at..]);
+    // rsyslog keeps the space that followed the tag, after the one that separates.
+    let rest = &line[skip(line, at, |&byte| byte == b' ').min(at + 2)..];
     let message = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
-    record.set(MESSAGE, line.len() - message.len()..line.len());
-    Ok(())
+    Ok(line.len() - message.len())
 }
 
 fn element_end(line: &[u8], mut at: usize) -> Option<usize> {

@@ -262,14 +262,14 @@ fn detection_says_what_it_saw_and_which_names_there_are() {
     assert_mentions(
         &refusal(
             &["-k", "a"],
-            "2024-01-31 12:00:00,123 INFO up\n2024-01-31 12:00:01,123 INFO on\n",
+            "2024-01-31 12:00:00,123 up\n2024-01-31 12:00:01,123 on\n",
         ),
         "cannot tell",
     );
     assert_mentions(&refusal(&["-k", "a"], "a=1\ra=2\r"), "carriage return");
     assert_mentions(
         &refusal(&["-k", "client"], ACCESS),
-        "no field 'client'; its fields are: time, vhost, ip,",
+        "no field 'client'; its fields are: time, ip,",
     );
     assert_eq!(spec(&["-k", "ip"]).detect(b"\n \r\n"), Ok(None));
 

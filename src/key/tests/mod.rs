@@ -1,18 +1,23 @@
 //! Tests go the way a command does: flags, detection, the check, then each line.
 
 mod formats;
+mod known;
 mod numbers;
 mod options;
 mod positions;
 mod properties;
+mod reading;
 mod samples;
 mod tables;
 mod times;
+mod transforms;
 
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use jiff::tz::TimeZone;
+
+use serde_json::json;
 
 use super::*;
 
@@ -53,7 +58,7 @@ fn format_of(spec: &KeySpec, text: &[u8]) -> Result<Format, FormatError> {
     let format = spec.detect(text)?.unwrap();
     let stored = serde_json::to_string(&format).unwrap();
     assert_eq!(serde_json::from_str::<Format>(&stored).unwrap(), format);
-    spec.check(&format).map(|()| format)
+    Ok(format)
 }
 
 /// What `show` makes of each line below the preamble.
@@ -98,6 +103,22 @@ fn refusal(flags: &[&str], text: &str) -> String {
         Ok(spec) => format_of(&spec, text.as_bytes()).unwrap_err().to_string(),
         Err(error) => error.to_string(),
     }
+}
+
+fn damage(rng: &mut fastrand::Rng, record: &str) -> Vec<u8> {
+    const PUNCTUATION: &[u8] = b" \t\"\\[]{}<>,;:=-./?0u#|@()\n";
+    let mut line = record.as_bytes().to_vec();
+    for _ in 0..rng.usize(1..5) {
+        let at = rng.usize(..=line.len());
+        match rng.u8(..8) {
+            0 => line.truncate(at),
+            1 => drop(line.drain(..at)),
+            2 | 3 => drop(line.drain(at..line.len().min(at + rng.usize(1..12)))),
+            4 => line.insert(at, rng.u8(..)),
+            _ => line.insert(at, PUNCTUATION[rng.usize(..PUNCTUATION.len())]),
+        }
+    }
+    line
 }
 
 #[track_caller]

@@ -95,7 +95,7 @@ fn mistaken_options_are_refused_with_the_cause() {
         (&["-f", "1", "-k", "ip"], "cannot be used together"),
         (&["-p", "|", "-f", "1"], "literal bar"),
         (&["-k", "ip,"], "name is missing"),
-        (&["-k", "ip|upper"], "cidr, lower, route and mask"),
+        (&["-k", "ip|upper"], "there are cidr, lower, route, mask"),
         (&["-k", "ip|cidr(33)"], "up to 32"),
         (&["--where", "status"], "one of = !="),
         (&["--where", "status!=2xx"], "no lists or wildcards"),
@@ -117,7 +117,10 @@ fn mistaken_options_are_refused_with_the_cause() {
         (&["-g", "(a{1000}){1000}"], "size limit"),
         (&["-s", "(a)", r"<\1>"], "a group is written ${1}"),
         (&["--log-format", "COMBINED"], "need no option"),
-        (&["--log-format", "%h %l"], "nginx variables"),
+        (&["--log-format", "%h %z"], "%z is not known"),
+        (&["--log-format", "${a:words}"], "no shape 'words'"),
+        (&["--log-format", "$a$)"], "has no $("),
+        (&["-k", "a|round(0)"], "from 1 to 29"),
     ];
     for (flags, cause) in cases {
         assert_mentions(&refusal(flags, ""), cause);

@@ -63,22 +63,6 @@ const FORMATS: [(&[&str], &str, &str); 12] = [
     (&["-p", ", *"], "a, 1706706309.5,c", "1,2,3"),
 ];
 
-fn damage(rng: &mut Rng, record: &str) -> Vec<u8> {
-    const PUNCTUATION: &[u8] = b" \t\"\\[]{}<>,;:=-./?0u";
-    let mut line = record.as_bytes().to_vec();
-    for _ in 0..rng.usize(1..5) {
-        let at = rng.usize(..=line.len());
-        match rng.u8(..8) {
-            0 => line.truncate(at),
-            1 => drop(line.drain(..at)),
-            2 | 3 => drop(line.drain(at..line.len().min(at + rng.usize(1..12)))),
-            4 => line.insert(at, rng.u8(..)),
-            _ => line.insert(at, PUNCTUATION[rng.usize(..PUNCTUATION.len())]),
-        }
-    }
-    line
-}
-
 #[test]
 fn damaged_lines_never_panic_and_no_view_is_affected_by_another() {
     let mut rng = Rng::with_seed(3);

@@ -32,6 +32,9 @@ fn every_spelling_of_an_instant_reads_the_same() {
         "2024-01-31T14:05:09+01:00[Europe/Berlin]",
         "2024/01/31 13:05:09 UTC",
         "31/Jan/2024:05:05:09 -0800",
+        "2024-01-31 05:05:09.123 PST",
+        "2024-01-31 14:05:09 CET",
+        "2024-01-31\t14:05:09",
         "[31/Jan/2024:14:05:09.515]",
         "31.01.2024 14:05:09",
         "31/01/2024 14:05:09",
@@ -62,12 +65,38 @@ fn a_doubtful_time_is_rejected_rather_than_guessed() {
         "0.023",
         "2024-02-30T00:00:00Z",
         "2024-01-31T25:00:00Z",
-        "2024-01-31 12:00:00 EST",
+        "2024-01-31 12:00:00 XYZ",
         "12:00:00",
     ] {
         assert_mentions(&times(&[stamp])[0], "not a readable time");
     }
     assert_mentions(&times(&["01/02/2024 10:00"])[0], "ambiguous");
+}
+
+#[test]
+fn a_zone_is_read_by_its_name_unless_that_is_ambiguous() {
+    let leading = |line: &str| times_by(spec(&["--time", "1"]), line).remove(0);
+    assert_eq!(
+        leading("2024-07-01 10:00:00.123 PDT [7] LOG:  x"),
+        "2024-07-01T17:00:00Z"
+    );
+    assert_eq!(leading("2024-10-27 02:30:00 CET x"), "2024-10-27T01:30:00Z");
+    assert_eq!(
+        leading("2024-07-01 10:00:00 -03 [7] x"),
+        "2024-07-01T13:00:00Z"
+    );
+    assert_eq!(
+        leading("2024-07-01 10:00:00 GET /x"),
+        "2024-07-01T08:00:00Z"
+    );
+    assert_mentions(&leading("2024-07-01 10:00:00 CST x"), "set TZ");
+    let in_china = outcomes(
+        spec(&["-k", "t|minute"]),
+        b"t=\"2024-07-01 10:00:00 CST\"",
+        TimeZone::posix("CST-8").unwrap(),
+        describe,
+    );
+    assert_eq!(in_china, ["2024-07-01 10:00"]);
 }
 
 #[test]

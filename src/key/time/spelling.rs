@@ -3,7 +3,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::{DateOrder, TimeError};
+use serde::{Deserialize, Serialize};
+
+use super::zones::is_zone_name;
 use crate::key::scan::skip;
 
 const MONTHS: [&str; 12] = [
@@ -30,9 +32,47 @@ const WEEKDAYS: [&str; 7] = [
     "sunday",
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TimeError {
+    #[error("not a readable time")]
+    Unreadable,
+    #[error("an ambiguous date, as in 01/02/2024: save it as year-month-day")]
+    Ambiguous,
+    #[error("in a zone whose name has several meanings: set TZ to the zone that it was written in")]
+    AmbiguousZone,
+}
+
+/// How to read a date such as 01/02/2024.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DateOrder {
+    #[default]
+    Unknown,
+    DayFirst,
+    MonthFirst,
+}
+
+impl DateOrder {
+    /// The order that `text` proves, by being a date only in that one.
+    pub fn shown_by(text: &[u8]) -> Option<DateOrder> {
+        let fits = |order| Written::parse(text, order).is_ok_and(|written| written.month <= 12);
+        match (fits(DateOrder::DayFirst), fits(DateOrder::MonthFirst)) {
+            (true, false) => Some(DateOrder::DayFirst),
+            (false, true) => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+}
+
+/// The length of the date and time of day, with seconds, that `text` starts with.
+pub fn timestamp_length(text: &[u8]) -> Option<usize> {
+    let written = Written::parse(text, DateOrder::DayFirst).ok()?;
+    written.seconds_at.map(|_| written.length)
+}
+
 /// The parts of a timestamp, not yet checked against the calendar.
-#[derive(Default)]
-pub struct Written {
+#[derive(Clone, Default)]
+pub struct Written<'a> {
     pub year: Option<i16>,
     pub month: i8,
     pub day: i8,
@@ -41,15 +81,17 @@ pub struct Written {
     pub second: i8,
     /// Seconds east of UTC.
     pub offset: Option<i32>,
+    /// The zone's name, which counts only without an offset.
+    pub zone: Option<&'a str>,
     /// Where the seconds and their fraction are in the text.
     pub seconds_at: Option<Range<usize>>,
     /// How much of the text was read.
     pub length: usize,
 }
 
-impl Written {
+impl<'a> Written<'a> {
     /// Reads the timestamp at the start of `text`.
-    pub fn parse(text: &[u8], order: DateOrder) -> Result<Written, TimeError> {
+    pub fn parse(text: &'a [u8], order: DateOrder) -> Result<Written<'a>, TimeError> {
         let mut cursor = TimeScan {
             text,
             at: 0,
@@ -70,7 +112,7 @@ impl Written {
 struct TimeScan<'a> {
     text: &'a [u8],
     at: usize,
-    written: Written,
+    written: Written<'a>,
     ambiguous: bool,
 }
 
@@ -84,7 +126,7 @@ impl<'a> TimeScan<'a> {
         self.date(order)?;
         if matches!(
             self.text[self.at..],
-            [b'T' | b't' | b':' | b',' | b' ' | b'_', ..]
+            [b'T' | b't' | b':' | b',' | b' ' | b'\t' | b'_', ..]
         ) {
             let has_time = self.attempt(TimeScan::time_of_day).is_some();
             if has_time {
@@ -149,7 +191,7 @@ impl<'a> TimeScan<'a> {
     }
 
     fn time_of_day(&mut self) -> Option<()> {
-        self.eat(b"Tt:_").map(drop).or_else(|| self.gap(b", "))?;
+        self.eat(b"Tt:_\t").map(drop).or_else(|| self.gap(b", "))?;
         let mut hour = self.number(1..=2)?;
         self.eat(b":")?;
         let minute = self.number(2..=2)?;
@@ -180,10 +222,24 @@ impl<'a> TimeScan<'a> {
             .attempt(|cursor| cursor.word_among(&["z", "utc", "gmt"]))
             .is_some();
         let offset = self.attempt(TimeScan::offset);
-        self.written.offset = Some(offset.or(is_utc.then_some(0))?);
+        self.written.offset = offset.or(is_utc.then_some(0));
+        if self.written.offset.is_none() {
+            self.eat(b" ")?;
+            let name = self.run(|byte| byte.is_ascii_alphabetic() || b"/_".contains(byte));
+            self.written.zone = Some(
+                str::from_utf8(name)
+                    .ok()
+                    .filter(|name| is_zone_name(name))?,
+            );
+            return Some(());
+        }
         // Go and Java follow the offset with the zone's name, which adds nothing.
         self.attempt(|cursor| match cursor.eat(b" [")? {
-            b' ' => (cursor.run(u8::is_ascii_uppercase).len() >= 3).then_some(()),
+            b' ' => {
+                let name = str::from_utf8(cursor.run(u8::is_ascii_uppercase)).ok()?;
+                let is_last = name.len() >= 3 && matches!(cursor.text[cursor.at..], [] | [b']']);
+                (is_last || matches!(name, "UTC" | "GMT") || is_zone_name(name)).then_some(())
+            }
             _ => {
                 cursor.run(|byte| byte.is_ascii_alphabetic() || b"/_-".contains(byte));
                 cursor.eat(b"]").map(drop)
@@ -199,8 +255,16 @@ impl<'a> TimeScan<'a> {
             Some(both) => (both / 100, both % 100),
             None => match (self.number(1..=2)?, self.eat(b":")) {
                 (hours, Some(_)) => (hours, self.number(2..=2)?),
-                // " -12" is more likely the next field.
-                (_, None) if spaced && self.at < self.text.len() => return None,
+                // " -12" is more likely the next field, unlike PostgreSQL's " -03 [pid]".
+                (_, None)
+                    if spaced
+                        && !matches!(
+                            self.text[self.at - 2..],
+                            [_, _] | [b'0', ..] | [_, _, b' ', b'[', ..]
+                        ) =>
+                {
+                    return None;
+                }
                 (hours, None) => (hours, 0),
             },
         };

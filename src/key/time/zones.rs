@@ -1,0 +1,64 @@
+//! The names that follow a time of day to give its zone: abbreviations such as `CET`, and names of
+//! the time zone database such as `Europe/Berlin`. That database cannot be asked what an
+//! abbreviation means, so they are listed here.
+
+/// Minutes east of UTC, and the abbreviations that mean it.
+const ABBREVIATIONS: [(i32, &str); 25] = [
+    (-660, "SST"),
+    (-600, "HST"),
+    (-540, "AKST HDT"),
+    (-480, "PST AKDT"),
+    (-420, "MST PDT"),
+    (-360, "MDT"),
+    (-300, "EST CDT"),
+    (-240, "EDT"),
+    (-210, "NST"),
+    (-180, "ADT BRT"),
+    (-150, "NDT"),
+    (0, "WET"),
+    (60, "CET MET WEST WAT BST"),
+    (120, "CEST MEST EET CAT SAST"),
+    (180, "EEST MSK EAT IDT"),
+    (300, "PKT"),
+    (420, "WIB"),
+    (480, "HKT SGT AWST WITA"),
+    (540, "JST KST WIT"),
+    (570, "ACST"),
+    (600, "AEST"),
+    (630, "ACDT"),
+    (660, "AEDT"),
+    (720, "NZST"),
+    (780, "NZDT"),
+];
+/// Chicago or China; India, Ireland or Israel; the Atlantic or Arabia.
+const AMBIGUOUS: [&str; 3] = ["CST", "IST", "AST"];
+const AREAS: [&str; 11] = [
+    "Africa",
+    "America",
+    "Antarctica",
+    "Asia",
+    "Atlantic",
+    "Australia",
+    "Etc",
+    "Europe",
+    "Indian",
+    "Pacific",
+    "US",
+];
+
+/// Seconds east of UTC, if the abbreviation has one usual meaning.
+pub fn offset_of(name: &str) -> Option<i32> {
+    let has_it = |names: &str| names.split(' ').any(|known| known == name);
+    let (minutes, _) = ABBREVIATIONS.iter().find(|(_, names)| has_it(names))?;
+    Some(minutes * 60)
+}
+
+pub fn is_zone_name(name: &str) -> bool {
+    match name.split_once('/') {
+        Some((area, _)) => AREAS.contains(&area),
+        None => {
+            name.ends_with(['T', 'K', 'B', 'A'])
+                && (AMBIGUOUS.contains(&name) || offset_of(name).is_some())
+        }
+    }
+}

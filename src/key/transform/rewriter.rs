@@ -1,0 +1,173 @@
+//! Applies chains of transforms for one thread. It owns what they need besides the value: two buffers
+//! that take turns as input and output, the local zone, and the memo of costly results.
+
+use std::{io::Write, mem};
+
+use bstr::ByteSlice;
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{
+    chain::{Chain, Transform},
+    ids,
+    memo::{Memo, Recall},
+    numbers, urls,
+};
+use crate::key::{
+    decimal::{NumberError, NumberMarks},
+    format::Dialect,
+    outcome::{Label, Reason},
+    time::{Clock, DateOrder, TimeError},
+};
+
+pub enum TransformError {
+    Number(NumberError),
+    Time(TimeError),
+}
+
+impl TransformError {
+    pub fn in_field(self, name: Label) -> Reason {
+        match self {
+            TransformError::Number(error) => Reason::Number(name, error),
+            TransformError::Time(error) => Reason::Time(name, error),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rewriter {
+    /// Unix seconds, which supply the year to a time that has none.
+    pub now: i64,
+    calendar: Calendar,
+    memo: Memo,
+    current: Vec<u8>,
+    next: Vec<u8>,
+}
+
+impl Rewriter {
+    pub fn new(zone: TimeZone, now: i64) -> Rewriter {
+        Rewriter {
+            now,
+            calendar: Calendar {
+                zone,
+                clocks: Default::default(),
+                shown: (0, Vec::new()),
+            },
+            memo: Memo::default(),
+            current: Vec::new(),
+            next: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn transform<'a>(
+        &'a mut self,
+        chain: &Chain,
+        value: &'a [u8],
+        dialect: Dialect,
+    ) -> Result<&'a [u8], TransformError> {
+        if chain.is_empty() {
+            return Ok(value);
+        }
+        match chain.memo_key.map(|key| (key, self.memo.find(key, value))) {
+            Some((_, Recall::Hit(index))) => return Ok(self.memo.result(index)),
+            Some((key, Recall::Miss(index, hash))) => {
+                self.work_out(chain, value, dialect)?;
+                self.memo.keep((index, hash), key, value, &self.current);
+            }
+            _ => self.work_out(chain, value, dialect)?,
+        }
+        Ok(&self.current)
+    }
+
+    /// Leaves the result in `current`.
+    fn work_out(
+        &mut self,
+        chain: &Chain,
+        first: &[u8],
+        Dialect { mut marks, dates }: Dialect,
+    ) -> Result<(), TransformError> {
+        for (index, step) in chain.steps.iter().enumerate() {
+            let (value, out) = (
+                if index == 0 { first } else { &self.current },
+                &mut self.next,
+            );
+            out.clear();
+            let mut local = |length| {
+                self.calendar
+                    .write(value, dates, self.now, length, out)
+                    .map_err(TransformError::Time)
+            };
+            match *step {
+                Transform::Minute => local("2026-03-01 10:05".len())?,
+                Transform::Hour => {
+                    local("2026-03-01 10".len())?;
+                    out.extend_from_slice(b":00");
+                }
+                Transform::Day => local("2026-03-01".len())?,
+                Transform::Cidr { v4, v6 } => {
+                    urls::cidr(value, v4, v6, out).unwrap_or_else(|| out.extend_from_slice(value))
+                }
+                Transform::Lower => value.to_lowercase_into(out),
+                Transform::Route => ids::route(value, out),
+                Transform::Mask => ids::mask(value, out),
+                Transform::Host => urls::host(value, out),
+                Transform::Param(name) => urls::param(value, name, out),
+                Transform::Seconds => {
+                    numbers::seconds(value, mem::replace(&mut marks, NumberMarks::Plain), out)
+                        .map_err(TransformError::Number)?;
+                }
+                Transform::Round(digits) => {
+                    numbers::round(
+                        value,
+                        digits,
+                        mem::replace(&mut marks, NumberMarks::Plain),
+                        out,
+                    )
+                    .map_err(TransformError::Number)?;
+                }
+            }
+            mem::swap(&mut self.current, &mut self.next);
+        }
+        Ok(())
+    }
+}
+
+/// Turns timestamps into local dates and times of day.
+#[derive(Clone, Debug)]
+struct Calendar {
+    zone: TimeZone,
+    /// One for each order of day and month.
+    clocks: [Option<Clock>; 3],
+    /// The last minute since 1970 that was asked for, and its text.
+    shown: (i64, Vec<u8>),
+}
+
+impl Calendar {
+    /// Writes the first `length` bytes of the minute that `value` is in.
+    fn write(
+        &mut self,
+        value: &[u8],
+        dates: DateOrder,
+        now: i64,
+        length: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), TimeError> {
+        let clock =
+            self.clocks[dates as usize].get_or_insert_with(|| Clock::new(self.zone.clone(), dates));
+        let minute = clock.read(value, now)?.div_euclid(60);
+        let (shown, text) = &mut self.shown;
+        if *shown != minute || text.is_empty() {
+            let instant = Timestamp::from_second(minute * 60).map_err(|_| TimeError::Unreadable)?;
+            *shown = minute;
+            text.clear();
+            write!(
+                text,
+                "{}",
+                self.zone.to_datetime(instant).strftime("%Y-%m-%d %H:%M")
+            )
+            .map_err(|_| TimeError::Unreadable)?;
+        }
+        out.extend_from_slice(text.get(..length).ok_or(TimeError::Unreadable)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! The parts of what web servers log: a client's address, a request line and a URL. Visitors choose
+//! this text, and servers log it however malformed, so it is cut apart as it stands, where a URL
+//! library would refuse or normalise it.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::scan::{all_digits, find, skip};
+
+/// The address in `text`, which may have a port or lead a forwarded-for list.
+pub fn address(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(first_of_list(text)).ok()?;
+    let address = (text.parse::<IpAddr>().ok())
+        .or_else(|| Some(text.parse::<SocketAddr>().ok()?.ip()))
+        .or_else(|| {
+            text.trim_matches(['[', ']'])
+                .split('%')
+                .next()?
+                .parse()
+                .ok()
+        })?;
+    Some(address.to_canonical())
+}
+
+fn first_of_list(text: &[u8]) -> &[u8] {
+    text[..find(text, 0, [b',']).unwrap_or(text.len())].trim_ascii()
+}
+
+/// The address or host name in `text`, without its port. `None` if it is neither, nor what servers
+/// write for a client that has none.
+#[inline]
+pub fn client(text: &[u8]) -> Option<&[u8]> {
+    if is_ipv4(text) {
+        return Some(text);
+    }
+    let text = first_of_list(text);
+    if matches!(text, b"-" | b"@" | b"[local]") || text.starts_with(b"unix:") || is_ipv6(text) {
+        return Some(text);
+    }
+    match without_port(text) {
+        [b'[', inner @ .., b']'] => is_ipv6(inner).then_some(inner),
+        host => (is_address(host) || is_host_name(host)).then_some(host),
+    }
+}
+
+#[inline]
+pub fn is_address(text: &[u8]) -> bool {
+    is_ipv4(text) || is_ipv6(text)
+}
+
+/// Unlike the standard parser, this takes zeros in front, as in `010.000.000.001`.
+#[inline]
+fn is_ipv4(text: &[u8]) -> bool {
+    let (mut dots, mut octet, mut has_digit) = (0, 0u32, false);
+    for &byte in text {
+        match byte {
+            b'0'..=b'9' if octet < 26 => {
+                (octet, has_digit) = (octet * 10 + u32::from(byte - b'0'), true)
+            }
+            b'.' if has_digit && octet < 256 => (dots, octet, has_digit) = (dots + 1, 0, false),
+            _ => return false,
+        }
+    }
+    dots == 3 && has_digit && octet < 256
+}
+
+pub fn is_ipv6(text: &[u8]) -> bool {
+    let unzoned = &text[..find(text, 0, [b'%']).unwrap_or(text.len())];
+    str::from_utf8(unzoned).is_ok_and(|text| text.parse::<Ipv6Addr>().is_ok())
+}
+
+fn is_host_name(text: &[u8]) -> bool {
+    text.iter().any(u8::is_ascii_alphabetic)
+        && text
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(byte))
+}
+
+pub fn without_port(host: &[u8]) -> &[u8] {
+    match memchr::memrchr(b':', host) {
+        Some(colon) if all_digits(&host[colon + 1..]) && !is_ipv6(host) => &host[..colon],
+        _ => host,
+    }
+}
+
+/// Up to three digits, or what servers write when they sent no response.
+#[inline]
+pub fn is_status(text: &[u8]) -> bool {
+    text.len() <= 3 && all_digits(text) || matches!(text, b"-" | b"-1")
+}
+
+/// Where the parts of `METHOD url [protocol]` are.
+pub struct RequestLine {
+    pub method: Range<usize>,
+    pub url: Range<usize>,
+    pub protocol: Option<Range<usize>>,
+}
+
+impl RequestLine {
+    /// `None` for anything else, such as TLS sent to a plain port, or a proxy's `- - -`.
+    #[inline(always)]
+    pub fn split(request: &[u8]) -> Option<RequestLine> {
+        let method_end = skip(request, 0, |byte| {
+            byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_')
+        });
+        if method_end == 0
+            || request.len() < method_end + 2
+            || request[method_end] != b' '
+            || request[0] == b'-'
+        {
+            return None;
+        }
+        let protocol_length = match request[method_end..] {
+            [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _] => Some(8),
+            [.., b' ', b'H', b'T', b'T', b'P', b'/', _] => Some(6),
+            _ => None,
+        };
+        let protocol = protocol_length.map(|length| request.len() - length..request.len());
+        let url_end = protocol
+            .as_ref()
+            .map_or(request.len(), |protocol| protocol.start - 1);
+        Some(RequestLine {
+            method: 0..method_end,
+            url: method_end + 1..url_end.max(method_end + 1),
+            protocol,
+        })
+    }
+}
+
+/// The `host:port` of a URL that has one, and what follows it. `CONNECT` names nothing else.
+fn split_authority(url: &[u8]) -> Option<(&[u8], &[u8])> {
+    let scheme_end = skip(url, 0, |byte| {
+        byte.is_ascii_alphanumeric() || b"+-.".contains(byte)
+    });
+    match url[scheme_end..].strip_prefix(b"://") {
+        Some(rest) if scheme_end > 0 => {
+            Some(rest.split_at(find(rest, 0, *b"/?#").unwrap_or(rest.len())))
+        }
+        _ => (without_port(url).len() < url.len() && client(url).is_some()).then_some((url, b"-")),
+    }
+}
+
+/// A URL without its scheme, host and query.
+#[inline]
+pub fn path(url: &[u8]) -> &[u8] {
+    let url = &url[..find(url, 0, [b'?']).unwrap_or(url.len())];
+    if url.starts_with(b"/") {
+        return url;
+    }
+    match split_authority(url) {
+        Some((_, b"")) => b"/",
+        Some((_, path)) => path,
+        None => url,
+    }
+}
+
+pub fn query(url: &[u8]) -> &[u8] {
+    find(url, 0, [b'?']).map_or(b"", |mark| &url[mark + 1..])
+}
+
+/// The host of a URL, without user and port. A bare host name is its own host.
+pub fn host(url: &[u8]) -> Option<&[u8]> {
+    let authority = match (split_authority(url), url.strip_prefix(b"//")) {
+        (Some((authority, _)), _) => authority,
+        (_, rest) => {
+            let rest = rest.unwrap_or(url);
+            client(&rest[..find(rest, 0, *b"/?#").unwrap_or(rest.len())])?
+        }
+    };
+    let host = without_port(authority.rsplit_str("@").next()?);
+    let bare = host
+        .strip_prefix(b"[")
+        .and_then(|inner| inner.strip_suffix(b"]"));
+    Some(bare.unwrap_or(host)).filter(|host| !host.is_empty())
+}
+
+/// Appends `text` with its `%20` and `+` decoded.
+pub fn decode_form(text: &[u8], out: &mut Vec<u8>) {
+    for (index, part) in text.split_str("+").enumerate() {
+        out.extend((index > 0).then_some(b' '));
+        out.extend(percent_encoding::percent_decode(part));
+    }
+}
