@@ -133,6 +133,16 @@ impl Budget {
         Budget { threads, ..*self }.beside(shared + threads * per_thread)
     }
 
+    /// What is left beside the list of a one-off count's inputs, or the limit that it would take.
+    pub fn beside_inputs(&self, bytes: usize) -> Result<Budget, ByteSize> {
+        match bytes <= self.working / 2 {
+            true => Ok(self.beside(bytes)),
+            false => Err(ByteSize(
+                ((2 * bytes + FIXED) / 9 * 10).next_multiple_of(10 * MB) as u64,
+            )),
+        }
+    }
+
     fn beside(&self, bytes: usize) -> Budget {
         Budget {
             working: self.working - bytes.min(self.working / 2),

@@ -74,6 +74,14 @@ struct KeyFlags {
     #[arg(long, value_name = "STRING")]
     log_format: Option<String>,
 
+    /// Start a record at each line that matches, and add the other lines to it
+    #[arg(long, value_name = "RE", allow_hyphen_values = true)]
+    multiline: Option<String>,
+
+    /// Read a CSV or TSV file that has no header; -k takes column numbers
+    #[arg(long)]
+    no_header: bool,
+
     /// Count blank lines too
     #[arg(long)]
     keep_blank: bool,
@@ -97,6 +105,8 @@ impl FromArgMatches for KeyOptions {
             input: flags.input,
             log_format: flags.log_format,
             keep_blank: flags.keep_blank,
+            multiline: flags.multiline,
+            no_header: flags.no_header,
         })
     }
 

@@ -79,7 +79,11 @@ pub fn count(
             .map(|file| file.len())
     };
     let (progress, total) = (Progress::new(), paths.iter().map(size).sum());
-    context.in_scratch(|| Ok(one_off.count(places, &|bytes| progress.set(bytes, total))?))
+    context.in_scratch(|| {
+        Ok(Counted::count(&one_off, places, &|bytes| {
+            progress.set(bytes, total)
+        })?)
+    })
 }
 
 /// Reports rejected lines, and fails where they leave no answer to trust.

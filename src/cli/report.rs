@@ -49,7 +49,7 @@ pub fn write(
             .collect()
     };
     let files = findings.sources.values().map(|source| {
-        let tallies = |id| source.tallies.get(&id).copied().unwrap_or_default();
+        let tallies = |id| source.tallies(id);
         json!({
             "path": source.name,
             "bytes": source.bytes,

@@ -10,9 +10,9 @@ use jiff::ZonedDateTime;
 use super::context::Context;
 use super::output::{Stdout, printable};
 use super::time::instant;
-use crate::count::{format_of, limits};
+use crate::count::{RecordStream, limits, records_of};
 use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome};
-use crate::source::{lines, name_of, stream_of};
+use crate::source::name_of;
 
 /// Prints the first `limit` lines of each file.
 pub fn print(
@@ -24,29 +24,32 @@ pub fn print(
     Stdout::write(|out| {
         for path in paths {
             let (name, budget) = (name_of(path), &context.space.budget);
-            let mut stream = stream_of(path, limits(budget))?;
-            let (mut format, mut number) = (None, 0);
-            while number < limit
-                && let Some(chunk) = stream.next_chunk()?
+            let mut stream = RecordStream::open(path, spec, limits(budget))?;
+            let (mut is_announced, mut shown) = (false, 0);
+            while shown < limit
+                && let Some(body) = stream.next_body()?
             {
-                if format.is_none() && !chunk.overlong {
-                    format = format_of(spec, &name, &chunk.bytes)?;
-                    if let Some(format) = &format {
-                        writeln!(out, "{}: read as {format}", printable(name.as_bytes()))?;
-                    }
+                if let Some(format) = stream.format().filter(|_| !is_announced) {
+                    writeln!(out, "{}: read as {format}", printable(name.as_bytes()))?;
+                    is_announced = true;
                 }
-                let format = format.clone().unwrap_or_else(Format::plain);
+                let format = stream
+                    .format()
+                    .map_or_else(Format::plain, |format| Format::clone(format));
                 let now = ZonedDateTime::now();
                 let mut keyer = Keyer::new(
                     &[(Arc::clone(spec), format.clone())],
                     now.time_zone().clone(),
                 );
-                for (_, line) in lines(&chunk.bytes).take(limit - number) {
-                    number += 1;
+                for (line, at, is_overlong) in
+                    records_of(&body, budget.max_line).take(limit - shown)
+                {
+                    let number = at.line;
+                    shown += 1;
                     let mut fate = String::new();
-                    if chunk.overlong || line.len() > budget.max_line {
+                    if is_overlong {
                         fate += "rejected: the line is longer than --max-line";
-                    } else if number as u64 <= format.preamble_lines() {
+                    } else if number <= format.preamble_lines() {
                         fate += "filtered: a title or header";
                     } else {
                         keyer.line(line, now.timestamp().as_second(), true, |_, outcome| {

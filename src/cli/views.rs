@@ -114,6 +114,7 @@ impl ViewArgs {
         (keys.input, keys.log_format) = format.map_or((None, None), |(input, template)| {
             (input.clone(), template.clone())
         });
+        keys.no_header |= self.keys.no_header;
         keys.time = self.keys.time.clone().or(keys.time).or(config.time.clone());
         match view {
             Some(_) => KeySpec::within(&keys, resources)

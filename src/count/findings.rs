@@ -44,7 +44,24 @@ pub struct SourceFindings {
     pub bytes: u64,
     /// What the reduce threads spent on it, added up.
     pub time: Duration,
-    pub tallies: BTreeMap<ViewId, Tallies>,
+    /// Not a map, which would take a kilobyte for each of many files.
+    tallies: Vec<(ViewId, Tallies)>,
+}
+
+impl SourceFindings {
+    pub fn tallies(&self, view: ViewId) -> Tallies {
+        let found = self.tallies.iter().find(|(id, _)| *id == view);
+        found.map_or_else(Tallies::default, |&(_, tallies)| tallies)
+    }
+
+    pub(super) fn add(&mut self, view: ViewId, tallies: Tallies) {
+        self.tallies
+            .reserve_exact(usize::from(self.tallies.is_empty()));
+        match self.tallies.iter_mut().find(|(id, _)| *id == view) {
+            Some((_, own)) => *own += tallies,
+            None => self.tallies.push((view, tallies)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +69,8 @@ pub struct Findings {
     /// By file generation, or by place on the command line.
     pub sources: BTreeMap<u64, SourceFindings>,
     pub first_rejects: BTreeMap<ViewId, FirstReject>,
+    /// For a view with windows, a source in which it found no timestamp.
+    pub untimed: BTreeMap<ViewId, Arc<str>>,
 }
 
 impl Findings {
@@ -62,9 +81,10 @@ impl Findings {
             own.bytes += source.bytes;
             own.time += source.time;
             for (view, tallies) in source.tallies {
-                *own.tallies.entry(view).or_default() += tallies;
+                own.add(view, tallies);
             }
         }
+        self.untimed.extend(other.untimed);
         for (view, reject) in other.first_rejects {
             if self
                 .first_rejects
@@ -80,8 +100,15 @@ impl Findings {
         let mut total = Tallies::default();
         self.sources
             .values()
-            .filter_map(|source| source.tallies.get(&view))
-            .for_each(|&tallies| total += tallies);
+            .for_each(|source| total += source.tallies(view));
+        total
+    }
+
+    /// Of all views together.
+    pub fn total(&self) -> Tallies {
+        let mut total = Tallies::default();
+        (self.sources.values().flat_map(|source| &source.tallies))
+            .for_each(|&(_, tallies)| total += tallies);
         total
     }
 

@@ -1,22 +1,14 @@
 //! Adds what is new in the sources to a lasting store, one commit at a time.
 
-use std::collections::BTreeSet;
-
 use super::expiry::Expiry;
-use super::formats::{Active, Formats};
-use super::reducer::{Body, Job, Origin, Reducer};
-use super::round::round;
+use super::intake::{Allowance, Intake};
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
 use crate::budget::Budget;
-use crate::source::{Checkpoint, Follower, Piece, Severity, Step, count_newlines, spool_is_whole};
+use crate::source::{Checkpoint, FollowStep, Follower, Severity, spool_is_whole};
 use crate::store::{Effort, Store, Transaction, ViewId};
 
 /// The merging done in one commit: some tens of milliseconds.
 const MERGING_PER_THREAD: u64 = 16 << 20;
-/// A round ends after this many runs, so that merging keeps up with lines that are in no order.
-const RUNS_PER_ROUND: usize = 8192;
-/// What a line may cost in the store beyond its text, in each view, with room for page rounding.
-const STORED_BYTES_PER_LINE: u64 = 64;
 
 #[derive(Default)]
 pub struct Progress {
@@ -34,7 +26,7 @@ pub struct Ingester<'a> {
     settings: &'a IngestSettings,
     /// Beside `settings.views`.
     pub view_ids: Vec<ViewId>,
-    reported_formats: BTreeSet<(u64, ViewId)>,
+    intake: Intake<'a>,
     warned_of_files: bool,
     expiry: Expiry<'a>,
     /// How many sources could not be read; each was logged.
@@ -74,11 +66,11 @@ impl<'a> Ingester<'a> {
         }
         Ok(Ingester {
             expiry: Expiry::new(settings, &view_ids, store.catalog()),
+            intake: Intake::new(settings, &view_ids, &store.snapshot()?)?,
             store,
             follower,
             settings,
             view_ids,
-            reported_formats: BTreeSet::new(),
             warned_of_files: false,
             source_errors: 0,
         })
@@ -107,24 +99,46 @@ impl<'a> Ingester<'a> {
             }
         };
         let mut first = self.follower.next();
-        while matches!(first, Step::Busy) && !enough(&self.follower) {
+        while matches!(first, FollowStep::Busy) && !enough(&self.follower) {
             first = self.follower.next();
         }
-        let progress = match first {
-            Step::Piece(piece) => self.count(piece, now, room, enough)?,
-            idle => {
-                let checkpoint = self.follower.checkpoint();
-                if !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty() {
-                    let mut transaction = self.store.begin()?;
-                    self.expiry.age(&mut transaction.catalog);
-                    commit(transaction, checkpoint, now)?;
-                }
-                Progress {
-                    caught_up: matches!(idle, Step::CaughtUp),
-                    ..Progress::default()
-                }
-            }
+        let mut progress = Progress {
+            caught_up: matches!(first, FollowStep::CaughtUp),
+            ..Progress::default()
         };
+        let mut transaction = None;
+        if matches!(first, FollowStep::Piece(_)) || self.intake.due(&self.follower).next().is_some()
+        {
+            let allowance = Allowance {
+                budget: self.budget(),
+                room,
+                now,
+            };
+            let snapshot = self.store.snapshot()?;
+            let mut begun = self.store.begin()?;
+            self.expiry.age(&mut begun.catalog);
+            (progress.findings, progress.caught_up) = (self.intake).count(
+                (&snapshot, &mut begun),
+                (&mut self.follower, first),
+                allowance,
+                enough,
+            )?;
+            transaction = Some(begun);
+        }
+        let checkpoint = self.follower.checkpoint();
+        self.intake.forget(&checkpoint.forgotten);
+        if let Some(transaction) = transaction {
+            commit(transaction, checkpoint, now)?;
+        } else if !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty() {
+            drop(transaction);
+            let mut transaction = self.store.begin()?;
+            self.expiry.age(&mut transaction.catalog);
+            commit(transaction, checkpoint, now)?;
+        }
+        if progress.caught_up && settings.mode != Mode::Follow {
+            self.intake.warn_of_held_records(&self.follower);
+        }
+        self.source_errors += std::mem::take(&mut self.intake.refusals);
         self.follower.committed();
         self.log_notices();
         Ok(progress)
@@ -165,113 +179,6 @@ impl<'a> Ingester<'a> {
             .settings
             .disk
             .room(self.store, &self.settings.store_dir)?)
-    }
-
-    fn count(
-        &mut self,
-        first: Piece,
-        now: i64,
-        room: u64,
-        mut enough: impl FnMut(&Follower) -> bool,
-    ) -> Result<Progress> {
-        let budget = self.budget();
-        let Ingester {
-            store,
-            follower,
-            settings,
-            view_ids,
-            reported_formats,
-            expiry,
-            ..
-        } = self;
-        let snapshot = store.snapshot()?;
-        let mut transaction = store.begin()?;
-        expiry.age(&mut transaction.catalog);
-        let active = view_ids
-            .iter()
-            .zip(&settings.views)
-            .map(|(&id, settings)| Active {
-                id,
-                spec: &settings.spec,
-                horizons: transaction
-                    .catalog
-                    .view(id)
-                    .and_then(|view| view.horizons.clone()),
-            });
-        let active: Vec<Active> = active.collect();
-        let mut formats = Formats::new(&snapshot);
-        let reducer = Reducer {
-            zone: settings.zone.clone(),
-            max_line: settings.budget.max_line,
-            keeps_rejects: true,
-        };
-        let (mut step, mut stored_bytes, mut caught_up) = (Some(Step::Piece(first)), 0, false);
-        let reduce = |counter: &mut super::Counter, jobs| reducer.reduce(counter, jobs);
-        let parts = round(
-            &mut transaction,
-            &budget,
-            &settings.rejects,
-            reduce,
-            |feed| {
-                // A piece that was taken is always fed, since the checkpoint will cover it.
-                while let Some(taken) = step.take() {
-                    caught_up = matches!(taken, Step::CaughtUp);
-                    if let Step::Piece(Piece {
-                        generation,
-                        name,
-                        readers,
-                        chunk,
-                        opening,
-                    }) = taken
-                    {
-                        let views = active.iter().filter(|view| readers.contains(&view.id));
-                        let opening = || {
-                            Ok(opening
-                                .first_lines()
-                                .map_or(Vec::new(), |lines| lines.bytes.clone()))
-                        };
-                        let source =
-                            formats.source((generation, &name), views, opening, &chunk.bytes)?;
-                        if settings.mode != Mode::Follow
-                            && let Some((_, failure)) = formats.failures.pop_first()
-                        {
-                            return Err(failure);
-                        }
-                        let lines = count_newlines(&chunk.bytes);
-                        stored_bytes += (chunk.bytes.len() as u64 + lines * STORED_BYTES_PER_LINE)
-                            * readers.len() as u64;
-                        if !feed.send(Job {
-                            source,
-                            body: Body::Chunk(chunk),
-                            origin: Origin::Byte(0),
-                            now,
-                        }) {
-                            break;
-                        }
-                    }
-                    let has_room = stored_bytes < room && feed.runs_written() < RUNS_PER_ROUND;
-                    step = (!caught_up && has_room && !enough(follower)).then(|| follower.next());
-                }
-                Ok(())
-            },
-        )?;
-        let findings: Findings = parts.into_iter().collect();
-        findings.add_to(&mut transaction.catalog, |held, new| *held += new);
-        formats.save(&mut transaction)?;
-        for (_, failure) in formats
-            .failures
-            .iter()
-            .filter(|(key, _)| reported_formats.insert(**key))
-        {
-            log::error!("{failure}; its lines are kept as rejected");
-        }
-        drop(snapshot);
-        commit(transaction, follower.checkpoint(), now)?;
-        Ok(Progress {
-            findings,
-            caught_up,
-            pause: None,
-        })
     }
 
     fn log_notices(&mut self) {

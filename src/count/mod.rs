@@ -8,16 +8,17 @@ mod combiner;
 mod counter;
 mod disk;
 mod expiry;
-mod feeder;
 mod findings;
-mod formats;
+mod framing;
 mod ingester;
+mod intake;
+mod job;
 mod memory;
 mod one_off;
 mod pending;
+mod readings;
+mod recount;
 mod reducer;
-mod replay;
-mod reread;
 mod retry;
 mod round;
 mod scratch;
@@ -28,11 +29,8 @@ mod views;
 pub use counter::Counter;
 pub use disk::{DiskLimits, Pause};
 pub use findings::{Findings, FirstReject};
-pub use formats::format_of;
 pub use ingester::{Ingester, Progress};
-pub use one_off::{Counted, OneOff, Places};
-pub use replay::Replay;
-pub use reread::Reread;
+pub use one_off::{Counted, OneOff, Places, RecordStream, Reread, records_of};
 pub use retry::retry_rejects;
 pub use scratch::Scratch;
 pub use settings::{IngestSettings, Mode, spool_dir};
@@ -63,6 +61,11 @@ pub enum CountError {
     Store(#[from] StoreError),
     #[error("{name}: {error}")]
     Format { name: String, error: FormatError },
+    #[error("{files} files are more than the memory limit allows for: raise --memory to {}, or pipe them in with `cat`", needed.display().si())]
+    TooManyFiles {
+        files: usize,
+        needed: bytesize::ByteSize,
+    },
     #[error("{0}: the file changed while it was being counted")]
     Changed(String),
     #[error(
@@ -80,6 +83,16 @@ pub enum CountError {
         held: String,
         wanted: String,
     },
+}
+
+impl CountError {
+    /// The message without the source's name.
+    fn cause(&self) -> String {
+        match self {
+            CountError::Format { error, .. } => error.to_string(),
+            other => other.to_string(),
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, CountError>;

@@ -1,67 +1,20 @@
-//! A reduce thread's reading of lines: each becomes a key for the counter, or a tally.
+//! A reduce thread. It takes jobs one after another, and turns each record into a key for the counter
+//! or a tally, once for every view. The parser is kept for as long as the views and formats stay.
 
 use std::fmt::Display;
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
 use jiff::tz::TimeZone;
 
 use super::counter::KEYS_AT_ONCE;
+use super::job::{Body, Job, Numbering, Source, Target, Timing};
 use super::sink::{Sink, Spot};
 use super::{CHUNK_BYTES, Counter, Findings, Result};
-use crate::key::{Format, KeySpec, Keyer, Outcome};
-use crate::source::{Chunk, PlainFile, lines};
-use crate::store::{Horizons, RejectSet, ViewId, Window};
-
-/// What a view does with a line's time.
-#[derive(Clone, PartialEq)]
-pub enum Timing {
-    Ignored,
-    Within(Window),
-    Spans(Horizons),
-}
-
-/// One view's way of reading one source.
-pub struct Target {
-    pub view: ViewId,
-    pub spec: Arc<KeySpec>,
-    /// Where the format is unknown, every line is rejected for this reason.
-    pub format: std::result::Result<Format, String>,
-    pub timing: Timing,
-}
-
-pub struct Source {
-    pub id: u64,
-    pub name: Arc<str>,
-    pub targets: Vec<Target>,
-}
-
-pub enum Body {
-    Chunk(Chunk),
-    /// Read by the reducer itself, so that no one thread has to touch every byte.
-    Range(Arc<PlainFile>, Range<u64>),
-    /// Lines that were rejected before.
-    Rejects(RejectSet),
-}
-
-/// How a key's position in the input is reckoned.
-#[derive(Clone, Copy)]
-pub enum Origin {
-    /// The position of the source's first byte; positions count bytes.
-    Byte(u64),
-    /// The position of the job's first line; positions count lines.
-    Line(u64),
-}
-
-pub struct Job {
-    pub source: Arc<Source>,
-    pub body: Body,
-    pub origin: Origin,
-    /// When the lines were read, in Unix seconds.
-    pub now: i64,
-}
+use crate::key::{Format, FrameState, Framer, Keyer, Outcome};
+use crate::source::lines;
 
 pub struct Reducer {
     pub zone: TimeZone,
@@ -72,66 +25,89 @@ pub struct Reducer {
 impl Reducer {
     pub fn reduce(&self, counter: &mut Counter, jobs: Receiver<Job>) -> Result<Findings> {
         let (mut findings, mut buffer) = (Findings::default(), Vec::new());
-        let mut parser: Option<Parser> = None;
+        let mut parser: Option<RecordParser> = None;
         for job in jobs {
             let started = Instant::now();
             parser.take_if(|parser| !parser.serves(&job.source));
-            let parser = parser.get_or_insert_with(|| Parser::new(&job.source, self));
+            let parser = parser.get_or_insert_with(|| RecordParser::new(&job.source, self));
             let mut sink = Sink::new(counter, &job, &mut findings, self.keeps_rejects);
+            let spot = |offset, line| Spot {
+                offset,
+                line,
+                position: 0,
+            };
             let mut bytes = 0;
             match &job.body {
-                Body::Chunk(chunk) if chunk.overlong => {
-                    let spot = Spot {
-                        offset: chunk.offset,
-                        line: Some(chunk.first_line + 1),
-                        position: 0,
-                    };
-                    parser.reject_overlong(&mut sink, spot, &chunk.bytes);
+                Body::Lines(chunk) if chunk.overlong => {
+                    parser.reject_overlong(
+                        &mut sink,
+                        spot(chunk.offset, Some(chunk.first_line + 1)),
+                        &chunk.bytes,
+                    );
                 }
-                Body::Chunk(chunk) => {
+                Body::Lines(chunk) => {
                     bytes += chunk.bytes.len() as u64;
                     parser.read(
                         &mut sink,
                         &chunk.bytes,
                         chunk.offset,
                         Some(chunk.first_line),
-                        job.origin,
+                        job.numbering,
                     );
                 }
-                Body::Range(file, range) => {
+                Body::Records(records) => {
+                    bytes += records.source_bytes;
+                    for (index, (text, at, is_overlong)) in records.iter().enumerate() {
+                        let position = job.numbering.place(index, at.offset);
+                        let spot = Spot {
+                            position,
+                            ..spot(at.offset, Some(at.line))
+                        };
+                        match is_overlong {
+                            true => parser.reject_overlong(&mut sink, spot, text),
+                            false => parser.read_line(&mut sink, spot, text),
+                        }
+                    }
+                }
+                Body::Range(file, range, needs_framing) => {
                     bytes += range.end - range.start;
+                    let target = &job.source.targets[0];
+                    let framer = |format| {
+                        Framer::new(&target.spec, format, FrameState::default(), self.max_line)
+                    };
+                    let mut framer = target
+                        .format
+                        .as_ref()
+                        .ok()
+                        .map(framer)
+                        .filter(Framer::has_work);
                     for start in range.clone().step_by(CHUNK_BYTES) {
                         let read = file.read_lines(
                             start..range.end.min(start + CHUNK_BYTES as u64),
                             &mut buffer,
                         )?;
+                        let lines = &buffer[read.skip..];
+                        if (framer.as_mut()).is_some_and(|framer| {
+                            read.overlong.is_some() || framer.has_work_in(lines)
+                        }) {
+                            needs_framing.store(true, Ordering::Relaxed);
+                            break;
+                        }
                         parser.read(
                             &mut sink,
-                            &buffer[read.skip..],
+                            lines,
                             read.offset,
                             (start == 0).then_some(0),
-                            job.origin,
+                            job.numbering,
                         );
                         if let Some(offset) = read.overlong {
-                            parser.reject_overlong(
-                                &mut sink,
-                                Spot {
-                                    offset,
-                                    line: None,
-                                    position: 0,
-                                },
-                                b"",
-                            );
+                            parser.reject_overlong(&mut sink, spot(offset, None), b"");
                         }
                     }
                 }
                 Body::Rejects(set) => {
                     for reject in &set.rejects {
-                        let spot = Spot {
-                            offset: reject.offset,
-                            line: Some(reject.line),
-                            position: 0,
-                        };
+                        let spot = spot(reject.offset, Some(reject.line));
                         match reject.truncated {
                             true => sink.reject_in_all(spot, &reject.text, &reject.reason),
                             false => parser.read_line(&mut sink, spot, &reject.text),
@@ -146,7 +122,7 @@ impl Reducer {
 }
 
 /// Turns lines into outcomes, for any source that the same views read in the same formats.
-struct Parser {
+struct RecordParser {
     source: Arc<Source>,
     keyer: Keyer,
     /// The target of each of the keyer's views.
@@ -157,8 +133,8 @@ struct Parser {
     max_line: usize,
 }
 
-impl Parser {
-    fn new(source: &Arc<Source>, reducer: &Reducer) -> Parser {
+impl RecordParser {
+    fn new(source: &Arc<Source>, reducer: &Reducer) -> RecordParser {
         let readable = source
             .targets
             .iter()
@@ -166,11 +142,14 @@ impl Parser {
             .filter_map(|(index, target)| {
                 Some((
                     index,
-                    (Arc::clone(&target.spec), target.format.clone().ok()?),
+                    (
+                        Arc::clone(&target.spec),
+                        Format::clone(target.format.as_ref().ok()?),
+                    ),
                 ))
             });
         let (keyed, views): (Vec<usize>, Vec<_>) = readable.unzip();
-        Parser {
+        RecordParser {
             source: Arc::clone(source),
             keyer: Keyer::new(&views, reducer.zone.clone()),
             keyed,
@@ -199,18 +178,18 @@ impl Parser {
         bytes: &[u8],
         offset: u64,
         lines_before: Option<u64>,
-        origin: Origin,
+        numbering: Numbering,
     ) {
         let spot = |index: usize, start: usize| Spot {
             offset: offset + start as u64,
             line: lines_before.map(|before| before + index as u64 + 1),
-            position: match origin {
-                Origin::Byte(base) => base + offset + start as u64,
-                Origin::Line(base) => base + index as u64,
-            },
+            position: numbering.place(index, offset + start as u64),
         };
         let is_whole_line = matches!(&self.source.targets[..], [only] if only.spec.is_whole_line());
         let ordinary = 1..=if is_whole_line { self.max_line } else { 0 };
+        if is_whole_line && let Some((_, line)) = lines(bytes).next() {
+            sink.note_untimed(0, line);
+        }
         let (mut keys, mut waiting) = ([(&bytes[..0], 0); KEYS_AT_ONCE], 0);
         for (index, (start, line)) in lines(bytes).enumerate() {
             if !ordinary.contains(&line.len()) {
@@ -250,6 +229,9 @@ impl Parser {
                 match outcome {
                     _ if is_preamble(target) => sink.tallies(target).filtered += 1,
                     Outcome::Key { key, sum, time } => {
+                        if time.is_none() {
+                            sink.note_untimed(target, line);
+                        }
                         sink.count(target, key, sum, time, spot.position)
                     }
                     Outcome::Blank => sink.tallies(target).blank += 1,

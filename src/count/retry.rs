@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::formats::{Active, Formats};
-use super::reducer::{Body, Job, Origin, Reducer};
+use super::framing::detect;
+use super::job::{Body, Job, Numbering, Source};
+use super::readings::Active;
+use super::reducer::Reducer;
 use super::round::round;
 use super::{CountError, Counter, Findings, Result};
 use crate::budget::Budget;
-use crate::key::KeySpec;
-use crate::store::{RejectLimits, Store, Tallies, ViewId};
+use crate::key::{Format, KeySpec};
+use crate::source::FirstLines;
+use crate::store::{Reading, RejectLimits, RejectSet, Store, Tallies, ViewId};
 
 /// One transaction moves every line from the rejects into the counts or back into the rejects,
 /// so none is ever counted twice. Each of `views` must differ from the stored one in its input only.
@@ -33,7 +36,7 @@ pub fn retry_rejects(
             horizons: view.horizons.clone(),
         }));
     }
-    let mut formats = Formats::new(&snapshot);
+    let mut last = None;
     let reducer = Reducer {
         zone,
         max_line: budget.max_line,
@@ -50,21 +53,19 @@ pub fn retry_rejects(
             let Some(view) = active.iter().find(|view| view.id == set.view) else {
                 return Ok(ControlFlow::Continue(()));
             };
-            let whole = set.rejects.iter().filter(|reject| !reject.truncated);
-            let lines: Vec<u8> = whole
-                .flat_map(|reject| reject.text.iter().chain(b"\n"))
-                .copied()
-                .collect();
-            let name = set.source.as_str().into();
-            let source = formats.source(
-                (set.generation, &name),
-                [view].into_iter(),
-                || Ok(Vec::new()),
-                &lines,
-            )?;
+            let (id, name) = (set.generation, Arc::from(set.source.as_str()));
+            let format = match last.take() {
+                Some((key, Ok(format))) if key == (id, view.id) => Ok(format),
+                _ => format_of(&set, snapshot.reading(id, view.id)?, view.spec),
+            };
+            last = Some(((id, view.id), format.clone()));
             let job = Job {
-                source,
-                origin: Origin::Byte(0),
+                source: Arc::new(Source {
+                    id,
+                    name,
+                    targets: vec![view.target(format)],
+                }),
+                numbering: Numbering::None,
                 now: set.time,
                 body: Body::Rejects(set),
             };
@@ -80,8 +81,42 @@ pub fn retry_rejects(
         *held += Tallies { read: 0, ..new };
         held.rejected = held.rejected.saturating_sub(new.read);
     });
+    // What has been counted now must not be counted again when a provisional format changes.
+    for (&generation, source) in &findings.sources {
+        for view in active
+            .iter()
+            .filter(|view| source.tallies(view.id).understood() > 0)
+        {
+            if snapshot.reading(generation, view.id)?.provisional.is_some() {
+                transaction
+                    .edit_reading(generation, view.id, |reading| reading.provisional = None)?;
+            }
+        }
+    }
     drop(snapshot);
     transaction.catalog.last_commit = Some(now);
     transaction.commit()?;
     Ok(findings)
+}
+
+/// The stored format if the view's input is as it was. Otherwise the rejected lines have to tell.
+fn format_of(
+    set: &RejectSet,
+    reading: Reading,
+    spec: &KeySpec,
+) -> std::result::Result<Arc<Format>, String> {
+    let stored = reading
+        .format
+        .filter(|_| reading.input == spec.input_choice());
+    if let Some(format) = stored.and_then(|json| serde_json::from_value(json).ok()) {
+        return Ok(Arc::new(format));
+    }
+    let whole = set.rejects.iter().filter(|reject| !reject.truncated);
+    let lines: Vec<u8> = whole
+        .flat_map(|reject| reject.text.iter().chain(b"\n"))
+        .copied()
+        .collect();
+    let format =
+        detect(spec, &set.source, &FirstLines::default(), &lines).map_err(|error| error.cause())?;
+    Ok(format.unwrap_or_else(|| Arc::new(Format::plain())))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::combiner::Group;
-use super::reducer::{Job, Timing};
+use super::job::{Job, Timing};
 use super::{Counter, Findings, FirstReject};
 use crate::store::{Amount, Reject, RejectSet, Result, StoreError, Tallies};
 
@@ -18,6 +18,10 @@ const FURTHEST_AHEAD: i64 = 26 * 3600;
 const TRUNCATED_BYTES: usize = 256;
 /// Rejected lines go to the writer in sets of about this size.
 const REJECT_SET_BYTES: usize = 24 << 10;
+
+pub(super) fn sane_times(now: i64) -> Range<i64> {
+    EARLIEST_TIME..now + FURTHEST_AHEAD
+}
 
 /// Where a line is.
 #[derive(Clone, Copy)]
@@ -37,6 +41,7 @@ struct Lane {
     times: Range<i64>,
     rejects: Vec<Reject>,
     reject_bytes: usize,
+    has_noted_untimed: bool,
 }
 
 pub struct Sink<'a, 'c> {
@@ -98,6 +103,20 @@ impl<'a, 'c> Sink<'a, 'c> {
         }
     }
 
+    /// Notes a line that counts at the time it was read. Where no format was looked for, that is
+    /// worth a word only if the line seems to have a time of its own.
+    #[inline(always)]
+    pub fn note_untimed(&mut self, target: usize, line: &[u8]) {
+        if std::mem::replace(&mut self.lanes[target].has_noted_untimed, true) {
+            return;
+        }
+        let (source, target) = (&self.job.source, &self.job.source.targets[target]);
+        let is_expected = || !target.spec.input_choice().is_empty() || seems_timed(line);
+        if matches!(target.timing, Timing::Spans(_)) && is_expected() {
+            (self.findings.untimed.entry(target.view)).or_insert_with(|| Arc::clone(&source.name));
+        }
+    }
+
     /// Counts keys that have a position, and neither a sum nor a time.
     pub fn count_each(&mut self, target: usize, keys: &[(&[u8], u64)]) {
         let lane = &mut self.lanes[target];
@@ -127,7 +146,7 @@ impl<'a, 'c> Sink<'a, 'c> {
                 return false;
             }
             Timing::Spans(horizons) => {
-                let sane = EARLIEST_TIME..now + FURTHEST_AHEAD;
+                let sane = sane_times(now);
                 let is_wild = !sane.contains(&time);
                 // A rejected line that is retried may have been read before what is kept.
                 let time = if is_wild || time == now {
@@ -181,7 +200,7 @@ impl<'a, 'c> Sink<'a, 'c> {
             self.lanes.into_iter().zip(&self.job.source.targets)
         {
             tallies.read = tallies.counted + tallies.filtered + tallies.blank + tallies.rejected;
-            *source.tallies.entry(target.view).or_default() += tallies;
+            source.add(target.view, tallies);
         }
         self.failure.map_or(Ok(()), Err)
     }
@@ -265,4 +284,13 @@ impl<'a, 'c> Sink<'a, 'c> {
     fn fail(&mut self, error: StoreError) {
         self.failure.get_or_insert(error);
     }
+}
+
+/// Whether a line has something like `12:00:00` or `2026-01-31` in its first hundred bytes.
+fn seems_timed(line: &[u8]) -> bool {
+    let shape = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
+    let shape: Vec<u8> = line.iter().take(100).map(shape).collect();
+    [b"00:00:00", b"00-00-00"]
+        .iter()
+        .any(|time| memchr::memmem::find(&shape, *time).is_some())
 }

@@ -57,6 +57,12 @@ pub fn describe(
     );
     flags.extend(sum.map(|term| flag("--sum", &term.to_string())));
     flags.extend(options.keep_blank.then(|| "--keep-blank".to_owned()));
+    flags.extend(
+        options
+            .multiline
+            .iter()
+            .map(|pattern| flag("--multiline", pattern)),
+    );
     if flags.is_empty() {
         "whole lines".to_owned()
     } else {

@@ -36,6 +36,14 @@ pub fn resolve_input(
     resources: &Resources,
 ) -> Result<(Option<&'static KnownFormat>, KeyOptions), SpecError> {
     let mut options = options.clone();
+    if options.no_header
+        && options
+            .input
+            .as_ref()
+            .is_none_or(|name| name.eq_ignore_ascii_case("auto"))
+    {
+        options.input = Some("csv".to_owned());
+    }
     let Some(name) = options
         .input
         .clone()
@@ -82,6 +90,13 @@ pub fn refuse_conflicts(
         (separator, quoted),
         (separator, regex),
         (quoted, regex),
+        (
+            ("--no-header", options.no_header),
+            (
+                "this --input",
+                input.is_none_or(|row| row.reads != Reads::Csv),
+            ),
+        ),
         (
             ("--log-format", options.log_format.is_some()),
             ("this --input", takes_no_template),

@@ -9,11 +9,8 @@ mod condition;
 mod decimal;
 mod definition;
 mod error;
-#[allow(
-    dead_code,
-    reason = "`Entries` and directives are for the framing stage"
-)]
 mod format;
+mod framer;
 mod input;
 mod keyer;
 mod narrowing;
@@ -21,6 +18,7 @@ mod operand;
 mod options;
 mod outcome;
 mod pattern;
+mod records;
 mod resources;
 mod scan;
 mod spec;
@@ -38,13 +36,15 @@ mod tests;
 pub use columns::split_columns;
 pub use decimal::Decimal;
 pub use error::FormatError;
-#[allow(unused_imports, reason = "for the framing stage")]
-pub use format::Entries;
 pub use format::Format;
+#[cfg(test)]
+pub use format::{Entries, KNOWN_FORMATS};
+pub use framer::{Framer, Lull};
 pub use input::{check_own_format, input_names};
 pub use keyer::Keyer;
 pub use narrowing::Narrowing;
 pub use options::KeyOptions;
 pub use outcome::Outcome;
+pub use records::{FrameState, LinePlace, Records};
 pub use resources::Resources;
 pub use spec::KeySpec;

@@ -29,6 +29,10 @@ pub struct KeyOptions {
     pub input: Option<String>,
     pub log_format: Option<String>,
     pub keep_blank: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multiline: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_header: bool,
 }
 
 impl KeyOptions {
@@ -37,6 +41,7 @@ impl KeyOptions {
         let rest = KeyOptions {
             input: None,
             log_format: None,
+            no_header: false,
             time: None,
             ..self.clone()
         };

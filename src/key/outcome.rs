@@ -116,27 +116,33 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Reason::NoField(name) => write!(f, "no field '{name}'"),
-Reason::NotLogged(name) => write!(f, "no field '{name}' (if the log has it elsewhere, name it with --log-format)"),
-Reason::LongKey(limit) => write!(f, "the key grows longer than --max-line ({limit} bytes)"),
-Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
+            Reason::NotLogged(name) => write!(
+                f,
+                "no field '{name}' (if the log has it elsewhere, name it with --log-format)"
+            ),
+            Reason::LongKey(limit) => {
+                write!(f, "the key grows longer than --max-line ({limit} bytes)")
+            }
+            Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
             Reason::Number(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::NoTime => f.write_str("no timestamp"),
             Reason::Malformed(fault) => match fault {
                 LineFault::Not(kind) => write!(f, "not {kind}"),
-LineFault::Unlike(format) => write!(f, "not in the format {format}"),
-LineFault::Invalid("duration") => f.write_str("no readable 'duration'"),
-LineFault::Invalid("status") => f.write_str("field 'status' is no HTTP status"),
-LineFault::Invalid("forwarded") => f.write_str("field 'forwarded' is no address"),
-LineFault::Invalid(name) => write!(f, "field '{name}' is no address or host name"),
-LineFault::NewColumns => f.write_str("a #Fields line changes the columns"),
-LineFault::CutOff => f.write_str("cut off"),
+                LineFault::Unlike(format) => write!(f, "not in the format {format}"),
+                LineFault::Invalid("duration") => f.write_str("no readable 'duration'"),
+                LineFault::Invalid("status") => f.write_str("field 'status' is no HTTP status"),
+                LineFault::Invalid("forwarded") => f.write_str("field 'forwarded' is no address"),
+                LineFault::Invalid(name) => write!(f, "field '{name}' is no address or host name"),
+                LineFault::NewColumns => f.write_str("a #Fields line changes the columns"),
+                LineFault::CutOff => f.write_str("cut off"),
                 LineFault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
-                LineFault::QuotedNewline => f.write_str(
-                    "a quoted CSV field runs past the end of the line; quoted newlines are not supported",
-                ),
+                LineFault::QuotedNewline => f.write_str("a quoted CSV field is never closed"),
                 LineFault::Width { found, expected } => {
-                    write!(f, "the header has {expected} columns and this row has {found}")
+                    write!(
+                        f,
+                        "the header has {expected} columns and this row has {found}"
+                    )
                 }
                 LineFault::TotalsRow => f.write_str("a row of totals, not data"),
                 LineFault::Partial => f.write_str("a partial line, split by the container runtime"),

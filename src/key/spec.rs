@@ -4,6 +4,8 @@
 
 use std::sync::atomic::Ordering;
 
+use regex_automata::meta::Regex;
+
 use super::{
     columns::unique_names,
     condition::Condition,
@@ -30,6 +32,8 @@ pub struct KeySpec {
     pub(super) separator: Separator,
     pub(super) regex: Option<(Groups, Label)>,
     pub(super) greps: Greps,
+    /// Matches the lines that start a record.
+    pub(super) multiline: Option<Regex>,
     pub(super) conditions: Vec<Condition>,
     pub(super) seds: Vec<Sed>,
     pub(super) sum: Option<Term>,
@@ -81,7 +85,10 @@ impl KeySpec {
             ));
         }
         let others = usize::from(options.regex.is_some() || options.field_separator.is_some());
-        let patterns = &mut PatternCompiler::new(resources, rules + others);
+        let patterns = &mut PatternCompiler::new(
+            resources,
+            rules + others + usize::from(options.multiline.is_some()),
+        );
         let is_detected = input.is_none() && options.log_format.is_none();
         let own_formats = resources
             .formats
@@ -101,6 +108,9 @@ impl KeySpec {
                 None => Separator::Blanks,
             },
             regex,
+            multiline: (options.multiline.as_ref())
+                .map(|text| patterns.compile("--multiline", text))
+                .transpose()?,
             greps: Greps::new(&options.grep, &options.vgrep, patterns)?,
             conditions: options
                 .conditions
@@ -141,6 +151,9 @@ impl KeySpec {
         };
         for text in options.log_format.iter().chain(own_formats) {
             spec.input_choice += &format!(" --log-format {}", quote(text));
+        }
+        if options.no_header {
+            spec.input_choice += " --no-header";
         }
         spec.choose_key(options)?;
         spec.check_numbers()?;
@@ -272,6 +285,7 @@ impl KeySpec {
         self.terms().next().is_none()
             && self.greps.is_empty()
             && self.seds.is_empty()
+            && self.multiline.is_none()
             && !self.needs_format()
     }
 
@@ -304,7 +318,12 @@ impl KeySpec {
             names: named.map(|term| term.name).collect(),
             time: self.requires_time && self.time.is_empty(),
         };
-        let format = format::detect(opening, &needs)?;
+        let format = format::detect_records(
+            opening,
+            &needs,
+            !self.options.no_header,
+            self.multiline.as_ref(),
+        )?;
         format
             .map(|format| self.check(&format, opening).map(|()| format))
             .transpose()
@@ -400,6 +419,23 @@ impl KeySpec {
     pub(super) fn unwraps(&self) -> bool {
         self.input
             .is_some_and(|row| matches!(row.reads, Reads::Wrapped(_)))
+    }
+
+    /// Whether the counts depend on a field of the format.
+    pub(super) fn names_fields(&self) -> bool {
+        self.counted_terms()
+            .any(|term| self.origin(term) == TermSource::Format)
+    }
+
+    /// Whether all that it reads of an entry comes before the message.
+    pub(super) fn needs_only_first_lines(&self) -> bool {
+        const LEADING: [&str; 7] = [
+            "time", "level", "program", "pid", "severity", "facility", "stream",
+        ];
+        self.greps.is_empty()
+            && self.regex.is_none()
+            && !self.key.is_empty()
+            && self.terms().all(|term| LEADING.contains(&term.name))
     }
 
     fn asks_for_format(&self) -> bool {

@@ -4,6 +4,7 @@ mod ageing;
 mod faults;
 mod heads;
 mod one_off;
+mod records;
 mod windows;
 
 use std::collections::BTreeMap;

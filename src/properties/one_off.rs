@@ -5,16 +5,19 @@ use crate::store::Window;
 
 fn count(paths: &[PathBuf], spec: &Arc<KeySpec>, places: Places, space: &Workspace) -> Counted {
     let (spec, budget, tmp_dir) = (Arc::clone(spec), space.budget, &space.tmp_dir);
-    OneOff {
-        paths,
-        spec,
-        window: None,
-        budget,
-        tmp_dir,
-        zone: TimeZone::UTC,
-        now: EPOCH,
-    }
-    .count(places, &|_| {})
+    Counted::count(
+        &OneOff {
+            paths,
+            spec,
+            window: None,
+            budget,
+            tmp_dir,
+            zone: TimeZone::UTC,
+            now: EPOCH,
+        },
+        places,
+        &|_| {},
+    )
     .unwrap()
 }
 

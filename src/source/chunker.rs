@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::mem;
 
-use super::content::UTF8_BOM;
+use super::content::{OPENING_BYTES, UTF8_BOM};
 use super::lines::count_newlines;
-use super::plain::append_at;
+use super::pread::append_at;
 
 /// How much of an overlong line is kept to show what it was.
 const OVERLONG_SAMPLE: usize = 256;
@@ -33,10 +33,12 @@ pub struct Chunk {
     pub overlong: bool,
 }
 
-/// The whole lines in the first 64 KiB of a source, from which its format is detected.
+/// The whole lines in the first 256 KiB of a source, from which its format is detected.
 #[derive(Debug, Default)]
 pub struct FirstLines {
     pub bytes: Vec<u8>,
+    /// The source has that much, so these lines will never be more.
+    pub is_whole: bool,
 }
 
 impl FirstLines {
@@ -45,6 +47,7 @@ impl FirstLines {
         let end = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
         Self {
             bytes: without_leading_nuls(&text[..end]),
+            is_whole: head.len() >= OPENING_BYTES,
         }
     }
 }
@@ -206,6 +209,9 @@ fn leading_nuls(bytes: &[u8]) -> usize {
 }
 
 fn without_leading_nuls(lines: &[u8]) -> Vec<u8> {
+    if memchr::memchr(0, lines).is_none() {
+        return lines.to_vec();
+    }
     let lines = lines.split_inclusive(|&byte| byte == b'\n');
     lines
         .flat_map(|line| &line[leading_nuls(line)..])

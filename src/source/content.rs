@@ -10,7 +10,7 @@ use super::error::Cause;
 
 pub(super) const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a file's start is examined, here and for detecting the input format.
-pub(super) const OPENING_BYTES: usize = 64 << 10;
+pub(super) const OPENING_BYTES: usize = 256 << 10;
 /// What an xz decoder takes beside its window.
 const XZ_TABLES: u64 = 256 << 10;
 
@@ -109,7 +109,7 @@ impl Compression {
             // It takes 3.7 MB at most.
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
-        Ok(Box::new(Archive {
+        Ok(Box::new(ArchiveReader {
             compression: self,
             decoder,
             window_bytes,
@@ -143,13 +143,13 @@ impl<R: BufRead> Read for GzipMembers<R> {
 }
 
 /// Puts a decoder's errors in an operator's words.
-struct Archive {
+struct ArchiveReader {
     compression: Compression,
     decoder: ByteStream,
     window_bytes: usize,
 }
 
-impl Read for Archive {
+impl Read for ArchiveReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.decoder.read(buffer).map_err(|error| {
             if error.raw_os_error().is_some() {

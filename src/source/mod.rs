@@ -9,19 +9,22 @@ mod content;
 mod error;
 mod follow;
 mod lines;
+mod open;
 mod plain;
+mod pread;
 mod spool;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use chunker::{Chunk, Limits};
+pub use chunker::{Chunk, FirstLines, Limits};
 pub use error::SourceError;
 pub use follow::{
-    Checkpoint, FollowOptions, Follower, Piece, Severity, SourcesStatus, Step, Subscription,
-    describe,
+    Checkpoint, FollowOptions, FollowStep, Follower, Piece, Quiet, Severity, SourcesStatus,
+    Subscription, describe,
 };
 pub use lines::{count_newlines, lines};
+pub use open::{Opened, is_stdin, name_of, open, stream_of};
 pub use plain::PlainFile;
 pub use spool::{AppendOptions, WhenFull, append, is_spool, last_line, spool_is_whole, spools_in};
-pub use stream::{LineStream, Opened, is_stdin, name_of, open, stream_of};
+pub use stream::LineStream;

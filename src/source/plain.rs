@@ -9,10 +9,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::chunker::Limits;
+use super::chunker::{FirstLines, Limits};
 use super::content::{OPENING_BYTES, UTF8_BOM};
 use super::error::{Cause, InFile, SourceError};
 use super::lines::count_newlines;
+use super::pread::append_at;
 use super::stream::LineStream;
 
 /// The first read past a range's end. Each further one is twice as long.
@@ -120,12 +121,25 @@ impl PlainFile {
         Ok(number)
     }
 
-    pub fn into_stream(self) -> LineStream {
+    /// Those that it had when it was `len` bytes long.
+    pub fn first_lines(&self, len: u64) -> Result<FirstLines, SourceError> {
+        let mut head = Vec::new();
+        self.append(0..len.min(OPENING_BYTES as u64), &mut head)?;
+        Ok(FirstLines::of(&head))
+    }
+
+    pub fn into_stream(self) -> Result<LineStream, SourceError> {
+        let first_lines = self.first_lines(self.len)?;
         let text = WholeFile {
             file: self.file,
             unread: 0..self.len,
         };
-        LineStream::of_text(&self.path, text, self.limits)
+        Ok(LineStream::of_text(
+            &self.path,
+            text,
+            first_lines,
+            self.limits,
+        ))
     }
 
     fn append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), SourceError> {
@@ -135,50 +149,6 @@ impl PlainFile {
         }
         Ok(())
     }
-}
-
-/// Appends `wanted` bytes from `offset`, or fewer if the file ends, without zeroing them first.
-pub(super) fn append_at(
-    file: &File,
-    offset: u64,
-    wanted: usize,
-    buffer: &mut Vec<u8>,
-) -> io::Result<usize> {
-    buffer.reserve_exact(wanted);
-    let mut done = 0;
-    while done < wanted {
-        let spare = &mut buffer.spare_capacity_mut()[..wanted - done];
-        let read = match rustix::io::pread(file, spare, offset + done as u64) {
-            Ok(([], _)) => break,
-            Ok((filled, _)) => filled.len(),
-            Err(rustix::io::Errno::INTR) => continue,
-            Err(error) => return Err(error.into()),
-        };
-        // SAFETY: pread initialised the first `read` bytes of the spare capacity.
-        unsafe { buffer.set_len(buffer.len() + read) };
-        done += read;
-    }
-    Ok(done)
-}
-
-/// Searches a range of a file backwards. Returns the offset after the last byte that `find` finds
-/// in a block, or else the range's start.
-pub(super) fn end_of_last(
-    file: &File,
-    mut range: Range<u64>,
-    find: impl Fn(&[u8]) -> Option<usize>,
-) -> io::Result<u64> {
-    let (mut block, mut length) = (Vec::new(), 64);
-    while !range.is_empty() {
-        let start = range.end.saturating_sub(length).max(range.start);
-        block.clear();
-        append_at(file, start, (range.end - start) as usize, &mut block)?;
-        if let Some(last) = find(&block) {
-            return Ok(start + last as u64 + 1);
-        }
-        (range.end, length) = (start, OPENING_BYTES as u64);
-    }
-    Ok(range.start)
 }
 
 /// Reads a file up to the size that it had at opening.

@@ -62,7 +62,7 @@ fn split(
 
 fn stream(path: &Path, limits: Limits) -> Result<Found, SourceError> {
     let mut stream = match open(path, limits)? {
-        Opened::Plain(file) => file.into_stream(),
+        Opened::Plain(file) => file.into_stream().unwrap(),
         Opened::Stream(stream) => stream,
     };
     let mut found = Found::new();
@@ -240,8 +240,8 @@ fn a_plain_file_keeps_its_size_and_may_not_shrink() {
     assert!(
         opened
             .into_stream()
-            .next_chunk()
-            .unwrap_err()
+            .err()
+            .unwrap()
             .to_string()
             .contains("shrank")
     );

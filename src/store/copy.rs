@@ -129,7 +129,7 @@ fn rewrite_run(
     let mut runs = from.inputs_of(&run, view.kept_from())?;
     runs.push(run);
     let inputs = RunSet::of(from, view, runs);
-    let keeps = |key: &[u8]| !eraser.erases_key(view.id, key);
+    let keeps = |key: &[u8], _: &mut _, _: &mut _| !eraser.erases_key(view.id, key);
     let emit = |pages: Vec<_>| transaction.put_pages(&pages);
     let (digest, mut pages) = merge::rewrite(&inputs, &output, 0..=Hash::MAX, memory, keeps, emit)?;
     let (output, last_pages) = digest.close();

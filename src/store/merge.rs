@@ -13,8 +13,8 @@ use super::digest::Digest;
 use super::page::Kind;
 use super::plan::{MergeJob, MergePlan};
 use super::{
-    HEAD_LEN, KeyAt, Page, Result, Run, RunBuilder, RunSet, Scanner, Slice, Snapshot, StoreError,
-    Transaction, View, Window, hash_ranges,
+    Amount, HEAD_LEN, KeyAt, Page, Result, Run, RunBuilder, RunSet, Scanner, Slice, Snapshot, Step,
+    StoreError, Transaction, View, Window, hash_ranges,
 };
 use crate::budget::Budget;
 use crate::hash::Hash;
@@ -85,7 +85,8 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
                 let merged = parts.try_iter().try_for_each(|(index, hashes)| {
                     let Stride { inputs, output, .. } = &strides[index];
                     let emit = |pages| send(Merged::Pages(pages));
-                    let (digest, pages) = rewrite(inputs, output, hashes, memory, |_| true, emit)?;
+                    let (digest, pages) =
+                        rewrite(inputs, output, hashes, memory, |_, _, _| true, emit)?;
                     send(Merged::Part(index, Box::new(digest), pages))
                 });
                 // If nobody listens, the writer has an error of its own to report.
@@ -117,13 +118,13 @@ fn stopped() -> StoreError {
 }
 
 /// Writes the keys of `inputs` that are among `hashes` and that it `keeps` as pages of `output`.
-/// Returns the last pages with the digest.
+/// `keeps` may also lower a key's amounts. Returns the last pages with the digest.
 pub(super) fn rewrite(
     inputs: &RunSet,
     output: &Run,
     hashes: RangeInclusive<Hash>,
     memory: usize,
-    mut keeps: impl FnMut(&[u8]) -> bool,
+    mut keeps: impl FnMut(&[u8], &mut Amount, &mut Vec<Step>) -> bool,
     mut emit: impl FnMut(Vec<Page>) -> Result<()>,
 ) -> Result<(Digest, Vec<Page>)> {
     let mut builder = RunBuilder::part(output, inputs.layout, hashes.clone());
@@ -143,13 +144,16 @@ pub(super) fn rewrite(
                 true => KeyAt::Text(scanner.text(total)?),
                 false => KeyAt::Input(total.offset),
             };
-            if matches!(key, KeyAt::Text(text) if !keeps(text)) {
-                continue;
-            }
             if let Some(grain) = grain {
                 slice.steps(index as usize, |time| grain.at(time).start, &mut steps)?;
             }
-            builder.push(hash, total.amount, &steps, key)?;
+            let mut amount = total.amount;
+            if let KeyAt::Text(text) = key
+                && !keeps(text, &mut amount, &mut steps)
+            {
+                continue;
+            }
+            builder.push(hash, amount, &steps, key)?;
             builder.take_pages().map_or(Ok(()), &mut emit)?;
         }
     }

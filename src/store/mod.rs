@@ -28,6 +28,7 @@ mod page;
 mod plan;
 mod record;
 mod rejects;
+mod retract;
 mod run;
 mod scan;
 mod selection;
@@ -55,6 +56,7 @@ pub use page::Page;
 pub use plan::Effort;
 pub use record::{Layout, Record};
 pub use rejects::{Reject, RejectLimits, RejectSet};
+pub use retract::{CountedLine, retract};
 pub use run::{Run, RunIds};
 pub use scan::{Scanner, Slice, Total, hash_ranges};
 pub use selection::RunSet;
@@ -63,7 +65,7 @@ pub use span::{DAY, Grain, Span, Window};
 pub use text::TextReader;
 pub use transaction::Transaction;
 pub use verify::verify;
-pub use view::{Reading, Tallies, View, ViewId};
+pub use view::{Provisional, Reading, Tallies, View, ViewId};
 
 #[cfg(test)]
 pub use faults::Faults;

@@ -46,10 +46,23 @@ pub struct RejectSet {
     pub rejects: Vec<Reject>,
 }
 
+/// The line of JSON that a row starts with.
+#[derive(Serialize, Deserialize)]
+struct RejectHeader<S> {
+    #[serde(flatten)]
+    set: S,
+    /// Of each text. Left out unless one of them has a newline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lengths: Vec<usize>,
+}
+
 impl RejectSet {
-    /// A line of JSON, then each rejected line.
+    /// A line of JSON, then each rejected record after a newline.
     fn encode(&self) -> Vec<u8> {
-        let mut payload = to_json(self);
+        let texts = self.rejects.iter().map(|reject| &reject.text);
+        let has_newlines = texts.clone().any(|text| text.contains(&b'\n'));
+        let lengths = texts.filter(|_| has_newlines).map(Vec::len).collect();
+        let mut payload = to_json(&RejectHeader { set: self, lengths });
         for reject in &self.rejects {
             payload.push(b'\n');
             payload.extend_from_slice(&reject.text);
@@ -58,10 +71,15 @@ impl RejectSet {
     }
 
     fn decode(payload: &[u8]) -> Result<RejectSet> {
-        let mut lines = payload.split(|&byte| byte == b'\n');
-        let mut set: RejectSet = from_json(lines.next().unwrap_or_default())?;
-        for (reject, text) in set.rejects.iter_mut().zip(lines) {
-            reject.text = text.to_vec();
+        let line_length = |text: &[u8]| memchr::memchr(b'\n', text).unwrap_or(text.len());
+        let (header, mut rest) = payload.split_at(line_length(payload));
+        let RejectHeader::<RejectSet> { mut set, lengths } = from_json(header)?;
+        for (index, reject) in set.rejects.iter_mut().enumerate() {
+            rest = rest.get(1..).unwrap_or_default();
+            let length = lengths
+                .get(index)
+                .map_or_else(|| line_length(rest), |&length| length.min(rest.len()));
+            (reject.text, rest) = (rest[..length].to_vec(), &rest[length..]);
         }
         Ok(set)
     }
@@ -152,10 +170,25 @@ impl Transaction<'_> {
     }
 
     pub fn drop_rejects_of(&mut self, view: ViewId) -> Result<()> {
+        self.drop_reject_rows(view, |_| true)
+    }
+
+    /// Drops what a view has rejected of one generation, up to this line.
+    pub fn drop_early_rejects(&mut self, view: ViewId, generation: u64, line: u64) -> Result<()> {
+        let is_early = |set: RejectSet| {
+            set.generation == generation && set.rejects.iter().all(|reject| reject.line <= line)
+        };
+        self.drop_reject_rows(view, |value| {
+            RejectSet::decode(&value[..value.len().saturating_sub(CHECKSUM_LEN)])
+                .is_ok_and(is_early)
+        })
+    }
+
+    fn drop_reject_rows(&mut self, view: ViewId, is_doomed: impl Fn(&[u8]) -> bool) -> Result<()> {
         let mut freed = 0;
         self.edit(Table::Rejects, |rows| {
             rows.retain(|key, value| {
-                let doomed = key.ends_with(&view.to_be_bytes());
+                let doomed = key.ends_with(&view.to_be_bytes()) && is_doomed(value);
                 freed += if doomed { disk_bytes(value.len()) } else { 0 };
                 !doomed
             })

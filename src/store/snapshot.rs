@@ -120,6 +120,23 @@ impl Snapshot {
         row.map_or(Ok(Reading::default()), |payload| from_json(&payload))
     }
 
+    /// Each generation and view whose reading holds lines.
+    pub fn holding_readings(&self) -> Result<Vec<(u64, ViewId)>> {
+        let mut keys = Vec::new();
+        self.rows(Table::Readings, Bound::Unbounded, |key, payload| {
+            if from_json::<Reading>(payload)?.holds
+                && let (Some(generation), Some(view)) = (key.first_chunk(), key.last_chunk())
+            {
+                keys.push((
+                    u64::from_be_bytes(*generation),
+                    ViewId::from_be_bytes(*view),
+                ));
+            }
+            Ok::<_, StoreError>(ControlFlow::Continue(()))
+        })?;
+        Ok(keys)
+    }
+
     /// The page of `run` that covers `position`.
     pub(super) fn page(&self, run: RunId, kind: Kind, position: u128) -> Result<StoredPage> {
         let (from, to) = (

@@ -109,4 +109,25 @@ pub struct Reading {
     /// The input choice under which `format` was decided.
     pub input: String,
     pub format: Option<serde_json::Value>,
+    /// Present until the format is settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provisional: Option<Provisional>,
+    /// What the framer carries from one line to the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame: Option<serde_json::Value>,
+    /// That includes lines which are still to be counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds: bool,
+}
+
+/// The first lines from which a provisional format was detected.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Provisional {
+    pub bytes: usize,
+    pub checksum: u32,
+    /// How many of them the view passed over, with `--from end`.
+    pub from_line: u64,
+    /// When it first read any, in Unix seconds.
+    pub since: i64,
 }

@@ -9,6 +9,7 @@ mod formats;
 mod input;
 mod output;
 mod reading;
+mod records;
 mod rejects;
 mod safeguards;
 mod samples;

@@ -35,15 +35,6 @@ fn a_name_that_is_not_there_fails_and_lists_those_that_are() {
 }
 
 #[test]
-fn a_quoted_newline_is_refused_by_name() {
-    let sandbox = Sandbox::new();
-    sandbox.write("f", "name,note\na,x\nb,\"first\nc,second\nthird\"\nd,y\n");
-    sandbox
-        .run(&["top", "--input", "csv", "-k", "name", "f"])
-        .exits(1, &["f:3:", "quot"]);
-}
-
-#[test]
 fn an_ingest_that_understood_nothing_is_simply_run_again() {
     let sandbox = Sandbox::new();
     sandbox.write("f", access_log());

@@ -10,13 +10,13 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::output::{Stdout, TextOrJson, key_fields, printable};
+use crate::cli::output::{Stdout, TextOrJson, key_fields, on_one_line, printable};
 use crate::cli::time::instant;
 use crate::cli::usage;
 use crate::cli::views::ViewArgs;
 use crate::count::retry_rejects;
 use crate::key::KeyOptions;
-use crate::store::{Reject, RejectSet, Tallies, View};
+use crate::store::{Reject, RejectSet, View};
 
 /// List the lines that gave no key, or count them after all
 #[derive(clap::Args)]
@@ -117,7 +117,7 @@ impl Args {
             printable(set.source.as_bytes()),
             printable(reason.as_bytes())
         )?;
-        out.write_all(text)?;
+        out.write_all(&on_one_line(text))?;
         writeln!(out)
     }
 
@@ -143,12 +143,7 @@ impl Args {
                 Timestamp::now().as_second(),
             )?)
         })?;
-        let mut all = Tallies::default();
-        findings
-            .sources
-            .values()
-            .flat_map(|source| source.tallies.values())
-            .for_each(|&tallies| all += tallies);
+        let all = findings.total();
         let (retried, dropped) = (all.read, all.filtered + all.blank);
         Stdout::write(|out| {
             Ok(writeln!(

@@ -22,7 +22,7 @@ Examples:
   topnd uniq -k user access.log      each user's first line
   topnd uniq -k ip --count access.log")]
 pub struct Args {
-    /// Plain, gzip or zstd files; none or - is standard input
+    /// Plain or compressed files; none or - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -58,7 +58,7 @@ impl Args {
         let places = if self.count {
             Places::Nowhere
         } else {
-            Places::Lines
+            Places::Records
         };
         let counted = one_off::count(&context, &one_off::inputs(self.files)?, &spec, None, places)?;
         one_off::check(&counted)?;
@@ -92,7 +92,7 @@ fn print_first_lines(
 ) -> Result<()> {
     let budget = &context.space.budget;
     let (mut marked, mut marks_end) = (Marks::default().into_positions().peekable(), Some(0));
-    counted.replay.each_line(limits(budget), |number, line| {
+    counted.replay.each_record(limits(budget), |number, line| {
         if marks_end == Some(number) {
             let marks = counts.marks(number, budget, selects)?;
             marks_end = marks.end;

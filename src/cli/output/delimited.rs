@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use super::{Stdout, Summary};
 use crate::key::{Decimal, split_columns};
@@ -27,6 +28,14 @@ fn numbers(summary: &Summary, row: &Row) -> Vec<String> {
         .collect()
 }
 
+/// A record of several lines must not make several rows. A key of columns has no newlines.
+pub fn on_one_line(text: &[u8]) -> Cow<'_, [u8]> {
+    match memchr::memchr(b'\n', text) {
+        Some(_) => text.replace("\n", "\\n").into(),
+        None => text.into(),
+    }
+}
+
 pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
     let is_plain = !summary.compares() && !summary.measure.has_sum;
     while let Some(row) = ranking.next_row()? {
@@ -39,7 +48,7 @@ pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
             }
             out.write_all(numbers.join("\t").as_bytes())?;
         }
-        [b"\t", &row.key[..], b"\n"]
+        [b"\t", &on_one_line(&row.key)[..], b"\n"]
             .into_iter()
             .try_for_each(|part| out.write_all(part))?;
     }

@@ -18,6 +18,7 @@ pub use cells::{
     fit, grouped, key_cells, key_names, show_lines, show_measure, sparkline, terminal_width,
     widest_that_fits,
 };
+pub use delimited::on_one_line;
 pub use json::key_fields;
 pub use plugin::{State, Verdict};
 pub use screen::{Stdout, printable};

@@ -1,7 +1,7 @@
-//! Rows of a table, one a line.
+//! Rows of a table. A row is a line, or several if a quoted cell holds newlines.
 //!
 //! The csv crate copies every cell, and takes a quote after `, ` for text. This leaves cells in
-//! place, allows the space, and notices a quote that is still open at the end of the line.
+//! place, allows the space, and notices a quote that is never closed.
 
 use std::ops::Range;
 
@@ -28,7 +28,7 @@ const TOTALS_LABELS: [&[u8]; 7] = [
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CsvTable {
     pub separator: char,
-    /// The number of the header's line, from 1.
+    /// The number of the header's first line, from 1; 0 where there is no header.
     pub preamble: u64,
     pub columns: Vec<CsvColumn>,
 }
@@ -106,28 +106,60 @@ impl<'a> Cells<'a> {
 
     /// The quoted cell that opens at `start`. `None` if it is open, or more text follows the quotes.
     fn quoted(&mut self, start: usize) -> Option<Cell> {
-        let (mut from, mut has_doubled_quotes) = (start + 1, false);
-        loop {
-            let Some(quote) = find(self.line, from, [b'"']) else {
-                self.is_open = true;
-                return None;
+        let Some((quote, has_doubled_quotes)) = closing_quote(self.line, start + 1) else {
+            // In TSV it is text.
+            self.is_open = self.separator != b'\t';
+            return None;
+        };
+        self.at = cell_end(self.line, quote, self.separator)? + 1;
+        Some(Cell {
+            range: start + 1..quote,
+            has_doubled_quotes,
+        })
+    }
+}
+
+/// The first quote that is not doubled, and whether any before it is.
+#[inline(always)]
+fn closing_quote(line: &[u8], start: usize) -> Option<(usize, bool)> {
+    let mut from = start;
+    loop {
+        let quote = find(line, from, [b'"'])?;
+        if line.get(quote + 1) != Some(&b'"') {
+            return Some((quote, from > start));
+        }
+        from = quote + 2;
+    }
+}
+
+/// Where the cell ends that a quote closes, unless more text follows.
+#[inline(always)]
+fn cell_end(line: &[u8], quote: usize, separator: u8) -> Option<usize> {
+    let end = skip(line, quote + 1, |&byte| byte == b' ');
+    line.get(end)
+        .is_none_or(|&byte| byte == separator)
+        .then_some(end)
+}
+
+/// Where the quoted cell starts in which a line ends, if it does. `is_open` says that the line starts
+/// in one. This agrees with [`Cells`], and looks only at the quotes.
+pub fn open_quote(line: &[u8], separator: char, is_open: bool) -> Option<usize> {
+    let mut at = 0;
+    if is_open {
+        let Some((quote, _)) = closing_quote(line, 0) else {
+            return Some(0);
+        };
+        at = quote + 1;
+    }
+    loop {
+        let start = find(line, at, [b'"'])?;
+        at = start + 1;
+        let before = line[..start].iter().rfind(|&&byte| byte != b' ');
+        if before.is_none_or(|&byte| byte == separator as u8) {
+            let Some((quote, _)) = closing_quote(line, at) else {
+                return Some(start);
             };
-            if self.line.get(quote + 1) == Some(&b'"') {
-                (from, has_doubled_quotes) = (quote + 2, true);
-                continue;
-            }
-            let end = skip(self.line, quote + 1, |&byte| byte == b' ');
-            return self
-                .line
-                .get(end)
-                .is_none_or(|&byte| byte == self.separator)
-                .then(|| {
-                    self.at = end + 1;
-                    Cell {
-                        range: start + 1..quote,
-                        has_doubled_quotes,
-                    }
-                });
+            at = cell_end(line, quote, separator as u8).unwrap_or(at);
         }
     }
 }
@@ -213,7 +245,7 @@ impl CsvParser {
                 found: used as u32,
                 expected: width as u32,
             })
-        } else if used == width && self.is_header(line, first) {
+        } else if used == width && self.table.preamble > 0 && self.is_header(line, first) {
             LineKind::Header
         } else if used > 1 && TOTALS_LABELS.contains(&first) && self.is_only_numbers(line) {
             LineKind::Broken(LineFault::TotalsRow)

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use bstr::ByteSlice;
 
 use super::{
-    csv::{Cells, CsvColumn, CsvTable},
+    csv::{Cells, CsvColumn, CsvTable, open_quote},
     slots::Dialect,
 };
 use crate::key::{decimal::NumberMarks, time::DateOrder};
@@ -66,13 +66,7 @@ struct TableGuess {
 
 impl TableGuess {
     fn new(opening: &[u8], separator: char) -> Option<TableGuess> {
-        let mut lines: Vec<CellLine> = (opening.lines().zip(1..))
-            .map(|(text, number)| CellLine {
-                number,
-                cells: split(text, separator),
-            })
-            .filter(|line| line.filled() > 0)
-            .collect();
+        let mut lines = rows(opening, separator);
         let width = usual_width(&lines);
         let is_header = |index: usize| {
             let line = &lines[index];
@@ -153,6 +147,64 @@ impl TableGuess {
             columns: (0..width).map(column).collect(),
         }
     }
+}
+
+/// A table without a header. Its columns have numbers and no names.
+pub fn headerless_table(opening: &[u8]) -> Option<CsvTable> {
+    let candidates = SEPARATORS.into_iter().filter_map(|separator| {
+        let rows = rows(opening, separator);
+        let mut widths: Vec<_> = rows.iter().map(|row| row.cells.len()).collect();
+        widths.sort_unstable();
+        let width = *widths.get(widths.len() / 2)?;
+        let agreeing = widths.iter().filter(|&&other| other == width).count();
+        let header = CellLine {
+            number: 0,
+            cells: vec![b" ".to_vec(); width],
+        };
+        Some((
+            (width > 1, agreeing * 10 / widths.len(), width),
+            TableGuess {
+                separator,
+                header,
+                rows,
+            },
+        ))
+    });
+    let (_, best) = candidates.min_by_key(|(rank, _)| Reverse(*rank))?;
+    Some(best.into_table())
+}
+
+/// The rows that have some text. One whose quote is still open at the end may be unfinished, and is
+/// left out; in TSV, its lines are rows.
+fn rows(opening: &[u8], separator: char) -> Vec<CellLine> {
+    let (mut rows, mut open) = (Vec::new(), Vec::new());
+    let row = |number, text: &[u8]| CellLine {
+        number,
+        cells: split(text, separator),
+    };
+    for (line, number) in opening.lines().zip(1..) {
+        let stays_open = open_quote(line, separator, !open.is_empty()).is_some();
+        open.push((number, line));
+        if !stays_open {
+            let text = bstr::join("\n", open.iter().map(|(_, line)| line));
+            let joined = row(open[0].0, &text);
+            // Two quotes that are text can look like one cell, and then leave a quote in another.
+            if separator == '\t'
+                && open.len() > 1
+                && joined.cells.iter().any(|cell| cell.starts_with(b"\""))
+            {
+                rows.extend(open.iter().map(|&(number, line)| row(number, line)));
+            } else {
+                rows.push(joined);
+            }
+            open.clear();
+        }
+    }
+    rows.extend(
+        (open.into_iter().filter(|_| separator == '\t')).map(|(number, line)| row(number, line)),
+    );
+    rows.retain(|row| row.filled() > 0);
+    rows
 }
 
 /// The table that `opening` starts, if it is convincing or the user `insists` that there is one.

@@ -16,6 +16,7 @@ mod detect;
 mod directives;
 mod entries;
 mod header;
+mod joints;
 mod json;
 mod known;
 mod matcher;
@@ -29,8 +30,9 @@ mod syslog;
 mod template;
 mod trial;
 
-pub use detect::detect;
+#[cfg(test)]
 pub use entries::Entries;
+pub use joints::{Joints, detect_records};
 pub use known::{KNOWN_FORMATS, KnownFormat, Reads};
 pub use names::{is_envelope_name, names_seen};
 pub use reader::{Field, FieldReader, Parsed};

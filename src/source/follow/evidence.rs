@@ -1,7 +1,7 @@
-//! What the disk has shown about a family, as plain data, and the actions that follow from it.
+//! What the disk has shown about a family, as plain data, and the errands that follow from it.
 //!
 //! Discovery makes a [`Scan`] and inspection adds its [`Evidence`]. Reconciling answers with
-//! [`Action`]s, one of which may ask for an [`Examination`] of the files that it cannot place.
+//! [`Errand`]s, one of which may ask for an [`Examination`] of the files that it cannot place.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::source::error::Cause;
 
 /// What a file's name makes it in its family.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum FileRole {
     Live,
     Rotated,
     /// Its name only extends the live name, or a rotated one. It may as well be another log.
@@ -30,18 +30,18 @@ pub struct Sighting {
     pub path: SharedPath,
     pub lineage: Arc<Lineage>,
     pub stat: Stat,
-    pub role: Role,
+    pub role: FileRole,
     /// Filled in by reconciling.
     pub generation: Option<GenerationId>,
 }
 
 impl Sighting {
     pub fn is_live(&self) -> bool {
-        self.role == Role::Live
+        self.role == FileRole::Live
     }
 
     pub fn is_relative(&self) -> bool {
-        matches!(self.role, Role::Relative { .. })
+        matches!(self.role, FileRole::Relative { .. })
     }
 
     /// The family that the name alone would put it in.
@@ -60,7 +60,7 @@ pub struct Scan {
     pub is_listed: bool,
     /// Every name could be looked up. Otherwise nothing may be concluded to be gone.
     pub is_whole: bool,
-    /// All of it was seen after [`Action::ScanAfresh`] asked.
+    /// All of it was seen after [`Errand::ScanAfresh`] asked.
     pub is_fresh: bool,
 }
 
@@ -138,7 +138,7 @@ impl Examined {
 }
 
 /// What one part of the follower asks of the others.
-pub enum Action {
+pub enum Errand {
     Read(GenerationId),
     /// Keep the file open in preference to others, since it cannot be opened again.
     Hold(GenerationId),

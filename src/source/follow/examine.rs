@@ -16,7 +16,7 @@ use super::text::{Text, is_compressed};
 use crate::source::chunker::Limits;
 use crate::source::content::OPENING_BYTES;
 use crate::source::error::Cause;
-use crate::source::plain::append_at;
+use crate::source::pread::append_at;
 
 const BLOCK: u64 = 256 << 10;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::demand::Demand;
 use super::discovery::{Discovered, Discovery};
-use super::evidence::Action;
+use super::evidence::Errand;
 use super::examine::Examiner;
 use super::inspect::inspect;
 use super::ledger::{Ledger, Notice, Severity};
@@ -16,9 +16,10 @@ use super::path::SharedPath;
 use super::read::{FileReader, SpoolReader};
 use super::reconcile::{Reconciler, expire_lost};
 use super::terms::{
-    Checkpoint, DELAYS, Delays, FollowOptions, Now, Piece, ReaderId, Step, Subscription,
+    Checkpoint, DELAYS, Delays, FollowOptions, FollowStep, GenerationId, Now, Piece, Quiet,
+    ReaderId, Subscription,
 };
-use crate::source::chunker::Limits;
+use crate::source::chunker::{Limits, Position};
 use crate::source::error::{InFile, SourceError};
 use crate::source::spool;
 
@@ -107,7 +108,7 @@ impl Follower {
     }
 
     /// The next piece. Each call is short, however much there is to compare or skip.
-    pub fn next(&mut self) -> Step {
+    pub fn next(&mut self) -> FollowStep {
         let deadline = Instant::now() + CALL;
         loop {
             if Instant::now() >= self.next_tick {
@@ -121,21 +122,21 @@ impl Follower {
                 && (self.files.has_turns()
                     || self.spools.iter().any(|spool| spool.has_turn(&self.ledger)));
             if can_read && let Some(piece) = self.read() {
-                return Step::Piece(piece);
+                return FollowStep::Piece(piece);
             }
             if !has_worked && !can_read {
                 break;
             }
             if Instant::now() >= deadline {
-                return Step::Busy;
+                return FollowStep::Busy;
             }
         }
         let is_settling = self.once && !self.reconciler.unsettled.is_empty();
         if !(self.demand.is_starting || self.discovery.wants_sweep() || is_settling) {
-            return Step::CaughtUp;
+            return FollowStep::CaughtUp;
         }
         std::thread::sleep(self.delays.tick.min(Duration::from_millis(5)));
-        Step::Busy
+        FollowStep::Busy
     }
 
     /// After `CaughtUp`, sleeps until something may have changed.
@@ -180,9 +181,9 @@ impl Follower {
             Discovered::Little => {}
             Discovered::Family(scan) => {
                 let evidence = inspect(&scan, ledger, &mut self.files.descriptors, self.limits);
-                let actions =
+                let errands =
                     (self.reconciler).reconcile(scan, evidence, &self.demand, ledger, now);
-                self.perform(actions);
+                self.perform(errands);
             }
             Discovered::End { of_everything } => {
                 if of_everything {
@@ -224,17 +225,53 @@ impl Follower {
         piece
     }
 
-    fn perform(&mut self, actions: Vec<Action>) {
-        for action in actions {
-            match action {
-                Action::Read(id) => self.files.enqueue(id),
-                Action::Hold(id) => self.files.descriptors.hold(id),
-                Action::Close(id) => self.files.close(id),
-                Action::Scan(key) => self.discovery.rescan(key, false),
-                Action::ScanAfresh(key) => self.discovery.rescan(key, true),
-                Action::Examine(examination) => self.examiner.waiting.push_back(examination),
+    fn perform(&mut self, errands: Vec<Errand>) {
+        for errand in errands {
+            match errand {
+                Errand::Read(id) => self.files.enqueue(id),
+                Errand::Hold(id) => self.files.descriptors.hold(id),
+                Errand::Close(id) => self.files.close(id),
+                Errand::Scan(key) => self.discovery.rescan(key, false),
+                Errand::ScanAfresh(key) => self.discovery.rescan(key, true),
+                Errand::Examine(examination) => self.examiner.waiting.push_back(examination),
             }
         }
+    }
+
+    /// Takes back from some readers the piece just returned, which began at this offset and after this
+    /// many lines. It comes again, unless they decline the rest of its generation in this process.
+    pub fn take_back(
+        &mut self,
+        id: GenerationId,
+        readers: &[ReaderId],
+        (offset, lines): (u64, u64),
+        declines: bool,
+    ) {
+        self.files.forget_pass(id);
+        let spool = self
+            .ledger
+            .spools
+            .iter()
+            .find(|(_, spool)| spool.generation == id);
+        let cursors = match spool.map(|(name, _)| name.clone()) {
+            Some(name) => &mut self.ledger.spools.edit(&name).cursors,
+            None => &mut self.ledger.edit(id).cursors,
+        };
+        cursors.move_back(readers, Position { offset, lines });
+        cursors.decline(if declines { readers } else { &[] });
+    }
+
+    /// A generation's name and how it stands, if the reader has had all that there is of it.
+    pub fn quiet(&self, id: GenerationId, reader: ReaderId) -> Option<(String, Quiet)> {
+        let now = Now::read(self.delays);
+        let (name, quiet) = match self.ledger.generations.get(&id) {
+            _ if self.demand.is_starting => None,
+            Some(record) => Some(&record.path).zip(self.files.quiet(id, record, reader, now)),
+            None => {
+                (self.spools.iter()).find_map(|spool| spool.quiet(id, reader, &self.ledger, now))
+            }
+        }?;
+        Some((name.to_string(), quiet))
     }
 
     /// The changes that cover exactly the pieces returned so far. Empty if there are none.

@@ -9,7 +9,7 @@ use std::io;
 use crc32fast::hash;
 use serde::{Deserialize, Serialize};
 
-use crate::source::plain::append_at;
+use crate::source::pread::append_at;
 
 const WINDOW: usize = 4096;
 /// With less than this, equal content is too weak a reason to take two files for one.

@@ -36,4 +36,4 @@ mod text;
 pub use follower::Follower;
 pub use ledger::Severity;
 pub use status::{SourcesStatus, describe};
-pub use terms::{Checkpoint, FollowOptions, Piece, Step, Subscription};
+pub use terms::{Checkpoint, FollowOptions, FollowStep, Piece, Quiet, Subscription};

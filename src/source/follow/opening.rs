@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::mark::Mark;
 use crate::source::chunker::FirstLines;
 use crate::source::content::OPENING_BYTES;
-use crate::source::plain::append_at;
+use crate::source::pread::append_at;
 
 #[derive(Clone, Debug)]
 pub enum Opening {

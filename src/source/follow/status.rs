@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::handle::{Likeness, Stat};
-use super::ledger::{Gap, Generation, Ledger, Presence, Subject};
+use super::ledger::{Gap, Generation, Ledger, Presence, ProblemSubject};
 use super::path::SharedPath;
 use super::terms::GenerationId;
 use crate::source::error::SourceError;
@@ -79,7 +79,7 @@ pub fn describe(
             Presence::Present => SourceState::Rotated,
         };
         let problem = (state != SourceState::Gone)
-            .then(|| problems.remove(&Subject::File(generation.path.clone())));
+            .then(|| problems.remove(&ProblemSubject::File(generation.path.clone())));
         sources.push(SourceStatus {
             generation: Some(id),
             name: generation.path.to_string(),
@@ -104,7 +104,7 @@ pub fn describe(
                 .and_then(|end| end.checked_sub(offset)),
             rotations: 0,
             problem: problems
-                .remove(&Subject::Spool(source))
+                .remove(&ProblemSubject::Spool(source))
                 .map(|problem| problem.description),
         });
     }

@@ -46,12 +46,22 @@ pub struct Piece {
 }
 
 #[derive(Debug)]
-pub enum Step {
+pub enum FollowStep {
     Piece(Piece),
     /// There is more to do; call again.
     Busy,
     /// With `once`, everything has been read.
     CaughtUp,
+}
+
+/// How a source stands that a reader has read to its end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quiet {
+    /// It was written a moment ago.
+    Briefly,
+    ForSeconds,
+    /// Nothing more will come.
+    ForGood,
 }
 
 /// What to store, in one transaction with the counts of every piece returned so far.
@@ -78,6 +88,9 @@ pub struct Delays {
     /// How often spools, and whatever is waiting for one of these times, are looked at.
     pub tick: Duration,
 }
+
+/// How long a source must go unwritten to be quiet for seconds.
+pub const QUIET: Duration = Duration::from_secs(3);
 
 pub const DELAYS: Delays = Delays {
     settle: Duration::from_millis(500),

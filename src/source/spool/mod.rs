@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 pub use append::{AppendOptions, WhenFull, append};
 
 use super::error::{Cause, InFile, SourceError};
-use super::plain::{append_at, end_of_last};
+use super::pread::{append_at, end_of_last};
 
 pub(super) const PREFIX: &str = "spool:";
 /// Appenders lock this file. It holds a random token that tells a spool from a later namesake.

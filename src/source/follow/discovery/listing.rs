@@ -12,9 +12,9 @@ use std::{io, mem};
 use rustix::io::Errno;
 
 use super::watch::Watcher;
-use crate::source::follow::evidence::{Role, Scan, Sighting};
+use crate::source::follow::evidence::{FileRole, Scan, Sighting};
 use crate::source::follow::handle::{Nanos, Stamp, Stat, is_absent};
-use crate::source::follow::ledger::{Ledger, Severity, Subject};
+use crate::source::follow::ledger::{Ledger, ProblemSubject, Severity};
 use crate::source::follow::names::{
     Age, RotatedNames, extends, logs_extended_by, without_compression,
 };
@@ -24,7 +24,7 @@ use crate::source::follow::path::SharedPath;
 const MOST_LINKS: usize = 40;
 
 #[derive(Default)]
-pub struct Listing {
+pub struct DirectoryListing {
     /// In order of name.
     pub entries: Vec<(OsString, FileType)>,
     /// Each live name's rotated names.
@@ -34,7 +34,7 @@ pub struct Listing {
     is_unreadable: bool,
 }
 
-impl Listing {
+impl DirectoryListing {
     fn fill(&mut self, directory: &Path, names: &RotatedNames) -> io::Result<()> {
         self.modified = Stamp::of(&fs::metadata(directory)?).modified;
         for entry in fs::read_dir(directory)? {
@@ -85,7 +85,7 @@ pub struct Directories {
     pub names: RotatedNames,
     pub watcher: Watcher,
     has_warned_of_watches: bool,
-    pub listings: HashMap<PathBuf, Arc<Listing>>,
+    pub listings: HashMap<PathBuf, Arc<DirectoryListing>>,
     real: HashMap<PathBuf, PathBuf>,
 }
 
@@ -107,18 +107,18 @@ impl Directories {
     }
 
     /// Lists a directory, and watches it from just before.
-    pub fn list(&mut self, directory: &Path, ledger: &mut Ledger) -> Arc<Listing> {
+    pub fn list(&mut self, directory: &Path, ledger: &mut Ledger) -> Arc<DirectoryListing> {
         if let Some(listing) = self.listings.get(directory) {
             return Arc::clone(listing);
         }
-        let subject = Subject::Directory(SharedPath::new(directory));
+        let subject = ProblemSubject::Directory(SharedPath::new(directory));
         if self.watcher.watch(directory) == Err(Errno::NOSPC)
             && !mem::replace(&mut self.has_warned_of_watches, true)
         {
             let text = "out of inotify watches, so new lines are seen later; raise fs.inotify.max_user_watches";
             ledger.notify(Severity::Warning, subject.path(), text);
         }
-        let mut listing = Listing::default();
+        let mut listing = DirectoryListing::default();
         match listing.fill(directory, &self.names) {
             Err(error) if !is_absent(&error) => {
                 let text = format!("cannot look for logs and rotated files here: {error}");
@@ -221,7 +221,7 @@ impl Directories {
                 ),
                 Err(error) => {
                     let blocks = path == *key;
-                    ledger.report(Severity::Error, Subject::File(path), error, blocks);
+                    ledger.report(Severity::Error, ProblemSubject::File(path), error, blocks);
                     scan.is_whole = false;
                 }
             }
@@ -231,7 +231,7 @@ impl Directories {
             && let Some(newest) = self.list(key.directory(), ledger).newest_dated(key.name())
             && let Some(file) = (scan.files.iter_mut()).find(|file| file.path.name() == newest)
         {
-            file.role = Role::Live;
+            file.role = FileRole::Live;
         }
         scan
     }
@@ -239,20 +239,20 @@ impl Directories {
     fn sight(&self, key: &SharedPath, path: SharedPath) -> io::Result<Option<Sighting>> {
         let mut lineage = self.names.lineage(path.name());
         let role = if path == *key {
-            Role::Live
+            FileRole::Live
         } else if lineage.live_name() == key.name() {
-            Role::Rotated
+            FileRole::Rotated
         } else {
             let is_archive = |log: &OsString| {
                 log != key.name() && self.names.lineage(log).live_name() == key.name()
             };
             lineage.age = Some(Age::Unknown);
             let extends_archive = logs_extended_by(path.name()).iter().any(is_archive);
-            Role::Relative { extends_archive }
+            FileRole::Relative { extends_archive }
         };
         let stat = match Stat::at(&path) {
             // It is most likely another log, whose trouble is not this family's.
-            Err(_) if matches!(role, Role::Relative { .. }) => None,
+            Err(_) if matches!(role, FileRole::Relative { .. }) => None,
             stat => stat?,
         };
         Ok(stat.map(|stat| Sighting {

@@ -19,7 +19,7 @@ use watch::Change;
 use super::demand::Demand;
 use super::evidence::Scan;
 use super::handle::is_absent;
-use super::ledger::{Ledger, Presence, Severity, Subject};
+use super::ledger::{Ledger, Presence, ProblemSubject, Severity};
 use super::names::{RotatedNames, logs_extended_by};
 use super::path::SharedPath;
 use super::pattern::SourcePattern;
@@ -33,7 +33,7 @@ const REST_PER_NAME: Duration = Duration::from_micros(10);
 const EVENTS_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Extent {
+pub enum SweepExtent {
     /// Only the families that have changed.
     #[default]
     Changed,
@@ -54,7 +54,7 @@ pub enum Discovered {
 }
 
 struct Sweep {
-    extent: Extent,
+    extent: SweepExtent,
     search: Option<Search>,
     /// Taken from the back.
     families: Vec<SharedPath>,
@@ -66,7 +66,7 @@ pub struct Discovery {
     directories: Directories,
     once: bool,
     sweep: Option<Sweep>,
-    requested: Extent,
+    requested: SweepExtent,
     /// Each with whether it needs a fresh listing.
     changed: HashMap<SharedPath, bool>,
     /// Since when each pattern that matches nothing has done so.
@@ -88,7 +88,7 @@ impl Discovery {
             directories,
             once,
             sweep: None,
-            requested: Extent::Everything,
+            requested: SweepExtent::Everything,
             changed: HashMap::new(),
             missing: HashMap::new(),
             next_events: now,
@@ -97,7 +97,7 @@ impl Discovery {
         }
     }
 
-    pub fn request(&mut self, extent: Extent) {
+    pub fn request(&mut self, extent: SweepExtent) {
         self.requested = self.requested.max(extent);
     }
 
@@ -106,7 +106,7 @@ impl Discovery {
     }
 
     pub fn wants_sweep(&self) -> bool {
-        self.requested > Extent::Changed || !self.changed.is_empty()
+        self.requested > SweepExtent::Changed || !self.changed.is_empty()
     }
 
     pub fn is_sweeping(&self) -> bool {
@@ -124,7 +124,7 @@ impl Discovery {
             } else {
                 self.report_missing(&search, demand, ledger, now);
                 sweep.families.extend(search.finish(
-                    sweep.extent == Extent::Everything,
+                    sweep.extent == SweepExtent::Everything,
                     demand,
                     ledger,
                 ));
@@ -155,7 +155,7 @@ impl Discovery {
         let (extent, changed) = (mem::take(&mut self.requested), mem::take(&mut self.changed));
         Some(Sweep {
             extent,
-            search: (extent >= Extent::Search).then(|| Search::new(demand)),
+            search: (extent >= SweepExtent::Search).then(|| Search::new(demand)),
             families: changed.keys().cloned().collect(),
             afresh: (changed.into_iter())
                 .filter_map(|(key, afresh)| afresh.then_some(key))
@@ -175,13 +175,15 @@ impl Discovery {
         if !self.once && !demand.is_starting {
             self.next_sweep = now.instant + REST_PER_NAME * names;
         }
-        let of_everything = sweep.extent == Extent::Everything;
+        let of_everything = sweep.extent == SweepExtent::Everything;
         if of_everything {
             let interval = POLL_PER_FILE * sweep.files_seen + POLL_PER_NAME * names;
             self.next_poll = now.instant + interval.max(now.delays.poll);
             ledger.problems.remove_where(|subject, _| {
-                matches!(subject, Subject::File(_) | Subject::Directory(_))
-                    && (subject.path().symlink_metadata()).is_err_and(|error| is_absent(&error))
+                matches!(
+                    subject,
+                    ProblemSubject::File(_) | ProblemSubject::Directory(_)
+                ) && (subject.path().symlink_metadata()).is_err_and(|error| is_absent(&error))
             });
         }
         Discovered::End { of_everything }
@@ -189,7 +191,7 @@ impl Discovery {
 
     fn report_missing(&mut self, search: &Search, demand: &Demand, ledger: &mut Ledger, now: Now) {
         for (text, pattern) in &demand.patterns {
-            let subject = Subject::Pattern(text.clone());
+            let subject = ProblemSubject::Pattern(text.clone());
             let Some(why) = search.unmatched.get(text) else {
                 self.missing.remove(text);
                 ledger.problems.remove(&subject);
@@ -239,7 +241,7 @@ impl Discovery {
     pub fn listen(&mut self, demand: &Demand, ledger: &Ledger) -> Vec<GenerationId> {
         let (now, mut written) = (Instant::now(), Vec::new());
         if !self.once && now >= self.next_poll && self.sweep.is_none() {
-            self.request(Extent::Everything);
+            self.request(SweepExtent::Everything);
         }
         if now >= self.next_events {
             for change in self.directories.watcher.changes() {
@@ -255,7 +257,7 @@ impl Discovery {
             Change::Written(path) => (path, true),
             Change::Named(path) => (path, false),
             Change::Unknown => {
-                self.request(Extent::Everything);
+                self.request(SweepExtent::Everything);
                 return None;
             }
         };
@@ -264,7 +266,7 @@ impl Discovery {
         let is_wanted = demand.wants(&key, ledger);
         // The name may be new to a pattern, lead somewhere else now, or be matched again.
         if !is_written && (!is_wanted || ledger.families[&key].retired || path.is_symlink()) {
-            self.request(Extent::Search);
+            self.request(SweepExtent::Search);
         }
         let plain = is_wanted
             .then(|| ledger.members(&key))?

@@ -31,6 +31,9 @@ pub struct Cursors {
     active: Arc<[ReaderId]>,
     #[serde(skip)]
     turns: u32,
+    /// The readers that have given a piece back, and so stay inactive in this process.
+    #[serde(skip)]
+    declined: Vec<ReaderId>,
 }
 
 impl Cursors {
@@ -58,9 +61,31 @@ impl Cursors {
                 skip_to,
             });
         }
-        if !self.is_active(reader) {
+        if !self.is_active(reader) && !self.declined.contains(&reader) {
             self.active = self.active.iter().copied().chain([reader]).collect();
         }
+    }
+
+    pub fn move_back(&mut self, readers: &[ReaderId], to: Position) {
+        for cursor in self
+            .all
+            .iter_mut()
+            .filter(|cursor| readers.contains(&cursor.reader))
+        {
+            (cursor.offset, cursor.lines) = (to.offset, to.lines);
+        }
+    }
+
+    pub fn decline(&mut self, readers: &[ReaderId]) {
+        self.declined.extend(readers);
+        let others = self.active.iter().filter(|other| !readers.contains(other));
+        self.active = others.copied().collect();
+    }
+
+    /// Whether a reader is active and has come this far.
+    pub fn has_reached(&self, reader: ReaderId, offset: u64) -> bool {
+        self.moving()
+            .any(|cursor| cursor.reader == reader && cursor.offset >= offset)
     }
 
     pub fn retain(&mut self, known: &[ReaderId]) {

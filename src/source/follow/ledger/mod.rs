@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::from_slice;
 
 pub use cursors::{Cursors, SKIP_ALL};
-pub use notice::{Gap, Notice, Problem, Severity, Subject};
+pub use notice::{Gap, Notice, Problem, ProblemSubject, Severity};
 pub use record::{Family, Generation, Interest, Presence, SpoolRecord};
 use tracked::Tracked;
 
@@ -38,7 +38,7 @@ enum RowKey {
     Spool(String),
     Pattern(SharedPath),
     Gap(u64),
-    Problem(Subject),
+    Problem(ProblemSubject),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub struct Ledger {
     /// The readers that have met each pattern.
     pub patterns: Tracked<SharedPath, Vec<ReaderId>>,
     pub gaps: Tracked<u64, Gap>,
-    pub problems: Tracked<Subject, Problem>,
+    pub problems: Tracked<ProblemSubject, Problem>,
     pub notices: Vec<Notice>,
     pub forgotten: Vec<GenerationId>,
     by_inode: BTreeSet<(u64, GenerationId)>,
@@ -245,7 +245,7 @@ impl Ledger {
     pub fn report(
         &mut self,
         severity: Severity,
-        subject: Subject,
+        subject: ProblemSubject,
         what: impl Display,
         blocks: bool,
     ) {

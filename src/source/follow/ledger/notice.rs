@@ -37,14 +37,14 @@ pub struct Gap {
 /// What a problem is with. Each subject has at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Subject {
+pub enum ProblemSubject {
     Pattern(SharedPath),
     Directory(SharedPath),
     File(SharedPath),
     Spool(SharedPath),
 }
 
-impl Subject {
+impl ProblemSubject {
     pub fn path(&self) -> &SharedPath {
         let (Self::Pattern(path) | Self::Directory(path) | Self::File(path) | Self::Spool(path)) =
             self;

@@ -14,13 +14,15 @@ use crate::source::chunker::{FirstLines, Limits};
 use crate::source::content::{OPENING_BYTES, UTF8_BOM};
 use crate::source::error::Cause;
 use crate::source::follow::handle::Stamp;
-use crate::source::follow::ledger::{Generation, Ledger, Presence, Severity, Subject};
+use crate::source::follow::ledger::{Generation, Ledger, Presence, ProblemSubject, Severity};
 use crate::source::follow::mark::Tracker;
 use crate::source::follow::opening::Opening;
 use crate::source::follow::path::SharedPath;
-use crate::source::follow::terms::{FollowOptions, GenerationId, Now, Piece};
+use crate::source::follow::terms::{
+    FollowOptions, GenerationId, Now, Piece, QUIET, Quiet, ReaderId,
+};
 use crate::source::follow::text::Text;
-use crate::source::plain::end_of_last;
+use crate::source::pread::end_of_last;
 
 enum Turn {
     Delivered(Delivery, Opening),
@@ -89,6 +91,11 @@ impl FileReader {
 
     pub fn close(&mut self, id: GenerationId) {
         self.descriptors.close(id);
+        self.forget_pass(id);
+    }
+
+    /// Has the next turn start afresh from the cursors.
+    pub fn forget_pass(&mut self, id: GenerationId) {
         self.skipping.remove(&id);
         (self.unpacking).take_if(|unpacking| unpacking.generation == id);
     }
@@ -158,7 +165,7 @@ impl FileReader {
             }
             Ok(Turn::Progressed) => self.enqueue(id),
             Ok(Turn::Finished { holds_line }) => {
-                ledger.problems.remove(&Subject::File(path));
+                ledger.problems.remove(&ProblemSubject::File(path));
                 self.rest(id, holds_line, ledger, now);
             }
             Ok(Turn::Rewritten) => {
@@ -320,6 +327,28 @@ impl FileReader {
         Ok(turn)
     }
 
+    pub fn quiet(
+        &self,
+        id: GenerationId,
+        record: &Generation,
+        reader: ReaderId,
+        now: Now,
+    ) -> Option<Quiet> {
+        let is_read = record.is_readable()
+            && !self.queued.contains(&id)
+            && record.cursors.has_reached(reader, record.mark.length);
+        let is_recent = |at| now.instant - at < QUIET;
+        match record.presence {
+            Presence::Lost { .. } => Some(Quiet::ForGood),
+            _ if !is_read || record.compressed && !record.complete => None,
+            _ if self.finish || record.compressed || !record.live && self.is_idle(record, now) => {
+                Some(Quiet::ForGood)
+            }
+            _ if record.watch.disturbed.is_some_and(is_recent) => Some(Quiet::Briefly),
+            _ => Some(Quiet::ForSeconds),
+        }
+    }
+
     fn is_idle(&self, record: &Generation, now: Now) -> bool {
         let is_last_chance = self.once && record.presence == Presence::Draining;
         is_last_chance
@@ -378,7 +407,7 @@ impl FileReader {
         } else if matches!(cause, Cause::Replaced) {
             self.stirred.push(record.family.clone());
         } else {
-            let (subject, blocks) = (Subject::File(record.path.clone()), record.live);
+            let (subject, blocks) = (ProblemSubject::File(record.path.clone()), record.live);
             ledger.report(Severity::Error, subject, cause, blocks);
         }
     }

@@ -8,11 +8,13 @@ use std::{io, mem};
 use super::pass::{Delivery, Pass};
 use crate::source::chunker::{Limits, Position};
 use crate::source::error::SourceError;
-use crate::source::follow::handle::is_absent;
-use crate::source::follow::ledger::{Ledger, Severity, SpoolRecord, Subject};
+use crate::source::follow::handle::{Nanos, Stamp, is_absent};
+use crate::source::follow::ledger::{Ledger, ProblemSubject, Severity, SpoolRecord};
 use crate::source::follow::opening::Opening;
 use crate::source::follow::path::SharedPath;
-use crate::source::follow::terms::{FollowOptions, Piece, ReaderId};
+use crate::source::follow::terms::{
+    FollowOptions, GenerationId, Now, Piece, QUIET, Quiet, ReaderId,
+};
 use crate::source::spool::{Spool, source_name, whole_length};
 
 pub struct SpoolReader {
@@ -24,6 +26,8 @@ pub struct SpoolReader {
     /// Each segment's first offset, and the end of the last whole line, when last looked at.
     segments: Vec<u64>,
     end: u64,
+    modified: Nanos,
+    finish: bool,
     /// What every reader had passed at the last checkpoint.
     passed: u64,
     failed: bool,
@@ -44,6 +48,8 @@ impl SpoolReader {
             readers,
             segments: Vec::new(),
             end: 0,
+            modified: 0,
+            finish: options.finish,
             passed: 0,
             failed: false,
         };
@@ -91,7 +97,9 @@ impl SpoolReader {
     pub fn look(&mut self, ledger: &mut Ledger) {
         match self.try_look(ledger) {
             Ok(()) if self.failed && self.unread_bytes(ledger) > 0 => {}
-            Ok(()) => ledger.problems.remove(&Subject::Spool(self.source.clone())),
+            Ok(()) => ledger
+                .problems
+                .remove(&ProblemSubject::Spool(self.source.clone())),
             Err(error) => return self.fail(ledger, &error),
         }
         self.failed = false;
@@ -101,7 +109,7 @@ impl SpoolReader {
         self.failed = true;
         ledger.report(
             Severity::Error,
-            Subject::Spool(self.source.clone()),
+            ProblemSubject::Spool(self.source.clone()),
             error,
             true,
         );
@@ -124,6 +132,7 @@ impl SpoolReader {
             segment.sync_data()?;
         }
         (self.segments, self.end) = (segments, end);
+        self.modified = Stamp::of(&segment.metadata()?).modified;
 
         let record = ledger.spools.edit(&self.name);
         let furthest = record.cursors.settled_offsets().max().unwrap_or(0);
@@ -154,6 +163,23 @@ impl SpoolReader {
 
     pub fn has_turn(&self, ledger: &Ledger) -> bool {
         !self.failed && self.unread_bytes(ledger) > 0
+    }
+
+    pub fn quiet(
+        &self,
+        id: GenerationId,
+        reader: ReaderId,
+        ledger: &Ledger,
+        now: Now,
+    ) -> Option<(&SharedPath, Quiet)> {
+        let record = &ledger.spools[&self.name];
+        let quiet = match now.age(self.modified) {
+            _ if self.finish => Quiet::ForGood,
+            age if age < QUIET => Quiet::Briefly,
+            _ => Quiet::ForSeconds,
+        };
+        (record.generation == id && record.cursors.has_reached(reader, self.end))
+            .then_some((&self.source, quiet))
     }
 
     pub fn take_turn(&mut self, ledger: &mut Ledger) -> Option<Piece> {
@@ -230,7 +256,7 @@ impl SpoolReader {
                 && !is_absent(&error)
             {
                 let text = format!("cannot delete this finished segment: {error}");
-                let subject = Subject::File(SharedPath::new(path));
+                let subject = ProblemSubject::File(SharedPath::new(path));
                 return ledger.report(Severity::Error, subject, text, false);
             }
             let start = self.segments.remove(0);

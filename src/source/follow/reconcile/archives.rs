@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::pairing::pair_up;
 use crate::source::follow::demand::Wishes;
-use crate::source::follow::evidence::{Examination, Examined, FamilyDigest, Role, Sighting};
+use crate::source::follow::evidence::{Examination, Examined, FamilyDigest, FileRole, Sighting};
 use crate::source::follow::handle::Nanos;
 use crate::source::follow::ledger::{Generation, Ledger, Presence};
 use crate::source::follow::mark::{CONVINCING_BYTES, Mark};
@@ -182,7 +182,7 @@ impl<'a> Archives<'a> {
         let name = file.path.name();
         // logrotate's `X.1.gz-DATE.backup` keeps its name when `X.1.gz` is renumbered.
         let may_repeat_any = file.role
-            == Role::Relative {
+            == FileRole::Relative {
                 extends_archive: true,
             }
             && !self.is_named_like_a_member(file);

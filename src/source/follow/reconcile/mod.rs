@@ -1,5 +1,5 @@
 //! Decides which generation each file of a family holds. It does no I/O and reads no clock: a scan
-//! and its evidence come in, the ledger is changed, and actions go out.
+//! and its evidence come in, the ledger is changed, and errands go out.
 //!
 //! `identity` has the rules for files that a record knows by inode, and `archives` those for all
 //! others. `link` says when the second kind may be judged, and `update` carries out the verdicts.
@@ -23,7 +23,7 @@ use link::{LinkStep, Linking};
 use update::Update;
 
 use super::demand::Demand;
-use super::evidence::{Action, Evidence, Examination, Examined, Role, Scan, Sighting};
+use super::evidence::{Errand, Evidence, Examination, Examined, FileRole, Scan, Sighting};
 use super::handle::Handle;
 use super::ledger::{Ledger, Presence};
 use super::names::{RotatedNames, logs_extended_by};
@@ -78,7 +78,7 @@ impl Reconciler {
         demand: &Demand,
         ledger: &mut Ledger,
         now: Now,
-    ) -> Vec<Action> {
+    ) -> Vec<Errand> {
         let key = &scan.family.clone();
         let has_files = scan.files.iter().any(|file| !file.is_relative());
         if !ledger.families[key].undated && scan.files.iter().any(|file| file.path == *key) {
@@ -93,7 +93,7 @@ impl Reconciler {
             evidence: &evidence,
             once: self.once,
             now,
-            actions: Vec::new(),
+            errands: Vec::new(),
             strangers: Vec::new(),
         };
 
@@ -126,7 +126,8 @@ impl Reconciler {
         let earlier = self.rulings.remove(key).unwrap_or_default();
         let mut awaited = Vec::new();
         scan.files.retain(|file| {
-            let (Role::Relative { extends_archive }, None) = (file.role, file.generation) else {
+            let (FileRole::Relative { extends_archive }, None) = (file.role, file.generation)
+            else {
                 return true;
             };
             let is_wanted = demand.wants(&file.home(), update.ledger);
@@ -159,7 +160,7 @@ impl Reconciler {
             };
             (self.rulings.entry(key.clone()).or_default()).insert(handle, ruling);
             if ruling != *earlier.get(&handle).unwrap_or(&Ruling::Pending) {
-                update.actions.push(Action::Scan(home));
+                update.errands.push(Errand::Scan(home));
             }
         }
         let family = &update.ledger.families[key];
@@ -172,7 +173,7 @@ impl Reconciler {
             self.links.remove(key);
             self.rulings.remove(key);
         }
-        update.actions
+        update.errands
     }
 }
 
@@ -194,8 +195,8 @@ fn ruling_on(
             let ruling = rulings.get(&log).and_then(|all| all.get(&file.stat.handle));
             strictest = strictest.max(*ruling.unwrap_or(&Ruling::Pending));
             update
-                .actions
-                .extend(ruling.is_none().then_some(Action::Scan(log)));
+                .errands
+                .extend(ruling.is_none().then_some(Errand::Scan(log)));
         }
     }
     strictest
@@ -231,7 +232,7 @@ fn link(links: &mut HashMap<SharedPath, Linking>, scan: &mut Scan, update: &mut 
                     format!("left out as a copy while {} exists", original.path),
                 );
             }
-            update.actions.push(Action::Examine(examination));
+            update.errands.push(Errand::Examine(examination));
             Linking::Examining
         }
         LinkStep::Apply(examined, is_unchanged) => {
@@ -250,7 +251,7 @@ fn link(links: &mut HashMap<SharedPath, Linking>, scan: &mut Scan, update: &mut 
         }
     };
     if matches!(linking, Linking::Examined(..)) {
-        update.actions.push(Action::ScanAfresh(key.clone()));
+        update.errands.push(Errand::ScanAfresh(key.clone()));
     }
     let is_done = matches!(linking, Linking::Postponed(..));
     links.insert(key.clone(), linking);

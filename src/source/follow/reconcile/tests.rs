@@ -7,7 +7,7 @@ use super::archives::{Archives, Fate};
 use super::identity::{Identity, Standing, identify};
 use crate::source::error::Cause;
 use crate::source::follow::demand::Demand;
-use crate::source::follow::evidence::{Examined, Match, Role, Sighting};
+use crate::source::follow::evidence::{Examined, FileRole, Match, Sighting};
 use crate::source::follow::handle::{Handle, Stamp, Stat};
 use crate::source::follow::ledger::{Generation, Interest, Ledger, Presence};
 use crate::source::follow::mark::Mark;
@@ -15,14 +15,14 @@ use crate::source::follow::names::RotatedNames;
 use crate::source::follow::path::SharedPath;
 use crate::source::follow::terms::{DELAYS, Now};
 
-const RELATIVE: Role = Role::Relative {
+const RELATIVE: FileRole = FileRole::Relative {
     extends_archive: false,
 };
-const BACKUP: Role = Role::Relative {
+const BACKUP: FileRole = FileRole::Relative {
     extends_archive: true,
 };
 
-fn sighting(name: &str, role: Role, text: &str) -> Sighting {
+fn sighting(name: &str, role: FileRole, text: &str) -> Sighting {
     Sighting {
         path: SharedPath::new(format!("/logs/{name}")),
         lineage: Arc::new(RotatedNames::default().lineage(name.as_ref())),
@@ -45,7 +45,7 @@ fn sighting(name: &str, role: Role, text: &str) -> Sighting {
 }
 
 fn record(name: &str, text: &str) -> Generation {
-    let file = sighting(name, Role::Rotated, text);
+    let file = sighting(name, FileRole::Rotated, text);
     Generation::new(
         &SharedPath::new("/logs/f"),
         &file.path,
@@ -123,7 +123,7 @@ fn the_inode_the_handle_and_the_content_decide_which_record_a_file_has() {
     .into_iter()
     .enumerate()
     {
-        let mut file = sighting("f", Role::Live, seen);
+        let mut file = sighting("f", FileRole::Live, seen);
         (file.stat.handle.born, file.stat.handle.kernel) = (Some(handle.0), Some(handle.1));
         file.stat.stamp.size += u64::from(has_grown);
         let found = Match {
@@ -177,7 +177,7 @@ fn ask<T>(records: Vec<Generation>, question: impl FnOnce(Archives) -> T) -> T {
 }
 
 /// As an examination finds it beside records that have seen `seen`.
-fn examined(name: &str, role: Role, text: &str, seen: &[&str]) -> Examined {
+fn examined(name: &str, role: FileRole, text: &str, seen: &[&str]) -> Examined {
     let mut found = Examined::blank(sighting(name, role, text), name.contains(".gz"));
     (found.mark, found.complete) = (Mark::of_head(text.as_bytes()), true);
     found.continues = (0..seen.len() as u64)
@@ -188,7 +188,7 @@ fn examined(name: &str, role: Role, text: &str, seen: &[&str]) -> Examined {
 
 #[test]
 fn orphans_claim_the_files_that_continue_them_one_to_one() {
-    let (rotated, seen) = (Role::Rotated, ["a\n", "a\nb\n"]);
+    let (rotated, seen) = (FileRole::Rotated, ["a\n", "a\nb\n"]);
     for (files, expected) in [
         (
             [("f.2", rotated, "a\nb\nc\n"), ("f.1", rotated, "a\nx\n")],
@@ -234,12 +234,18 @@ fn a_file_that_no_orphan_claims_has_one_fate() {
         },
     );
     for (name, role, text, oddity, expected) in [
-        ("f.1", Role::Rotated, "a\nb\n", "", whole),
-        ("f.1.gz.tmp", Role::Rotated, "a\n", "", part),
-        ("f.1", Role::Rotated, "a\nb\nc\n", "", Fate::Missed),
-        ("f.2", Role::Rotated, "a\nb\n", "", Fate::Missed),
-        ("f.2", Role::Rotated, "x\n", "prefix", Fate::Waits),
-        ("f.2.gz", Role::Rotated, "x\n", "damaged", Fate::Unreadable),
+        ("f.1", FileRole::Rotated, "a\nb\n", "", whole),
+        ("f.1.gz.tmp", FileRole::Rotated, "a\n", "", part),
+        ("f.1", FileRole::Rotated, "a\nb\nc\n", "", Fate::Missed),
+        ("f.2", FileRole::Rotated, "a\nb\n", "", Fate::Missed),
+        ("f.2", FileRole::Rotated, "x\n", "prefix", Fate::Waits),
+        (
+            "f.2.gz",
+            FileRole::Rotated,
+            "x\n",
+            "damaged",
+            Fate::Unreadable,
+        ),
         ("f.5.gz.backup", BACKUP, "a\nb\n", "", whole),
         ("f.5.gz.backup", BACKUP, "x\n", "", Fate::Stranger),
         ("f.err", RELATIVE, "a\nb\n", "", Fate::Stranger),

@@ -1,4 +1,4 @@
-//! Carries out the verdicts of the two tables on one family's records, and collects the actions
+//! Carries out the verdicts of the two tables on one family's records, and collects the errands
 //! that follow from them.
 
 use std::mem;
@@ -9,9 +9,11 @@ use super::identity::{CLOCK_STEP, Identity, Standing, identify};
 use crate::source::chunker::Position;
 use crate::source::error::Cause;
 use crate::source::follow::demand::{Demand, Wishes};
-use crate::source::follow::evidence::{Action, Evidence, Examined, Match, Sighting};
+use crate::source::follow::evidence::{Errand, Evidence, Examined, Match, Sighting};
 use crate::source::follow::handle::Handle;
-use crate::source::follow::ledger::{Generation, Ledger, Presence, SKIP_ALL, Severity, Subject};
+use crate::source::follow::ledger::{
+    Generation, Ledger, Presence, ProblemSubject, SKIP_ALL, Severity,
+};
 use crate::source::follow::mark::Mark;
 use crate::source::follow::names::{RotatedNames, extends};
 use crate::source::follow::path::SharedPath;
@@ -29,7 +31,7 @@ pub struct Update<'a> {
     pub evidence: &'a Evidence,
     pub once: bool,
     pub now: Now,
-    pub actions: Vec<Action>,
+    pub errands: Vec<Errand>,
     /// The relatives that have proved to be no part of the family.
     pub strangers: Vec<Handle>,
 }
@@ -72,7 +74,7 @@ impl Update<'_> {
             match identity {
                 Identity::Holds => self.refresh(id, file, found.is_intact.is_some()),
                 Identity::Foreign if standing == Standing::Parent && found.also_on.is_none() => {
-                    self.actions.push(Action::Scan(family));
+                    self.errands.push(Errand::Scan(family));
                 }
                 Identity::Foreign => {}
                 Identity::Rewritten => {
@@ -106,7 +108,7 @@ impl Update<'_> {
         if !record.handle.is_some_and(|handle| handle.is(&stat.handle)) {
             self.ledger.set_handle(id, Some(stat.handle));
             self.ledger.edit(id).watch.trusted = false;
-            self.actions.push(Action::Close(id));
+            self.errands.push(Errand::Close(id));
         }
         let record = self.ledger.generation(id);
         let live = file.is_live() && !self.ledger.families[self.key].retired && !record.compressed;
@@ -139,7 +141,7 @@ impl Update<'_> {
         } else if has_moved || was_written {
             watch.disturbed = Some(self.now.instant);
         }
-        self.actions.push(Action::Read(id));
+        self.errands.push(Errand::Read(id));
     }
 
     /// The generation's file is no longer in its family.
@@ -154,7 +156,7 @@ impl Update<'_> {
         if let Some(mark) = first_mark {
             record.mark = mark.clone();
         }
-        self.actions.extend([Action::Hold(id), Action::Read(id)]);
+        self.errands.extend([Errand::Hold(id), Errand::Read(id)]);
     }
 
     /// The generation's file now holds something else.
@@ -165,7 +167,7 @@ impl Update<'_> {
 
     fn orphan(&mut self, id: GenerationId) {
         self.ledger.edit(id).presence = Presence::Orphan;
-        (self.actions).extend([Action::Close(id), Action::Scan(self.key.clone())]);
+        (self.errands).extend([Errand::Close(id), Errand::Scan(self.key.clone())]);
     }
 
     pub fn note_rotation(&mut self, files: &[Sighting]) {
@@ -213,7 +215,7 @@ impl Update<'_> {
                 new.push(id);
                 self.ledger
                     .problems
-                    .remove(&Subject::File(file.path.clone()));
+                    .remove(&ProblemSubject::File(file.path.clone()));
                 if found.compressed && file.stat.stamp != found.file.stat.stamp {
                     self.detach(id);
                 } else {
@@ -274,7 +276,7 @@ impl Update<'_> {
             {
                 (self.ledger).report(
                     Severity::Error,
-                    Subject::File(file.path.clone()),
+                    ProblemSubject::File(file.path.clone()),
                     cause,
                     false,
                 );
@@ -358,7 +360,7 @@ impl Update<'_> {
                     record
                         .cursors
                         .activate(reader, Position::default(), skip_to);
-                    self.actions.push(Action::Read(id));
+                    self.errands.push(Errand::Read(id));
                 }
             }
         }

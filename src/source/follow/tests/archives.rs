@@ -214,7 +214,7 @@ fn a_kill_in_the_middle_of_an_archive_resumes_there() {
     let text = numbered("a", 30_000);
     rig.write("f.1.zst", zstd::encode_all(text.as_bytes(), 1).unwrap());
     while rig.uncommitted.len() < 100 {
-        if let Step::Piece(piece) = rig.follower().next() {
+        if let FollowStep::Piece(piece) = rig.follower().next() {
             assert!(opening(&piece).unwrap().starts_with(b"a0\na1\n"));
             rig.uncommitted.push(piece);
         }

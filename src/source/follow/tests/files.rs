@@ -144,9 +144,9 @@ fn ingest_ends_although_the_file_keeps_growing() {
     loop {
         rig.write("f", "later\n".repeat(500));
         match rig.follower().next() {
-            Step::Piece(piece) => rig.uncommitted.push(piece),
-            Step::Busy => {}
-            Step::CaughtUp => break,
+            FollowStep::Piece(piece) => rig.uncommitted.push(piece),
+            FollowStep::Busy => {}
+            FollowStep::CaughtUp => break,
         }
     }
     rig.commit();

@@ -9,7 +9,7 @@ fn files_closed_early_are_flushed_and_many_share_one_flush() {
     for number in 0..100 {
         rig.write(&format!("{number}.log"), "a\n");
     }
-    rig.follower().discovery.request(Extent::Everything);
+    rig.follower().discovery.request(SweepExtent::Everything);
     rig.read();
     let pending = &rig.follower().files.descriptors.pending;
     assert_eq!(pending.single, 32);

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::discovery::Extent;
+use super::discovery::SweepExtent;
 use super::ledger::Notice;
 use super::terms::{DELAYS, Delays, ReaderId};
 use super::*;
@@ -142,9 +142,9 @@ impl Rig {
     fn read(&mut self) {
         loop {
             match self.follower().next() {
-                Step::Piece(piece) => self.uncommitted.push(piece),
-                Step::Busy => {}
-                Step::CaughtUp => return,
+                FollowStep::Piece(piece) => self.uncommitted.push(piece),
+                FollowStep::Busy => {}
+                FollowStep::CaughtUp => return,
             }
         }
     }
@@ -152,7 +152,7 @@ impl Rig {
     /// Polls once, reads and commits.
     fn poll(&mut self) {
         let follower = self.follower();
-        follower.discovery.request(Extent::Everything);
+        follower.discovery.request(SweepExtent::Everything);
         follower.tick();
         self.read();
         self.commit();

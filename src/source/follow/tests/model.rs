@@ -94,7 +94,7 @@ impl Model {
             let follower = self.rig.follower();
             follower.discovery.next_sweep = Instant::now();
             match self.rng.u32(..12) {
-                0 => follower.discovery.request(Extent::Everything),
+                0 => follower.discovery.request(SweepExtent::Everything),
                 1 => follower.tick(),
                 2..=6 => _ = follower.look(),
                 7 => _ = follower.examine(),

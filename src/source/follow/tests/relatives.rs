@@ -39,7 +39,7 @@ fn a_generation_is_finished_under_any_name_that_extends_its_logs() {
             rig.write("a.log", "c\n");
             rig.sync();
             rig.expect_without_gaps("a b c");
-            rig.follower().discovery.request(Extent::Everything);
+            rig.follower().discovery.request(SweepExtent::Everything);
             rig.read();
             assert_eq!(rig.commit(), 0, "{pattern} {name} {how}");
         }
@@ -66,7 +66,7 @@ fn later_files_that_are_named_like_a_generation_are_missed_ones_and_earlier_ones
 
 #[test]
 fn what_extends_an_archives_name_and_repeats_it_is_a_copy() {
-    let text = numbered("a", 30_000);
+    let text = numbered("a", 50_000);
     let packed = gzip(text.as_bytes());
     let copies = [
         ("f.1.gz.tmp", text.as_bytes()),

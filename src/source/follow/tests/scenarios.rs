@@ -252,7 +252,7 @@ fn a_file_idle_past_every_timeout_is_read_on_and_costs_no_writes() {
     let mut rig = Rig::after("a\n");
     let saved = rig.saved.clone();
     for _ in 0..3 {
-        rig.follower().discovery.request(Extent::Everything);
+        rig.follower().discovery.request(SweepExtent::Everything);
         rig.read();
         assert_eq!(rig.commit(), 0);
         rig.kill();
@@ -283,7 +283,7 @@ fn damaged_or_newer_records_are_refused_rather_than_recounted() {
 fn pieces_that_were_never_committed_come_again() {
     let mut rig = Rig::after("a\n");
     rig.write("f", "b\n");
-    rig.follower().discovery.request(Extent::Everything);
+    rig.follower().discovery.request(SweepExtent::Everything);
     rig.read();
     assert_eq!(rig.uncommitted.len(), 1);
     rig.follower().checkpoint();

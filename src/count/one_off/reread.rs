@@ -1,13 +1,16 @@
 //! Fetches the keys of lines from the files that they were counted in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{CHUNK_BYTES, CountError, OneOff, Result, limits};
+use super::settings::OneOff;
+use crate::count::framing::detect;
+use crate::count::job::InputByte;
+use crate::count::{CHUNK_BYTES, CountError, Result, limits};
 use crate::key::{Format, KeySpec, Keyer, Outcome};
-use crate::source::{self, Limits, Opened, PlainFile, lines};
+use crate::source::{self, Limits, Opened, PlainFile, lines, name_of};
 
 /// Numbering a line takes a pass over everything before it, so late ones go by their offset.
 const FURTHEST_NUMBERED: u64 = 1 << 30;
@@ -15,15 +18,38 @@ const SHORTEST_READ: u64 = 4096;
 
 /// One file, as a part of all the input laid end to end.
 pub(super) struct Stretch {
-    pub id: u64,
-    pub path: PathBuf,
-    pub start: u64,
+    /// Its place among the inputs.
+    pub input: usize,
+    pub start: InputByte,
+    pub len: u64,
     pub held: Option<Arc<PlainFile>>,
-    pub format: Format,
+}
+
+/// The format of a file as it was at this length. Detecting it again spares keeping one a file.
+pub(super) fn detect_in_file(
+    file: &PlainFile,
+    len: u64,
+    path: &Path,
+    spec: &KeySpec,
+) -> Result<Arc<Format>> {
+    if spec.input_choice().is_empty() {
+        return Ok(Arc::new(Format::plain()));
+    }
+    let (name, first) = (name_of(path), file.first_lines(len)?);
+    let (mut format, mut buffer) = (detect(spec, &name, &first, &[])?, Vec::new());
+    for start in (0..len).step_by(CHUNK_BYTES) {
+        if format.is_some() {
+            break;
+        }
+        let read = file.read_lines(start..start + CHUNK_BYTES as u64, &mut buffer)?;
+        format = detect(spec, &name, &first, &buffer[read.skip..])?;
+    }
+    Ok(format.unwrap_or_else(|| Arc::new(Format::plain())))
 }
 
 pub struct Reread {
     stretches: Vec<Stretch>,
+    paths: Vec<PathBuf>,
     spec: Arc<KeySpec>,
     zone: TimeZone,
     limits: Limits,
@@ -34,6 +60,7 @@ impl Reread {
     pub(super) fn new(stretches: Vec<Stretch>, of: &OneOff) -> Reread {
         Reread {
             stretches,
+            paths: of.paths.to_vec(),
             spec: Arc::clone(&of.spec),
             zone: of.zone.clone(),
             limits: limits(&of.budget),
@@ -55,17 +82,19 @@ impl Reread {
                 &self.stretches[index],
                 self.stretches
                     .get(index + 1)
-                    .map_or(u64::MAX, |next| next.start),
+                    .map_or(u64::MAX, |next| next.start.0),
             );
             let file = self.open(stretch)?;
+            let format =
+                detect_in_file(&file, stretch.len, &self.paths[stretch.input], &self.spec)?;
             let mut keyer = Keyer::new(
-                &[(Arc::clone(&self.spec), stretch.format.clone())],
+                &[(Arc::clone(&self.spec), Format::clone(&format))],
                 self.zone.clone(),
             );
             let (mut length, mut previous_end) = (SHORTEST_READ, 0);
             while let Some(&position) = positions.peek().filter(|&&position| position < end) {
                 // Reads grow while the positions lie close together.
-                let offset = position - stretch.start;
+                let offset = position - stretch.start.0;
                 length = if offset < previous_end + length {
                     (length * 2).min(CHUNK_BYTES as u64)
                 } else {
@@ -75,7 +104,7 @@ impl Reread {
                 let read = file.read_lines(offset..previous_end, &mut buffer)?;
                 for (start, line) in lines(&buffer[read.skip..]) {
                     let Some(position) =
-                        positions.next_if_eq(&(stretch.start + read.offset + start as u64))
+                        positions.next_if_eq(&(stretch.start.0 + read.offset + start as u64))
                     else {
                         continue;
                     };
@@ -104,23 +133,20 @@ impl Reread {
     }
 
     pub fn name_at(&self, position: u64) -> String {
-        self.stretches[self.index_at(position)]
-            .path
-            .display()
-            .to_string()
+        name_of(&self.paths[self.stretches[self.index_at(position)].input]).to_string()
     }
 
     pub(super) fn line_number(&self, id: u64, offset: u64) -> Option<u64> {
         let stretch = self
             .stretches
             .iter()
-            .find(|stretch| stretch.id == id && offset <= FURTHEST_NUMBERED)?;
+            .find(|stretch| stretch.input as u64 == id && offset <= FURTHEST_NUMBERED)?;
         self.open(stretch).ok()?.line_number_at(offset).ok()
     }
 
     fn index_at(&self, position: u64) -> usize {
         self.stretches
-            .partition_point(|stretch| stretch.start <= position)
+            .partition_point(|stretch| stretch.start <= InputByte(position))
             - 1
     }
 
@@ -128,9 +154,11 @@ impl Reread {
         if let Some(file) = &stretch.held {
             return Ok(Arc::clone(file));
         }
-        match source::open(&stretch.path, self.limits)? {
+        match source::open(&self.paths[stretch.input], self.limits)? {
             Opened::Plain(file) => Ok(Arc::new(file)),
-            Opened::Stream(_) => Err(CountError::Changed(stretch.path.display().to_string())),
+            Opened::Stream(_) => Err(CountError::Changed(
+                name_of(&self.paths[stretch.input]).to_string(),
+            )),
         }
     }
 }

@@ -1,0 +1,62 @@
+//! The one way from a source's chunks to records: its format is detected from its first lines, and
+//! a framer then takes the chunks in order.
+
+use std::sync::Arc;
+
+use super::{CountError, Result};
+use crate::key::{Format, Framer, KeySpec, LinePlace, Records};
+use crate::source::{Chunk, FirstLines};
+
+/// The format that `spec` reads in a source; `None` while all is blank. The lines `in_hand` stand in
+/// for first lines that are blank, as when the first is very long.
+pub fn detect(
+    spec: &KeySpec,
+    name: &str,
+    first: &FirstLines,
+    in_hand: &[u8],
+) -> Result<Option<Arc<Format>>> {
+    let lines = if first.bytes.trim_ascii().is_empty() {
+        in_hand
+    } else {
+        &first.bytes
+    };
+    match spec.detect(lines) {
+        Ok(format) => Ok(format.map(Arc::new)),
+        Err(error) => Err(CountError::Format {
+            name: name.to_owned(),
+            error,
+        }),
+    }
+}
+
+/// How far a framer has come in one chunk.
+pub struct ChunkPart {
+    taken: usize,
+    at: LinePlace,
+}
+
+impl ChunkPart {
+    pub fn start(chunk: &Chunk) -> ChunkPart {
+        let at = LinePlace {
+            offset: chunk.offset,
+            line: chunk.first_line + 1,
+        };
+        ChunkPart { taken: 0, at }
+    }
+
+    /// The next batch of records, which is in the format that the framer then has.
+    pub fn next(&mut self, chunk: &Chunk, framer: &mut Framer) -> Option<Records> {
+        let mut rest = Some(&chunk.bytes[self.taken..]).filter(|rest| !rest.is_empty())?;
+        let records = match chunk.overlong {
+            true => framer.frame_overlong(std::mem::take(&mut rest), self.at),
+            false => framer.frame(&mut rest, &mut self.at),
+        };
+        self.taken = chunk.bytes.len() - rest.len();
+        Some(records)
+    }
+}
+
+/// Whether each line of a chunk is a record, so that reducers can take it as it is.
+pub fn passes(chunk: &Chunk, framer: &mut Framer) -> bool {
+    !framer.has_work() || !chunk.overlong && framer.passes(&chunk.bytes)
+}

@@ -1,0 +1,82 @@
+//! The work that a reduce thread is given: some lines or records, and the views that are to count them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::key::{Format, KeySpec, Records};
+use crate::source::{Chunk, PlainFile};
+use crate::store::{Horizons, RejectSet, ViewId, Window};
+
+pub struct Job {
+    pub source: Arc<Source>,
+    pub body: Body,
+    pub numbering: Numbering,
+    /// When the lines were read, in Unix seconds.
+    pub now: i64,
+}
+
+pub struct Source {
+    pub id: u64,
+    pub name: Arc<str>,
+    pub targets: Vec<Target>,
+}
+
+/// One view's way of reading one source.
+pub struct Target {
+    pub view: ViewId,
+    pub spec: Arc<KeySpec>,
+    /// Where the format is unknown, every line is rejected for this reason.
+    pub format: Result<Arc<Format>, String>,
+    pub timing: Timing,
+}
+
+/// What a view does with a line's time.
+#[derive(Clone, PartialEq)]
+pub enum Timing {
+    Ignored,
+    Within(Window),
+    Spans(Horizons),
+}
+
+pub enum Body {
+    /// Each line is a record.
+    Lines(Chunk),
+    Records(Records),
+    /// Read by the reducer itself, so that no one thread has to touch every byte. It sets the flag
+    /// if it finds that not each line is a record.
+    Range(Arc<PlainFile>, Range<u64>, Arc<AtomicBool>),
+    /// Records that were rejected before.
+    Rejects(RejectSet),
+}
+
+/// A byte of all the inputs of a one-off count, laid end to end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct InputByte(pub u64);
+
+/// A record of all the inputs of a one-off count, from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct RecordNumber(pub u64);
+
+/// How the place is reckoned that a run keeps with each key.
+#[derive(Clone, Copy)]
+pub enum Numbering {
+    /// The run keeps the key's text instead, or nothing.
+    None,
+    /// From the source's first byte.
+    Bytes(InputByte),
+    /// From the job's first record.
+    Records(RecordNumber),
+}
+
+impl Numbering {
+    /// The place of the job's record number `index`, which starts at `offset` in its source.
+    #[inline(always)]
+    pub fn place(self, index: usize, offset: u64) -> u64 {
+        match self {
+            Numbering::None => 0,
+            Numbering::Bytes(InputByte(first)) => first + offset,
+            Numbering::Records(RecordNumber(first)) => first + index as u64,
+        }
+    }
+}

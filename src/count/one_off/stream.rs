@@ -1,0 +1,116 @@
+//! Reads one input from start to end, as chunks of lines or batches of records.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::count::Result;
+use crate::count::framing::{ChunkPart, detect, passes};
+use crate::count::job::Body;
+use crate::key::{Format, FrameState, Framer, KeySpec, LinePlace, Lull};
+use crate::source::{Chunk, Limits, LineStream, lines, name_of, stream_of};
+
+pub struct RecordStream {
+    pub lines: LineStream,
+    name: Arc<str>,
+    spec: Arc<KeySpec>,
+    max_line: usize,
+    /// `None` while all is blank.
+    framer: Option<Framer>,
+    current: Option<(Chunk, ChunkPart)>,
+}
+
+impl RecordStream {
+    pub fn open(path: &Path, spec: &Arc<KeySpec>, limits: Limits) -> Result<RecordStream> {
+        Ok(RecordStream::new(
+            stream_of(path, limits)?,
+            path,
+            spec,
+            limits,
+        ))
+    }
+
+    pub(super) fn new(
+        lines: LineStream,
+        path: &Path,
+        spec: &Arc<KeySpec>,
+        limits: Limits,
+    ) -> RecordStream {
+        RecordStream {
+            lines,
+            name: name_of(path),
+            spec: Arc::clone(spec),
+            max_line: limits.max_line,
+            framer: None,
+            current: None,
+        }
+    }
+
+    /// That of what was last returned; `None` while all has been blank.
+    pub fn format(&self) -> Option<&Arc<Format>> {
+        self.framer.as_ref().map(Framer::format)
+    }
+
+    pub fn next_body(&mut self) -> Result<Option<Body>> {
+        loop {
+            if let (Some((chunk, part)), Some(framer)) = (&mut self.current, &mut self.framer)
+                && let Some(records) = part.next(chunk, framer)
+            {
+                return Ok(Some(Body::Records(records)));
+            }
+            self.current = None;
+            let Some(chunk) = self.lines.next_chunk()? else {
+                let last = self.framer.as_mut().map(|framer| framer.flush(Lull::Ended));
+                return Ok(last
+                    .filter(|records| !records.is_empty())
+                    .map(Body::Records));
+            };
+            if self.framer.is_none() {
+                let in_hand = if chunk.overlong {
+                    &[][..]
+                } else {
+                    &chunk.bytes
+                };
+                let format = detect(&self.spec, &self.name, &self.lines.first_lines, in_hand)?;
+                self.framer = format.map(|format| {
+                    Framer::new(&self.spec, &format, FrameState::default(), self.max_line)
+                });
+                self.lines.first_lines = Default::default();
+            }
+            if self
+                .framer
+                .as_mut()
+                .is_none_or(|framer| passes(&chunk, framer))
+            {
+                return Ok(Some(Body::Lines(chunk)));
+            }
+            let part = ChunkPart::start(&chunk);
+            self.current = Some((chunk, part));
+        }
+    }
+}
+
+/// Each record of what a [`RecordStream`] returns, with whether it is too long.
+pub fn records_of(
+    body: &Body,
+    max_line: usize,
+) -> Box<dyn Iterator<Item = (&[u8], LinePlace, bool)> + '_> {
+    match body {
+        Body::Records(records) => Box::new(records.iter()),
+        Body::Lines(chunk) => {
+            let count = if chunk.overlong { 1 } else { usize::MAX };
+            Box::new(
+                (lines(&chunk.bytes).take(count).zip(chunk.first_line + 1..)).map(
+                    move |((start, text), line)| {
+                        let offset = chunk.offset + start as u64;
+                        (
+                            text,
+                            LinePlace { offset, line },
+                            chunk.overlong || text.len() > max_line,
+                        )
+                    },
+                ),
+            )
+        }
+        Body::Range(..) | Body::Rejects(_) => Box::new(std::iter::empty()),
+    }
+}

@@ -1,0 +1,355 @@
+//! How each view reads each followed source: in which format, and with which records still open.
+//!
+//! Both are kept in the store and change in the same transaction as the read offsets. A format is
+//! provisional until the source's first lines are all there, and is detected again as they grow.
+//! When it changes, the lines so far are counted again; see `recount`.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::framing::{ChunkPart, detect, passes};
+use super::job::{Body, Source, Target, Timing};
+use super::recount::{EarlierLines, Recount};
+use super::{CountError, Result};
+use crate::key::{Format, FrameState, Framer, KeySpec, Lull};
+use crate::source::{Chunk, FirstLines, Piece};
+use crate::store::{Horizons, Provisional, Reading, Snapshot, Transaction, ViewId};
+
+/// What a reading costs in memory beside its open records, for each byte of its format as JSON.
+const BYTES_PER_READING: usize = 1500;
+const FORMAT_COPIES: usize = 8;
+
+/// A view as a round counts into it.
+pub(super) struct Active<'a> {
+    pub id: ViewId,
+    pub spec: &'a Arc<KeySpec>,
+    pub horizons: Option<Horizons>,
+}
+
+impl Active<'_> {
+    pub fn target(&self, format: std::result::Result<Arc<Format>, String>) -> Target {
+        Target {
+            view: self.id,
+            spec: Arc::clone(self.spec),
+            format,
+            timing: self.horizons.clone().map_or(Timing::Ignored, Timing::Spans),
+        }
+    }
+}
+
+/// A generation and a view.
+pub(super) type ReadingKey = (u64, ViewId);
+
+struct OpenReading {
+    stored: Reading,
+    /// Without a format, the reason why the lines are rejected; `None` while all is blank.
+    framer: std::result::Result<Framer, Option<String>>,
+    is_changed: bool,
+}
+
+/// The readings of one round: those that it has taken from the store, as they are now.
+pub(super) struct Readings<'a> {
+    snapshot: &'a Snapshot,
+    max_line: usize,
+    zone: TimeZone,
+    now: i64,
+    open: BTreeMap<ReadingKey, OpenReading>,
+    /// The memory that they take, at most.
+    pub bytes: usize,
+    /// Why a view cannot read a source.
+    pub failures: Vec<(ReadingKey, CountError)>,
+    pub recounts: Vec<(ReadingKey, Arc<str>, Recount)>,
+}
+
+impl<'a> Readings<'a> {
+    pub fn new(snapshot: &'a Snapshot, max_line: usize, zone: &TimeZone, now: i64) -> Readings<'a> {
+        Readings {
+            snapshot,
+            max_line,
+            zone: zone.clone(),
+            now,
+            open: BTreeMap::new(),
+            bytes: 0,
+            failures: Vec::new(),
+            recounts: Vec::new(),
+        }
+    }
+
+    fn load(&mut self, key: ReadingKey, spec: &Arc<KeySpec>) -> Result<OpenReading> {
+        if let Some(reading) = self.open.remove(&key) {
+            return Ok(reading);
+        }
+        let mut stored = self.snapshot.reading(key.0, key.1)?;
+        let state =
+            (stored.frame.take()).and_then(|json| serde_json::from_value::<FrameState>(json).ok());
+        if stored.input != spec.input_choice() {
+            stored = Reading {
+                input: spec.input_choice().to_owned(),
+                ..Reading::default()
+            };
+        }
+        let format = match &stored.format {
+            Some(json) => serde_json::from_value(json.clone()).ok(),
+            None => stored.input.is_empty().then(Format::plain),
+        };
+        let (is_known, format) = (
+            format.is_some(),
+            Arc::new(format.unwrap_or_else(Format::plain)),
+        );
+        self.bytes += BYTES_PER_READING
+            + stored.format.as_ref().map_or(0, cost_of)
+            + state.as_ref().map_or(0, FrameState::bytes);
+        stored.format.take_if(|_| !is_known);
+        // Records that were open when the view's input was changed are finished in the new format.
+        let framer = (is_known || state.is_some())
+            .then(|| Framer::new(spec, &format, state.unwrap_or_default(), self.max_line));
+        Ok(OpenReading {
+            stored,
+            framer: framer.ok_or(None),
+            is_changed: false,
+        })
+    }
+
+    /// Sends a piece's lines to those of `views` that want them. Returns the views that have no
+    /// format for it, unless `rejects_unknown` has them reject its lines. `None` means that the piece
+    /// has to wait for the next round: it may change the format of lines that are not yet committed.
+    pub fn feed(
+        &mut self,
+        piece: Piece,
+        views: &[Active],
+        rejects_unknown: bool,
+        mut send: impl FnMut(Arc<Source>, Body),
+    ) -> Result<Option<Vec<ViewId>>> {
+        let source = |targets| {
+            Arc::new(Source {
+                id: piece.generation,
+                name: Arc::clone(&piece.name),
+                targets,
+            })
+        };
+        // A file that has just gone is judged by the lines in hand.
+        let first = LazyCell::new(|| piece.opening.first_lines().unwrap_or_default());
+        let provisional = |&view| self.open.get(&(piece.generation, view))?.stored.provisional;
+        if (piece.readers.iter().filter_map(provisional))
+            .any(|seen| seen.bytes != first.bytes.len())
+        {
+            return Ok(None);
+        }
+        let (mut sharing, mut refusing) = (Vec::new(), Vec::new());
+        for view in views.iter().filter(|view| piece.readers.contains(&view.id)) {
+            let key = (piece.generation, view.id);
+            if view.spec.input_choice().is_empty() && view.spec.options().multiline.is_none() {
+                sharing.push(view.target(Ok(Arc::new(Format::plain()))));
+                continue;
+            }
+            let mut reading = self.load(key, view.spec)?;
+            let Reading {
+                input,
+                format,
+                provisional,
+                ..
+            } = &reading.stored;
+            let is_open = !input.is_empty() && (format.is_none() || provisional.is_some());
+            if is_open && !self.detect(&mut reading, &first, &piece, view, rejects_unknown) {
+                refusing.push(view.id);
+                self.open.insert(key, reading);
+                continue;
+            }
+            match &mut reading.framer {
+                Err(None) => sharing.push(view.target(Ok(Arc::new(Format::plain())))),
+                Err(Some(reason)) => sharing.push(view.target(Err(reason.clone()))),
+                Ok(framer) => {
+                    if passes(&piece.chunk, framer) {
+                        sharing.push(view.target(Ok(Arc::clone(framer.format()))));
+                    } else {
+                        let (mut part, before) =
+                            (ChunkPart::start(&piece.chunk), framer.state.bytes());
+                        while let Some(records) = part.next(&piece.chunk, framer) {
+                            let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
+                            send(source(targets), Body::Records(records));
+                        }
+                        self.bytes = self.bytes.saturating_sub(before) + framer.state.bytes();
+                        reading.is_changed = true;
+                    }
+                }
+            }
+            self.open.insert(key, reading);
+        }
+        if !sharing.is_empty() {
+            send(source(sharing), Body::Lines(piece.chunk));
+        }
+        Ok(Some(refusing))
+    }
+
+    /// Detects a format that is unknown or provisional. Returns false if the piece is refused.
+    fn detect(
+        &mut self,
+        reading: &mut OpenReading,
+        first: &FirstLines,
+        piece: &Piece,
+        view: &Active,
+        rejects_unknown: bool,
+    ) -> bool {
+        let (
+            key,
+            Chunk {
+                first_line,
+                overlong,
+                bytes,
+                ..
+            },
+        ) = ((piece.generation, view.id), &piece.chunk);
+        let earlier = reading.stored.provisional;
+        // A spool's first lines go with its first segment, and then its format stays as it is.
+        let is_continued = |seen: &Provisional| {
+            (first.bytes.get(..seen.bytes))
+                .is_some_and(|lines| crc32fast::hash(lines) == seen.checksum)
+        };
+        let earlier = earlier.filter(is_continued);
+        let has_format = reading.stored.format.is_some();
+        if has_format && earlier.is_none_or(|seen| seen.bytes == first.bytes.len()) {
+            let is_settled = earlier.is_none() || first.is_whole;
+            reading.is_changed |= reading.stored.provisional.take_if(|_| is_settled).is_some();
+            return true;
+        }
+        let format = match detect(
+            view.spec,
+            &piece.name,
+            first,
+            if *overlong { &[] } else { bytes },
+        ) {
+            Ok(None) => return true,
+            Ok(Some(format)) => Ok(format),
+            // Lines that fit no format, such as a long stack trace, do not undo one that was found.
+            Err(_) if has_format => Err(None),
+            Err(failure) => {
+                let reason = failure.cause();
+                self.failures.push((key, failure));
+                if !rejects_unknown {
+                    return false;
+                }
+                Err(Some(reason))
+            }
+        };
+        let (from_line, since) =
+            earlier.map_or((*first_line, self.now), |seen| (seen.from_line, seen.since));
+        reading.is_changed = true;
+        reading.stored.provisional = (!first.is_whole).then(|| Provisional {
+            bytes: first.bytes.len(),
+            checksum: crc32fast::hash(&first.bytes),
+            from_line,
+            since,
+        });
+        let format = match format {
+            Ok(format) => format,
+            Err(None) => return true,
+            Err(reason) => {
+                reading.framer = Err(reason);
+                return true;
+            }
+        };
+        let json = serde_json::to_value(&*format).ok();
+        if json == reading.stored.format {
+            return true;
+        }
+        self.bytes += json.as_ref().map_or(0, cost_of);
+        let old = std::mem::replace(&mut reading.stored.format, json);
+        let old = old
+            .and_then(|json| serde_json::from_value(json).ok())
+            .map(Arc::new);
+        let state = reading
+            .framer
+            .as_ref()
+            .map_or(FrameState::default(), |framer| framer.state.clone());
+        let new = |format, state| Framer::new(view.spec, format, state, self.max_line);
+        reading.framer = Ok(if from_line < *first_line {
+            let (old, mut framer) = (
+                old.as_ref().map(|old| new(old, FrameState::default())),
+                new(&format, FrameState::default()),
+            );
+            let earlier = EarlierLines {
+                text: &first.bytes,
+                lines: from_line..*first_line,
+                read: since..self.now,
+                spec: view.spec,
+                wants_time: view.horizons.is_some(),
+                zone: &self.zone,
+            };
+            let recount = earlier.recount(old, state.holds(), &mut framer);
+            self.bytes += 4 * first.bytes.len();
+            self.recounts.push((key, Arc::clone(&piece.name), recount));
+            framer
+        } else {
+            new(&format, state)
+        });
+        true
+    }
+
+    /// Those to which this round has added lines that are still open.
+    pub fn holding(&self) -> impl Iterator<Item = ReadingKey> {
+        self.open
+            .keys()
+            .copied()
+            .filter(|key| self.holds(key) == Some(true))
+    }
+
+    /// Whether a reading has open records; `None` if this round has not touched it.
+    pub fn holds(&self, key: &ReadingKey) -> Option<bool> {
+        Some((self.open.get(key)?.framer.as_ref()).is_ok_and(|framer| framer.state.holds()))
+    }
+
+    /// Sends the open records that need wait no longer.
+    pub fn flush(
+        &mut self,
+        (generation, name): (u64, Arc<str>),
+        view: &Active,
+        lull: Lull,
+        mut send: impl FnMut(Arc<Source>, Body),
+    ) -> Result<()> {
+        let key = (generation, view.id);
+        let mut reading = self.load(key, view.spec)?;
+        if let Ok(framer) = &mut reading.framer {
+            let records = framer.flush(lull);
+            if !records.is_empty() {
+                reading.is_changed = true;
+                let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
+                send(
+                    Arc::new(Source {
+                        id: generation,
+                        name,
+                        targets,
+                    }),
+                    Body::Records(records),
+                );
+            }
+        }
+        self.open.insert(key, reading);
+        Ok(())
+    }
+
+    /// Stores those that have changed.
+    pub fn save(self, transaction: &mut Transaction) -> Result<()> {
+        for (key, mut reading) in self
+            .open
+            .into_iter()
+            .filter(|(_, reading)| reading.is_changed)
+        {
+            let state = reading
+                .framer
+                .map(|framer| framer.state)
+                .unwrap_or_default();
+            reading.stored.holds = state.holds();
+            reading.stored.frame =
+                (state != FrameState::default()).then(|| serde_json::json!(state));
+            transaction.edit_reading(key.0, key.1, |stored| *stored = reading.stored)?;
+        }
+        Ok(())
+    }
+}
+
+fn cost_of(format: &serde_json::Value) -> usize {
+    FORMAT_COPIES * format.to_string().len()
+}

@@ -1,0 +1,200 @@
+//! Counts a source's first lines again when its provisional format has changed.
+//!
+//! The lines are read in both formats. A record that gives the same key in both stays counted. Every
+//! other is taken out of the counts, the tallies and the rejects, and goes to the reducers again.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use jiff::tz::TimeZone;
+
+use super::Result;
+use super::sink::sane_times;
+use crate::key::{Format, Framer, KeySpec, Keyer, LinePlace, Lull, Outcome, Records};
+use crate::store::{CountedLine, Snapshot, Tallies, Transaction, ViewId, Window, retract};
+
+/// What became of a record: its key, sum and time, or else its tally.
+type RecordFate = std::result::Result<(Vec<u8>, i128, Option<i64>), Tallies>;
+
+/// The lines that a view has had of a source.
+pub(super) struct EarlierLines<'a> {
+    pub text: &'a [u8],
+    /// Which of the lines in `text`.
+    pub lines: Range<u64>,
+    /// When the first was read, and the present.
+    pub read: Range<i64>,
+    pub spec: &'a Arc<KeySpec>,
+    pub wants_time: bool,
+    pub zone: &'a TimeZone,
+}
+
+#[derive(Default)]
+pub(super) struct Recount {
+    /// The tallies of the records that gave no key.
+    undone: Tallies,
+    /// The line at which the last of those starts.
+    last_line: u64,
+    counted: Vec<(Vec<u8>, CountedLine)>,
+    pub again: Vec<(Arc<Format>, Records)>,
+}
+
+impl EarlierLines<'_> {
+    /// Without an `old` framer the lines were all rejected. If it `was_holding` none of them, the last
+    /// record has been counted although more might follow. `new` is left as it is after the lines.
+    pub fn recount(&self, old: Option<Framer>, was_holding: bool, new: &mut Framer) -> Recount {
+        let (mut recount, mut counted) = (Recount::default(), BTreeMap::new());
+        if let Some(mut old) = old {
+            self.read(&mut old, !was_holding, |_, (_, at, _), fate| match fate {
+                Ok(key) => _ = counted.insert(at.line, key),
+                Err(tallies) => {
+                    recount.undone += tallies;
+                    recount.last_line = recount.last_line.max(at.line);
+                }
+            });
+        } else {
+            for line in self.part().0.lines() {
+                match line.trim_ascii().is_empty() {
+                    true => recount.undone.blank += 1,
+                    false => recount.undone.rejected += 1,
+                }
+            }
+            recount.last_line = self.lines.end;
+        }
+        self.read(new, false, |format, (text, at, is_overlong), fate| {
+            if fate.is_ok_and(|key| counted.get(&at.line) == Some(&key)) {
+                counted.remove(&at.line);
+                return;
+            }
+            let again = &mut recount.again;
+            if again.last().is_none_or(|(last, _)| last != format) {
+                again.push((Arc::clone(format), Records::default()));
+            }
+            (again.iter_mut().last().into_iter())
+                .for_each(|(_, records)| records.push(text, at, is_overlong));
+        });
+        for (key, sum, time) in counted.into_values() {
+            let times = match time.filter(|time| sane_times(self.read.end).contains(time)) {
+                Some(time) => Window {
+                    since: time,
+                    until: time + 1,
+                },
+                None => Window {
+                    since: self.read.start.min(self.read.end),
+                    ..Window::ALL
+                },
+            };
+            recount.counted.push((key, CountedLine { sum, times }));
+        }
+        recount
+    }
+
+    fn part(&self) -> (&[u8], LinePlace) {
+        let offset_of = |line| {
+            (self.text.lines_with_terminator().take(line as usize))
+                .map(<[u8]>::len)
+                .sum()
+        };
+        let (start, end): (usize, usize) = (offset_of(self.lines.start), offset_of(self.lines.end));
+        (
+            &self.text[start..end],
+            LinePlace {
+                offset: start as u64,
+                line: self.lines.start + 1,
+            },
+        )
+    }
+
+    /// Gives each record the fate that a reducer would.
+    fn read(
+        &self,
+        framer: &mut Framer,
+        flushes: bool,
+        mut visit: impl FnMut(&Arc<Format>, (&[u8], LinePlace, bool), RecordFate),
+    ) {
+        let ((mut rest, mut at), mut is_over) = (self.part(), false);
+        while !is_over {
+            is_over = rest.is_empty();
+            let records = if is_over && flushes {
+                framer.flush(Lull::Idle)
+            } else {
+                framer.frame(&mut rest, &mut at)
+            };
+            let format = framer.format();
+            let mut keyer = Keyer::new(
+                &[(Arc::clone(self.spec), Format::clone(format))],
+                self.zone.clone(),
+            );
+            for record @ (text, at, is_overlong) in records.iter() {
+                keyer.line(text, self.read.end, self.wants_time, |_, outcome| {
+                    let mut tallies = Tallies::default();
+                    match outcome {
+                        _ if is_overlong => tallies.rejected = 1,
+                        _ if at.line <= format.preamble_lines() => tallies.filtered = 1,
+                        Outcome::Key { key, sum, time } => {
+                            return visit(format, record, Ok((key.to_vec(), sum, time)));
+                        }
+                        Outcome::Blank => tallies.blank = 1,
+                        Outcome::Filtered(_) => tallies.filtered = 1,
+                        Outcome::Rejected(_) => tallies.rejected = 1,
+                    }
+                    visit(format, record, Err(tallies));
+                });
+            }
+        }
+    }
+}
+
+/// Takes out of a view what some generations' recounts read again. Returns how many lines could not
+/// be found in its counts.
+pub(super) fn undo<'r>(
+    snapshot: &Snapshot,
+    transaction: &mut Transaction,
+    view: ViewId,
+    recounts: impl Iterator<Item = (u64, &'r mut Recount)>,
+    memory: usize,
+) -> Result<u64> {
+    let (mut undone, mut lines) = (Tallies::default(), BTreeMap::<_, Vec<_>>::new());
+    let kept_from = transaction
+        .catalog
+        .view(view)
+        .map_or(i64::MIN, |view| view.kept_from());
+    for (generation, recount) in recounts {
+        undone += recount.undone;
+        if recount.undone.rejected > 0 {
+            transaction.drop_early_rejects(view, generation, recount.last_line)?;
+        }
+        for (key, line) in recount.counted.drain(..) {
+            if line.times.until <= kept_from {
+                undone += Tallies {
+                    filtered: 1,
+                    expired: 1,
+                    ..Tallies::default()
+                };
+            } else {
+                undone.counted += 1;
+                lines.entry(key).or_default().push(line);
+            }
+        }
+    }
+    if !lines.is_empty() {
+        retract(snapshot, transaction, view, &mut lines, memory)?;
+    }
+    let astray = lines.values().flatten().count() as u64;
+    if let Some(view) = transaction.catalog.view_mut(view) {
+        let held = &mut view.tallies;
+        for (held, undone) in [
+            (&mut held.counted, undone.counted - astray),
+            (&mut held.filtered, undone.filtered),
+            (&mut held.blank, undone.blank),
+            (&mut held.rejected, undone.rejected),
+            (&mut held.expired, undone.expired),
+            (&mut view.rejected_lately, undone.rejected),
+        ] {
+            *held = held.saturating_sub(undone);
+        }
+        held.read = held.counted + held.filtered + held.blank + held.rejected;
+    }
+    Ok(astray)
+}

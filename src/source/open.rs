@@ -1,0 +1,113 @@
+//! Opens an input for one pass, as a plain file or as a stream, by what its first bytes show.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::chunker::{FirstLines, Limits};
+use super::content::{self, ByteStream, Content, OPENING_BYTES};
+use super::error::{Cause, InFile, SourceError};
+use super::plain::PlainFile;
+use super::stream::{LineStream, Metered};
+
+/// The most that Linux grants an unprivileged process by default.
+const PIPE_BYTES: usize = 1 << 20;
+const STDIN_NAME: &str = "standard input";
+
+pub enum Opened {
+    Plain(PlainFile),
+    Stream(LineStream),
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// What messages and reports call the input at `path`.
+pub fn name_of(path: &Path) -> Arc<str> {
+    if is_stdin(path) {
+        STDIN_NAME.into()
+    } else {
+        path.to_string_lossy().into()
+    }
+}
+
+/// Opens a file, or standard input for `-`.
+pub fn open(path: &Path, limits: Limits) -> Result<Opened, SourceError> {
+    if is_stdin(path) {
+        let name = Path::new(STDIN_NAME);
+        let file = File::from(io::stdin().as_fd().try_clone_to_owned().in_file(name)?);
+        open_file(name, file, limits, Access::InOrder).in_file(name)
+    } else {
+        let file = File::open(path).in_file(path)?;
+        open_file(path, file, limits, Access::Anywhere).in_file(path)
+    }
+}
+
+/// Any input, read from start to end by one thread.
+pub fn stream_of(path: &Path, limits: Limits) -> Result<LineStream, SourceError> {
+    Ok(match open(path, limits)? {
+        Opened::Plain(file) => file.into_stream()?,
+        Opened::Stream(stream) => stream,
+    })
+}
+
+#[derive(PartialEq)]
+enum Access {
+    /// Standard input may be a file that another process has partly read.
+    InOrder,
+    Anywhere,
+}
+
+fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Result<Opened, Cause> {
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Err(Cause::Directory);
+    }
+    // Only saves context switches, and fails on anything but a pipe.
+    let _ = rustix::pipe::fcntl_setpipe_size(&file, PIPE_BYTES);
+
+    let mut head = content::read_head(&mut file)?;
+    let mut kind = content::recognise(&head)?;
+    // Files in /proc and /sys report a size that has nothing to do with their content.
+    // A log may have grown since it was measured, and is then read as far as it was.
+    let sizes = [metadata.len(), file.metadata()?.len()].map(|size| size.min(OPENING_BYTES as u64));
+    let has_true_size = (sizes[0]..=sizes[1]).contains(&(head.len() as u64));
+    if kind == Content::Text && access == Access::Anywhere && metadata.is_file() && has_true_size {
+        content::check_line_endings(&head)?;
+        let plain = PlainFile::new(path, file, metadata.len(), &head, limits);
+        return Ok(Opened::Plain(plain));
+    }
+
+    let consumed = Arc::new(AtomicU64::new(head.len() as u64));
+    let mut rest: ByteStream = Box::new(Metered::new(file, &consumed));
+    if let Content::Compressed(compression) = kind {
+        rest = compression.decode(rejoin(head, rest), limits.window_bytes)?;
+        head = content::read_head(&mut rest)?;
+        kind = content::recognise(&head)?;
+    }
+    match kind {
+        Content::Text => {}
+        Content::Compressed(_) => return Err(Cause::UnreadableFormat("compressed twice")),
+        Content::Utf16 => {
+            rest = Box::new(encoding_rs_io::DecodeReaderBytes::new(rejoin(head, rest)));
+            head = content::read_head(&mut rest)?;
+        }
+    }
+    content::check_line_endings(&head)?;
+    let first_lines = FirstLines::of(&head);
+    let stream = LineStream::new(path, rejoin(head, rest), first_lines, consumed, limits);
+    Ok(Opened::Stream(stream))
+}
+
+fn rejoin(head: Vec<u8>, rest: ByteStream) -> ByteStream {
+    // A terminal reports its end only once.
+    if head.len() < OPENING_BYTES {
+        Box::new(Cursor::new(head))
+    } else {
+        Box::new(Cursor::new(head).chain(rest))
+    }
+}
