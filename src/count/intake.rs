@@ -173,9 +173,12 @@ impl<'a> Intake<'a> {
                 let Some(view) = views.iter().find(|view| view.id == key.1) else {
                     continue;
                 };
-                readings.flush((key.0, name.into()), view, lull, |source, body| {
+                readings.flush((key.0, name.as_str().into()), view, lull, |source, body| {
                     _ = send(feed, source, body)
                 })?;
+                if follows && readings.holds(&key) == Some(true) {
+                    log::warn!("{name}: the last record is unfinished and is held back");
+                }
                 match readings.holds(&key) {
                     Some(true) => self.holding.insert(key, Some(lull)),
                     _ => self.holding.remove(&key),

@@ -167,9 +167,20 @@ impl<'a> Readings<'a> {
                     } else {
                         let (mut part, before) =
                             (ChunkPart::start(&piece.chunk), framer.state.bytes());
+                        let runaway = framer.state.runaway_line();
                         while let Some(records) = part.next(&piece.chunk, framer) {
                             let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
                             send(source(targets), Body::Records(records));
+                        }
+                        if let Some(line) = framer
+                            .state
+                            .runaway_line()
+                            .filter(|&line| Some(line) != runaway)
+                        {
+                            log::warn!(
+                                "{}:{line}: this record has outgrown --max-line, and all is passed over until it ends; is a quote not closed?",
+                                piece.name
+                            );
                         }
                         self.bytes = self.bytes.saturating_sub(before) + framer.state.bytes();
                         reading.is_changed = true;

@@ -264,6 +264,10 @@ impl Framer {
             };
             match split.take_if(|held| lull == Lull::Ended || lull == Lull::Idle && is_row(held)) {
                 Some(lines) if may_be_text => lines.release_apart(&mut records),
+                // However long it has become, the fault is the quote in its first line.
+                Some(row) if self.joints.quotes.is_some() => {
+                    records.push(&row.text.0, row.at, false)
+                }
                 Some(record) => record.release(&mut records),
                 None => {}
             }

@@ -72,6 +72,16 @@ impl FrameState {
         self.split.iter().chain(&self.entries).any(Option::is_some)
     }
 
+    /// The line at which a row or a partial line starts that is too long and has not ended yet.
+    pub fn runaway_line(&self) -> Option<u64> {
+        let overlong = self
+            .split
+            .iter()
+            .flatten()
+            .find(|record| record.is_overlong);
+        overlong.map(|record| record.at.line)
+    }
+
     pub fn bytes(&self) -> usize {
         let open = self.split.iter().chain(&self.entries).flatten();
         (open.map(|record| &record.text).chain(&self.directive))
@@ -108,7 +118,10 @@ impl OpenRecord {
         if !self.is_overlong {
             parts.iter().for_each(|part| text.extend_from_slice(part));
             if is_overlong || text.len() > max_line {
-                (self.is_overlong, *text) = (true, OpenRecord::sample(text, max_line).to_vec());
+                let first_line = memchr::memchr(b'\n', text).unwrap_or(SAMPLE_BYTES.min(max_line));
+                text.truncate(first_line);
+                text.shrink_to_fit();
+                self.is_overlong = true;
             }
         }
     }

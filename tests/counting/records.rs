@@ -41,6 +41,9 @@ fn a_quote_that_is_never_closed_is_an_error_in_csv_and_text_in_tsv() {
     let sandbox = Sandbox::new();
     sandbox.write("csv", "user,note\nann,a\nbob,\"b\ncarl,c\n");
     (sandbox.run(&["top", "-k", "user", "csv"])).exits(1, &["csv:3", "never closed"]);
+    sandbox.append("csv", "dora,d\n".repeat(200_000));
+    (sandbox.run(&["top", "-k", "user", "csv"])).exits(1, &["csv:3", "never closed"]);
+    (sandbox.run(&["ingest", "-k", "user", "csv"])).exits(0, &["csv:3", "quote", "held back"]);
     sandbox.write(
         "tsv",
         "user\tnote\n\"ann\ta\nbob\t\"b\ncarl\t\"c\nd\"\nbob\t\"e\n",

@@ -43,30 +43,30 @@ pub struct CsvColumn {
 impl CsvTable {
     /// The column with this name, the same name in another style, or this number.
     pub fn position(&self, name: &str) -> Option<usize> {
-        let find = |style: fn(&str) -> String| {
-            let wanted = Some(style(name)).filter(|wanted| !wanted.is_empty())?;
-            self.columns
-                .iter()
-                .position(|column| style(&column.name) == wanted)
+        let find = |counts: fn(&char) -> bool| {
+            folded(name, counts).next()?;
+            let is_it = |column: &CsvColumn| folded(&column.name, counts).eq(folded(name, counts));
+            self.columns.iter().position(is_it)
         };
-        (find(str::to_owned))
-            .or_else(|| find(str::to_lowercase))
-            .or_else(|| find(letters_and_digits))
-            .or_else(|| {
-                name.parse::<usize>()
-                    .ok()?
-                    .checked_sub(1)
-                    .filter(|&index| index < self.columns.len())
-            })
+        (self
+            .columns
+            .iter()
+            .position(|column| !name.is_empty() && column.name == name))
+        .or_else(|| find(|_| true))
+        // This makes `Client IP`, `client_ip` and `clientIp` equal.
+        .or_else(|| find(|c| c.is_alphanumeric()))
+        .or_else(|| {
+            name.parse::<usize>()
+                .ok()?
+                .checked_sub(1)
+                .filter(|&index| index < self.columns.len())
+        })
     }
 }
 
-/// Makes `Client IP`, `client_ip` and `clientIp` equal.
-fn letters_and_digits(name: &str) -> String {
-    name.chars()
-        .filter(|c| c.is_alphanumeric())
-        .flat_map(char::to_lowercase)
-        .collect()
+/// The characters of a name that count, in lower case.
+fn folded(name: &str, counts: fn(&char) -> bool) -> impl Iterator<Item = char> {
+    name.chars().filter(counts).flat_map(char::to_lowercase)
 }
 
 pub struct Cell {
