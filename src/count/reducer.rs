@@ -87,12 +87,6 @@ impl Reducer {
                             &mut buffer,
                         )?;
                         let lines = &buffer[read.skip..];
-                        if (framer.as_mut()).is_some_and(|framer| {
-                            read.overlong.is_some() || framer.has_work_in(lines)
-                        }) {
-                            needs_framing.store(true, Ordering::Relaxed);
-                            break;
-                        }
                         parser.read(
                             &mut sink,
                             lines,
@@ -100,6 +94,17 @@ impl Reducer {
                             (start == 0).then_some(0),
                             job.numbering,
                         );
+                        // A title or a header is not parsed, so the first lines are always looked at.
+                        let has_work = |framer: &mut Framer| {
+                            (start == 0 || !framer.is_called_by_the_parser())
+                                && framer.has_work_in(lines)
+                        };
+                        if (framer.as_mut()).is_some_and(|framer| {
+                            read.overlong.is_some() || sink.is_spoiled() || has_work(framer)
+                        }) {
+                            needs_framing.store(true, Ordering::Relaxed);
+                            break;
+                        }
                         if let Some(offset) = read.overlong {
                             parser.reject_overlong(&mut sink, spot(offset, None), b"");
                         }

@@ -76,6 +76,14 @@ impl Framer {
             || self.format.has_directives()
     }
 
+    /// Whether its only work is quotes that the parser rejects if they are open, so that nobody has to
+    /// look for them beforehand.
+    pub fn is_called_by_the_parser(&self) -> bool {
+        self.joints
+            .quotes
+            .is_some_and(|quotes| !quotes.may_be_text())
+    }
+
     /// Whether any of these lines would be joined to another, or changes the format.
     pub fn has_work_in(&mut self, lines: &[u8]) -> bool {
         let (joints, format) = (&mut self.joints, &self.format);
