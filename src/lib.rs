@@ -7,6 +7,7 @@ mod budget;
 mod cli;
 mod count;
 mod daemon;
+mod engine;
 mod fleet;
 mod hash;
 mod key;

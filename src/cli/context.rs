@@ -5,18 +5,16 @@ use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::config::{Config, SYSTEM_CONFIG};
-use super::freshness::Freshness;
 use super::usage;
 use crate::budget::Budget;
-use crate::count::{CountError, Scratch};
-use crate::fleet::FleetError;
+use crate::engine::Engine;
 use crate::key::Resources;
-use crate::query::{Counts, QueryError, Workspace};
-use crate::store::{self, Catalog, Reader, Role, Snapshot, Store, StoreError, View, Window};
+use crate::query::Workspace;
+use crate::store;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "General")]
@@ -64,8 +62,7 @@ pub enum SystemConfig {
 
 pub struct Context {
     pub config: Config,
-    pub space: Workspace,
-    store_dir: Option<PathBuf>,
+    pub engine: Engine,
     /// The user named neither a store nor a configuration, so may wonder which answers.
     is_store_implied: bool,
 }
@@ -124,16 +121,17 @@ impl Context {
             .unwrap_or("/var/tmp".into());
         Ok(Context {
             is_store_implied: globals.store.is_none() && globals.config.is_none(),
-            store_dir: globals.store.or(config.store.clone()).or(own_store),
-            space: Workspace { budget, tmp_dir },
+            engine: Engine {
+                space: Workspace { budget, tmp_dir },
+                store: globals.store.or(config.store.clone()).or(own_store),
+                default_views: (config.default_view.iter())
+                    .chain(config.views.iter().map(|(name, _)| name))
+                    .cloned()
+                    .collect(),
+                key_resources: config.resources.clone(),
+            },
             config,
         })
-    }
-
-    pub fn store_dir(&self) -> Result<&Path> {
-        self.store_dir
-            .as_deref()
-            .ok_or_else(|| usage("no store: give --store, or set XDG_STATE_HOME or HOME"))
     }
 
     /// How many rows to print.
@@ -141,69 +139,11 @@ impl Context {
         given.or(self.config.number).map_or(10, NonZeroUsize::get)
     }
 
-    /// Runs `work` on the store's directory, and names that in any error of the store.
-    pub fn in_store<T>(&self, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let dir = self.store_dir()?;
-        work(dir).map_err(|error| blame_store(error, format!("the store {}", dir.display())))
-    }
-
-    /// Runs `work`, which counts into a scratch store, and names its place in any error of that.
-    pub fn in_scratch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        work().map_err(|error| self.blame_scratch(error))
-    }
-
-    pub fn blame_scratch(&self, error: anyhow::Error) -> anyhow::Error {
-        let place = self.space.tmp_dir.display();
-        blame_store(error, format!("the scratch store in {place}"))
-    }
-
-    /// Runs `read` on the last commit. Print afterwards: until it returns, the daemon cannot reuse pages.
-    pub fn read_store<T>(&self, read: impl FnOnce(&Snapshot, &Catalog) -> Result<T>) -> Result<T> {
-        self.in_store(|dir| {
-            let snapshot = Reader::open(dir)?.snapshot()?;
-            read(&snapshot, &snapshot.catalog()?)
-        })
-    }
-
-    /// Runs `read` on the main view of a scratch store, compared with its baseline if asked.
-    pub fn read_scratch<T>(
-        &self,
-        scratch: &Scratch,
-        compares: bool,
-        read: impl FnOnce(&Counts) -> Result<T>,
-    ) -> Result<T> {
-        self.in_scratch(|| {
-            let (snapshot, catalog) = (scratch.store.snapshot()?, scratch.store.catalog());
-            let [main, baseline] = [Scratch::MAIN, Scratch::BASELINE].map(|id| {
-                Counts::new(&snapshot, catalog, &catalog.views[id as usize], Window::ALL)
-            });
-            read(&if compares {
-                main?.against(baseline?)
-            } else {
-                main?
-            })
-        })
-    }
-
-    /// Runs `write` on a store that must exist already.
-    pub fn write_store<T>(&self, write: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        self.in_store(|dir| {
-            anyhow::ensure!(store::exists(dir), StoreError::Missing);
-            let mut store = Store::open(dir, Role::Command)?;
-            let written = write(&mut store)?;
-            store.close()?;
-            Ok(written)
-        })
-    }
-
-    pub fn freshness(&self, now: i64) -> Result<Freshness> {
-        self.in_store(|dir| Freshness::of(dir, now))
-    }
-
     /// Tells a person at a terminal which store it is, where they did not say.
     pub fn announce_store(&self) {
         if let Some(dir) = self
-            .store_dir
+            .engine
+            .store
             .as_ref()
             .filter(|_| self.is_store_implied && io::stderr().is_terminal())
         {
@@ -212,36 +152,6 @@ impl Context {
                 super::output::printable(dir.as_os_str().as_encoded_bytes())
             );
         }
-    }
-
-    /// The view called `name`, or else the default one.
-    pub fn view<'c>(&self, catalog: &'c Catalog, name: Option<&str>) -> Result<&'c View> {
-        let Some(name) = name else {
-            let configured = self
-                .config
-                .default_view
-                .iter()
-                .chain(self.config.views.iter().map(|(name, _)| name));
-            let view = configured
-                .filter_map(|name| catalog.view_named(name))
-                .chain(catalog.visible_views())
-                .next();
-            return view.context(StoreError::Missing);
-        };
-        catalog.view_named(name).with_context(|| {
-            let names: Vec<&str> = catalog
-                .visible_views()
-                .map(|view| view.name.as_str())
-                .collect();
-            format!(
-                "the store has no view `{name}`; it has: {}",
-                if names.is_empty() {
-                    "none".into()
-                } else {
-                    names.join(", ")
-                }
-            )
-        })
     }
 }
 
@@ -259,21 +169,4 @@ fn own_store() -> Option<PathBuf> {
 /// A home that cannot be entered, as a system user's often is, holds no store.
 fn has_store(dir: &Path) -> bool {
     dir.is_dir() && store::exists(dir)
-}
-
-/// Marks an error whose store has been named already.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Blamed(String);
-
-fn blame_store(error: anyhow::Error, store: String) -> anyhow::Error {
-    let is_of_store = error.is::<StoreError>()
-        || matches!(error.downcast_ref(), Some(CountError::Store(_)))
-        || matches!(error.downcast_ref(), Some(FleetError::Store(_)))
-        || matches!(error.downcast_ref(), Some(QueryError::Store(_)));
-    if is_of_store && !error.is::<Blamed>() {
-        error.context(Blamed(store))
-    } else {
-        error
-    }
 }

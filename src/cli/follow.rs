@@ -99,7 +99,7 @@ impl FollowArgs {
         let rejects = RejectLimits::default();
         let reject_bytes = config.max_rejects.map_or(rejects.bytes, |size| size.0);
         Ok(IngestSettings {
-            store_dir: context.store_dir()?.to_owned(),
+            store_dir: context.engine.store_dir()?.to_owned(),
             default_view: config
                 .default_view
                 .clone()
@@ -120,6 +120,7 @@ impl FollowArgs {
                     .map_or(rejects.seconds, |length| length.0),
             },
             budget: context
+                .engine
                 .space
                 .budget
                 .beside_patterns(keys.shared, keys.per_thread),

@@ -62,6 +62,12 @@ struct KeyFlags {
     #[arg(long, value_name = "FIELD")]
     sum: Option<String>,
 
+    /// Print these for each key, and rank by the first, as in 'p99(duration),count'
+    ///
+    /// There are count, sum(F), min(F), max(F), avg(F), pN(F), distinct(F) and share(CONDITION).
+    #[arg(short, long = "measure", value_name = "LIST")]
+    measures: Vec<String>,
+
     /// Read each line's time from this field
     #[arg(long, value_name = "FIELD")]
     time: Option<String>,
@@ -101,6 +107,7 @@ impl FromArgMatches for KeyOptions {
             conditions: flags.conditions,
             sed: flags.sed,
             sum: flags.sum,
+            measures: flags.measures,
             time: flags.time,
             input: flags.input,
             log_format: flags.log_format,

@@ -1,16 +1,15 @@
-//! Arguments, configuration, commands and output.
+//! The command line. Each command turns its arguments and the configuration into settings or a
+//! question, hands those to the engine, and prints what comes back. Nothing else names clap.
 
 mod commands;
 mod config;
 mod context;
 mod follow;
-mod freshness;
 mod keys;
 mod live;
 mod logging;
 mod mistakes;
 mod narrow;
-mod one_off;
 mod output;
 mod progress;
 mod report;
@@ -20,7 +19,6 @@ mod time;
 mod version;
 mod views;
 
-use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
@@ -28,6 +26,8 @@ use clap::{CommandFactory, Parser};
 
 use commands::Command;
 use context::Globals;
+
+use crate::engine::{Mistake, mistake as usage};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,19 +47,10 @@ struct Cli {
     globals: Globals,
 }
 
-/// A mistake in the call, as opposed to a failure of the work.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
-
 /// The command has said all that there is to say, and ends with a code of its own.
 #[derive(Debug, thiserror::Error)]
 #[error("exit code {0}")]
 struct Exit(u8);
-
-fn usage(message: impl Display) -> anyhow::Error {
-    Usage(message.to_string()).into()
-}
 
 /// Runs the `topnd` command with the process's arguments. Exits with 0, with 1 after a failure,
 /// or with 2 after a mistake in the call. `check` has the codes of a monitoring plugin instead.
@@ -89,7 +80,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             log::error!("{error:#}");
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<Mistake>() { 2 } else { 1 })
         }
     }
 }

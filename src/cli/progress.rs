@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressStyle};
 
 const SHOWN_AFTER: Duration = Duration::from_millis(700);
 
@@ -14,15 +14,17 @@ pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)
 }
 
-pub struct Progress(ProgressBar);
+pub struct ProgressBar(indicatif::ProgressBar);
 
-impl Progress {
-    pub fn new() -> Progress {
-        Progress(ProgressBar::hidden())
+impl ProgressBar {
+    /// Runs `work`, which tells the function that it is given how far it has come.
+    pub fn during<T>(work: impl FnOnce(&dyn Fn(u64, Option<u64>)) -> T) -> T {
+        let bar = ProgressBar(indicatif::ProgressBar::hidden());
+        work(&|bytes, total| bar.set(bytes, total))
     }
 
     /// `total` is unknown for a pipe.
-    pub fn set(&self, bytes: u64, total: Option<u64>) {
+    fn set(&self, bytes: u64, total: Option<u64>) {
         if let Some(total) = total {
             self.0.set_length(total.max(bytes));
         }
@@ -40,7 +42,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressBar {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }

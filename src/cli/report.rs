@@ -1,4 +1,4 @@
-//! Tells what one call read: in the `--report` file, and in warnings.
+//! Tells what one call read, in the `--report` file.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -69,31 +69,4 @@ pub fn write(
     });
     fs::write(path, format!("{report:#}\n"))
         .with_context(|| format!("cannot write the report {}", path.display()))
-}
-
-/// Warns of what a view did not count, and fails if it understood no line. `label` leads the message.
-pub fn check_rejects(findings: &Findings, view: ViewId, label: &str) -> Result<()> {
-    let tallies = findings.tallies(view);
-    if tallies.expired > 0 {
-        log::warn!(
-            "{label}{} lines were older than the view keeps, and were not counted",
-            tallies.expired
-        );
-    }
-    let (Some(summary), Some(first)) = (
-        findings.reject_summary(view),
-        findings.first_rejects.get(&view),
-    ) else {
-        return Ok(());
-    };
-    if tallies.understood() > 0 {
-        log::warn!("{label}{summary}");
-        return Ok(());
-    }
-    let names = if first.names.is_empty() {
-        String::new()
-    } else {
-        format!("; the names there are: {}", first.names.join(", "))
-    };
-    anyhow::bail!("{label}no line gave a key: {summary}{names}")
 }

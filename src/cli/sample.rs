@@ -9,9 +9,9 @@ use jiff::ZonedDateTime;
 
 use super::context::Context;
 use super::output::{Stdout, printable};
-use super::time::instant;
 use crate::count::{RecordStream, limits, records_of};
-use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome};
+use crate::engine::instant;
+use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome, split_pair};
 use crate::source::name_of;
 
 /// Prints the first `limit` lines of each file.
@@ -23,7 +23,7 @@ pub fn print(
 ) -> Result<()> {
     Stdout::write(|out| {
         for path in paths {
-            let (name, budget) = (name_of(path), &context.space.budget);
+            let (name, budget) = (name_of(path), &context.engine.space.budget);
             let mut stream = RecordStream::open(path, spec, limits(budget))?;
             let (mut is_announced, mut shown) = (false, 0);
             while shown < limit
@@ -66,7 +66,21 @@ pub fn print(
 
 fn describe(outcome: Outcome, spec: &KeySpec) -> String {
     match outcome {
-        Outcome::Key { key, sum, time } => {
+        Outcome::Key {
+            key,
+            sum,
+            time,
+            samples,
+        } => {
+            let value = |(index, text, sum): (usize, &[u8], i128)| {
+                let strand = &spec.strands()[index];
+                let value = match strand.kind.has_pairs() {
+                    true => printable(split_pair(text).0).into_owned(),
+                    false => Decimal(sum).to_string(),
+                };
+                format!("  {}: {value}", strand.subject)
+            };
+            let values: String = samples.iter(key).map(value).collect();
             let columns: Vec<_> = key.split(|&byte| byte == b'\t').map(printable).collect();
             let sum = if spec.has_sum() {
                 format!("  sum: {}", Decimal(sum))
@@ -74,7 +88,7 @@ fn describe(outcome: Outcome, spec: &KeySpec) -> String {
                 String::new()
             };
             let time = time.map_or(String::new(), |time| format!("  time: {}", instant(time)));
-            format!("key: {}{sum}{time}", columns.join("\t"))
+            format!("key: {}{sum}{values}{time}", columns.join("\t"))
         }
         Outcome::Blank => "blank".to_owned(),
         Outcome::Filtered(filter) => {

@@ -8,8 +8,7 @@ use jiff::{SpanRelativeTo, Timestamp, ToSpan, ZonedDateTime};
 use serde::Deserialize;
 
 use super::usage;
-use crate::query::Question;
-use crate::store::Window;
+use crate::query::Period;
 
 const LONGEST: i64 = 1000 * 365 * 86_400;
 
@@ -158,13 +157,13 @@ impl WindowArgs {
         }
     }
 
-    /// The question, and the present in Unix seconds, from one reading of the clock.
-    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
+    /// The period, and the present in Unix seconds, from one reading of the clock.
+    pub fn period_now(&self) -> anyhow::Result<(Period, i64)> {
         let now = ZonedDateTime::now();
-        Ok((self.question(&now)?, now.timestamp().as_second()))
+        Ok((self.period(&now)?, now.timestamp().as_second()))
     }
 
-    pub fn question(&self, now: &ZonedDateTime) -> anyhow::Result<Question> {
+    pub fn period(&self, now: &ZonedDateTime) -> anyhow::Result<Period> {
         let since = self
             .since
             .map(|since| since.resolve(now, None))
@@ -180,12 +179,12 @@ impl WindowArgs {
             .map(|until| until.resolve(now, after))
             .transpose()
             .map_err(usage)?;
-        let question = Question {
+        let period = Period {
             since,
             until,
             versus: None,
         };
-        let window = question.window(now.timestamp().as_second());
+        let window = period.window(now.timestamp().as_second());
         if window.since >= window.until {
             return Err(usage(if until.is_some() {
                 "--since must be before --until"
@@ -193,7 +192,7 @@ impl WindowArgs {
                 "--since is in the future"
             }));
         }
-        Ok(question)
+        Ok(period)
     }
 }
 
@@ -209,10 +208,10 @@ pub struct ComparisonArgs {
 }
 
 impl ComparisonArgs {
-    pub fn question_now(&self) -> anyhow::Result<(Question, i64)> {
-        let (question, now) = self.window.question_now()?;
+    pub fn period_now(&self) -> anyhow::Result<(Period, i64)> {
+        let (period, now) = self.window.period_now()?;
         let versus = self.versus.map(|back| back.0);
-        Ok((Question { versus, ..question }, now))
+        Ok((Period { versus, ..period }, now))
     }
 }
 
@@ -223,41 +222,10 @@ fn whole_minutes(text: &str) -> Result<Seconds, String> {
         .ok_or("it must be a whole number of minutes".to_owned())
 }
 
-/// RFC 3339 in UTC.
-pub fn instant(seconds: i64) -> String {
-    let seconds = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-    Timestamp::from_second(seconds)
-        .unwrap_or_default()
-        .to_string()
-}
-
-/// For people: in the local zone, without seconds where they are 0.
-pub fn local(seconds: i64) -> String {
-    let Ok(time) = Timestamp::from_second(seconds) else {
-        return instant(seconds);
-    };
-    let format = if seconds % 60 == 0 {
-        "%Y-%m-%d %H:%M %Z"
-    } else {
-        "%Y-%m-%d %H:%M:%S %Z"
-    };
-    ZonedDateTime::new(time, jiff::tz::TimeZone::system())
-        .strftime(format)
-        .to_string()
-}
-
-pub fn describe_window(window: Window) -> String {
-    let [since, until] = window.edges().map(|edge| edge.map(local));
-    format!(
-        "{} to {}",
-        since.as_deref().unwrap_or("the start"),
-        until.as_deref().unwrap_or("the end")
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::instant;
 
     fn window(since: &str, until: &str, now: &str) -> (String, String) {
         let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
@@ -267,7 +235,7 @@ mod tests {
             until: until.parse().ok(),
         };
         let window = args
-            .question(&now)
+            .period(&now)
             .unwrap()
             .window(now.timestamp().as_second());
         (instant(window.since), instant(window.until))

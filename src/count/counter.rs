@@ -28,7 +28,8 @@ pub enum Output {
 pub struct Destination {
     pub hasher: Hasher,
     pub run_ids: RunIds,
-    pub layouts: HashMap<ViewId, Layout>,
+    /// Of each view's strands.
+    pub layouts: HashMap<ViewId, Vec<Layout>>,
 }
 
 /// The view, stretch and grain of a run that is being gathered.
@@ -38,8 +39,9 @@ pub struct Counter<'a> {
     combiner: Combiner,
     hashes: Vec<Hash>,
     batch: Batch,
-    /// By the number of the run, and the reverse.
-    shelves: Vec<Shelf>,
+    /// By the number of the run, with its strand.
+    shelves: Vec<(Shelf, u8)>,
+    /// The number of the run of the keys. Those of the other strands follow it.
     numbers: HashMap<Shelf, u32>,
     destination: &'a Destination,
     writer: Sender<Output>,
@@ -56,7 +58,11 @@ impl<'a> Counter<'a> {
             hashes: Vec::new(),
             batch: Batch::new(
                 batch_bytes,
-                destination.layouts.values().any(|layout| layout.text),
+                destination
+                    .layouts
+                    .values()
+                    .flatten()
+                    .any(|layout| layout.text),
             ),
             shelves: Vec::new(),
             numbers: HashMap::default(),
@@ -77,11 +83,19 @@ impl<'a> Counter<'a> {
         self.first_group((view, stretch, Some(span.grain))) + step as Group
     }
 
+    /// The group of the same view and span in another strand.
+    #[inline]
+    pub fn in_strand(group: Group, strand: usize) -> Group {
+        group + ((strand as Group) << STEP_BITS)
+    }
+
     #[inline]
     fn first_group(&mut self, shelf: Shelf) -> Group {
         let number = self.numbers.entry(shelf).or_insert_with(|| {
-            self.shelves.push(shelf);
-            self.shelves.len() as u32 - 1
+            let (first, strands) = (self.shelves.len(), self.destination.layouts[&shelf.0].len());
+            self.shelves
+                .extend((0..strands).map(|strand| (shelf, strand as u8)));
+            first as u32
         });
         *number << STEP_BITS
     }
@@ -167,7 +181,7 @@ impl<'a> Counter<'a> {
 
 /// Builds the runs of a batch, and sends them to the writer.
 struct RunOutlet<'a> {
-    shelves: &'a [Shelf],
+    shelves: &'a [(Shelf, u8)],
     destination: &'a Destination,
     writer: &'a Sender<Output>,
     open: Option<RunBuilder>,
@@ -187,14 +201,22 @@ impl RunOutlet<'_> {
 impl Outlet for RunOutlet<'_> {
     fn start(&mut self, gathered: Gathered) -> Result<()> {
         self.close()?;
-        let (view, stretch, grain) = self.shelves[gathered.run as usize];
+        let ((view, stretch, grain), strand) = self.shelves[gathered.run as usize];
         let unit = grain.map_or(stretch.seconds(), Grain::seconds);
         let extent = Window {
             since: stretch.since + unit * i64::from(gathered.steps.0),
             until: stretch.since + unit * i64::from(gathered.steps.1 + 1),
         };
-        let run = Run::new(self.destination.run_ids.take(), view, extent, grain);
-        self.open = Some(RunBuilder::new(&run, self.destination.layouts[&view]));
+        let run = Run::new(
+            self.destination.run_ids.take(),
+            (view, strand),
+            extent,
+            grain,
+        );
+        self.open = Some(RunBuilder::new(
+            &run,
+            self.destination.layouts[&view][usize::from(strand)],
+        ));
         self.clock = (stretch.since, unit);
         Ok(())
     }

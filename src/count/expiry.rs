@@ -85,7 +85,8 @@ impl<'a> Expiry<'a> {
         let is_at_work = !is_tidy(store, effort)? || self.settle(store, is_tight, now)?;
         self.stuck = (!is_at_work).then_some((now / 60, held));
         let is_ahead = |&id: &ViewId| is_ahead(store.catalog(), id, now);
-        Ok(is_at_work && (held > most || self.view_ids.iter().any(is_ahead)))
+        let is_over = store.catalog().held_bytes() > most;
+        Ok(is_at_work && (is_over || self.view_ids.iter().any(is_ahead)))
     }
 
     /// Brings the horizons and the clock in `catalog` up to date.
@@ -125,7 +126,10 @@ impl<'a> Expiry<'a> {
                     return Ok(());
                 };
                 is_due |= passed.iter().any(|&window| window.overlaps(run.extent));
-                if self.settings.mode != Mode::Follow && passed[0].overlaps(run.extent) {
+                if self.settings.mode != Mode::Follow
+                    && run.strand == 0
+                    && passed[0].overlaps(run.extent)
+                {
                     let lost = RunSet::of(&snapshot, view, vec![run]).within(passed[0]);
                     *dropped.entry(&view.name).or_default() += lost.total()?.count;
                 }

@@ -5,7 +5,7 @@ use super::intake::{Allowance, Intake};
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
 use crate::budget::Budget;
 use crate::source::{Checkpoint, FollowStep, Follower, Severity, spool_is_whole};
-use crate::store::{Effort, Store, Transaction, ViewId};
+use crate::store::{Catalog, Effort, Store, Transaction, View, ViewId, Window};
 
 /// The merging done in one commit: some tens of milliseconds.
 const MERGING_PER_THREAD: u64 = 16 << 20;
@@ -127,13 +127,27 @@ impl<'a> Ingester<'a> {
         }
         let checkpoint = self.follower.checkpoint();
         self.intake.forget(&checkpoint.forgotten);
-        if let Some(transaction) = transaction {
+        let note_states = |catalog: &mut Catalog| {
+            for view in (catalog.views.iter_mut()).filter(|view| self.view_ids.contains(&view.id)) {
+                note_state(view, &progress, &self.follower, settings.mode, now);
+            }
+        };
+        let has_news = !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty();
+        let is_catching_up =
+            |view: &View| view.state.is_catching_up && self.view_ids.contains(&view.id);
+        if let Some(mut transaction) = transaction {
+            note_states(&mut transaction.catalog);
             commit(transaction, checkpoint, now)?;
-        } else if !checkpoint.changes.is_empty() || !checkpoint.forgotten.is_empty() {
+        } else {
             drop(transaction);
-            let mut transaction = self.store.begin()?;
-            self.expiry.age(&mut transaction.catalog);
-            commit(transaction, checkpoint, now)?;
+            if has_news
+                || progress.caught_up && self.store.catalog().views.iter().any(is_catching_up)
+            {
+                let mut transaction = self.store.begin()?;
+                self.expiry.age(&mut transaction.catalog);
+                note_states(&mut transaction.catalog);
+                commit(transaction, checkpoint, now)?;
+            }
         }
         if progress.caught_up && settings.mode != Mode::Follow {
             self.intake.warn_of_held_records(&self.follower);
@@ -192,6 +206,23 @@ impl<'a> Ingester<'a> {
             log::log!(level, "{notice}");
         }
     }
+}
+
+/// Records what the answers of `view` must tell.
+fn note_state(view: &mut View, progress: &Progress, follower: &Follower, mode: Mode, now: i64) {
+    let state = &mut view.state;
+    // A line that is read as it is written has about the right time anyway.
+    let were_old = mode != Mode::Follow || state.is_catching_up;
+    if let Some(name) = progress.findings.untimed.get(&view.id).filter(|_| were_old) {
+        let read = Window {
+            since: now,
+            until: now + 1,
+        };
+        let earlier = state.untimed.take().map_or(read, |(_, earlier)| earlier);
+        state.untimed = Some((name.to_string(), earlier.hull(read)));
+    }
+    state.is_catching_up &= !progress.caught_up;
+    (state.problem, state.is_cut_off) = follower.problem_of(view.id);
 }
 
 /// `None` where the disk has no room for it.

@@ -15,8 +15,8 @@ use super::sink::sane_times;
 use crate::key::{Format, Framer, KeySpec, Keyer, LinePlace, Lull, Outcome, Records};
 use crate::store::{CountedLine, Snapshot, Tallies, Transaction, ViewId, Window, retract};
 
-/// What became of a record: its key, sum and time, or else its tally.
-type RecordFate = std::result::Result<(Vec<u8>, i128, Option<i64>), Tallies>;
+/// What became of a record: what it counts as in each strand and its time, or else its tally.
+type RecordFate = std::result::Result<(Vec<(u8, Vec<u8>, i128)>, Option<i64>), Tallies>;
 
 /// The lines that a view has had of a source.
 pub(super) struct EarlierLines<'a> {
@@ -36,7 +36,7 @@ pub(super) struct Recount {
     undone: Tallies,
     /// The line at which the last of those starts.
     last_line: u64,
-    counted: Vec<(Vec<u8>, CountedLine)>,
+    counted: Vec<(u8, Vec<u8>, CountedLine)>,
     pub again: Vec<(Arc<Format>, Records)>,
 }
 
@@ -74,7 +74,7 @@ impl EarlierLines<'_> {
             (again.iter_mut().last().into_iter())
                 .for_each(|(_, records)| records.push(text, at, is_overlong));
         });
-        for (key, sum, time) in counted.into_values() {
+        for (strands, time) in counted.into_values() {
             let times = match time.filter(|time| sane_times(self.read.end).contains(time)) {
                 Some(time) => Window {
                     since: time,
@@ -85,7 +85,8 @@ impl EarlierLines<'_> {
                     ..Window::ALL
                 },
             };
-            recount.counted.push((key, CountedLine { sum, times }));
+            let line = |(strand, key, sum)| (strand, key, CountedLine { sum, times });
+            recount.counted.extend(strands.into_iter().map(line));
         }
         recount
     }
@@ -132,8 +133,18 @@ impl EarlierLines<'_> {
                     match outcome {
                         _ if is_overlong => tallies.rejected = 1,
                         _ if at.line <= format.preamble_lines() => tallies.filtered = 1,
-                        Outcome::Key { key, sum, time } => {
-                            return visit(format, record, Ok((key.to_vec(), sum, time)));
+                        Outcome::Key {
+                            key,
+                            sum,
+                            time,
+                            samples,
+                        } => {
+                            let mut strands = vec![(0, key.to_vec(), sum)];
+                            let owned = |(index, text, sum): (usize, &[u8], _)| {
+                                (index as u8 + 1, text.to_vec(), sum)
+                            };
+                            strands.extend(samples.iter(key).map(owned));
+                            return visit(format, record, Ok((strands, time)));
                         }
                         Outcome::Blank => tallies.blank = 1,
                         Outcome::Filtered(_) => tallies.filtered = 1,
@@ -155,7 +166,10 @@ pub(super) fn undo<'r>(
     recounts: impl Iterator<Item = (u64, &'r mut Recount)>,
     memory: usize,
 ) -> Result<u64> {
-    let (mut undone, mut lines) = (Tallies::default(), BTreeMap::<_, Vec<_>>::new());
+    let (mut undone, mut strands) = (
+        Tallies::default(),
+        BTreeMap::<u8, BTreeMap<_, Vec<_>>>::new(),
+    );
     let kept_from = transaction
         .catalog
         .view(view)
@@ -165,23 +179,29 @@ pub(super) fn undo<'r>(
         if recount.undone.rejected > 0 {
             transaction.drop_early_rejects(view, generation, recount.last_line)?;
         }
-        for (key, line) in recount.counted.drain(..) {
+        for (strand, key, line) in recount.counted.drain(..) {
+            let lines = u64::from(strand == 0);
             if line.times.until <= kept_from {
                 undone += Tallies {
-                    filtered: 1,
-                    expired: 1,
+                    filtered: lines,
+                    expired: lines,
                     ..Tallies::default()
                 };
             } else {
-                undone.counted += 1;
-                lines.entry(key).or_default().push(line);
+                undone.counted += lines;
+                strands
+                    .entry(strand)
+                    .or_default()
+                    .entry(key)
+                    .or_default()
+                    .push(line);
             }
         }
     }
-    if !lines.is_empty() {
-        retract(snapshot, transaction, view, &mut lines, memory)?;
+    for (&strand, lines) in &mut strands {
+        retract(snapshot, transaction, (view, strand), lines, memory)?;
     }
-    let astray = lines.values().flatten().count() as u64;
+    let astray = (strands.get(&0)).map_or(0, |lines| lines.values().flatten().count() as u64);
     if let Some(view) = transaction.catalog.view_mut(view) {
         let held = &mut view.tallies;
         for (held, undone) in [

@@ -233,11 +233,18 @@ impl RecordParser {
                 let target = self.keyed[view];
                 match outcome {
                     _ if is_preamble(target) => sink.tallies(target).filtered += 1,
-                    Outcome::Key { key, sum, time } => {
+                    Outcome::Key {
+                        key,
+                        sum,
+                        time,
+                        samples,
+                    } => {
                         if time.is_none() {
                             sink.note_untimed(target, line);
                         }
-                        sink.count(target, key, sum, time, spot.position)
+                        if sink.count(target, key, sum, time, spot.position) {
+                            sink.count_samples(target, key, samples);
+                        }
                     }
                     Outcome::Blank => sink.tallies(target).blank += 1,
                     Outcome::Filtered(_) => sink.tallies(target).filtered += 1,

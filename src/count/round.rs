@@ -46,7 +46,7 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
             .catalog
             .views
             .iter()
-            .map(|view| (view.id, view.layout))
+            .map(|view| (view.id, view.layouts().collect()))
             .collect(),
     };
     let (failed, runs_written) = (AtomicBool::new(false), AtomicUsize::new(0));

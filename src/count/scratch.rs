@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use super::Counter;
 use super::round::round;
 use crate::budget::{Budget, release_small_blocks};
-use crate::store::{Effort, Layout, RejectLimits, Store, StoreError, View, ViewId};
+use crate::store::{Effort, Layout, RejectLimits, Store, StoreError, StoredStrand, View, ViewId};
 
 /// Large, since nobody waits for a scratch store's commits.
 const MERGE_QUOTA: u64 = 256 << 20;
@@ -22,16 +22,30 @@ impl Scratch {
     /// The view that it is compared with, if any.
     pub const BASELINE: ViewId = 1;
 
-    pub fn new(tmp_dir: &Path, has_sum: bool, keeps_text: bool) -> Result<Scratch, StoreError> {
+    /// `strands` says of each further strand whether it has sums.
+    pub fn new(
+        tmp_dir: &Path,
+        has_sum: bool,
+        keeps_text: bool,
+        strands: Vec<bool>,
+    ) -> Result<Scratch, StoreError> {
         let layout = Layout {
             sums: has_sum,
             text: keeps_text,
             indexed: false,
         };
+        let strand = |sums| StoredStrand {
+            name: String::new(),
+            sums,
+        };
+        let view = View {
+            strands: strands.into_iter().map(strand).collect(),
+            ..View::new(layout)
+        };
         let mut store = Store::scratch(tmp_dir)?;
         let mut transaction = store.begin()?;
         for _ in [Scratch::MAIN, Scratch::BASELINE] {
-            transaction.catalog.add_view(View::new(layout));
+            transaction.catalog.add_view(view.clone());
         }
         transaction.commit()?;
         Ok(Scratch { store })

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::combiner::Group;
 use super::job::{Job, Timing};
 use super::{Counter, Findings, FirstReject};
+use crate::key::Samples;
 use crate::store::{Amount, Reject, RejectSet, Result, StoreError, Tallies};
 
 /// Timestamps before 1990, or further ahead than any mistake of time zone, are wild. Such lines
@@ -85,6 +86,7 @@ impl<'a, 'c> Sink<'a, 'c> {
         &mut self.lanes[target].tallies
     }
 
+    /// False where the line's time is not wanted.
     #[inline(always)]
     pub fn count(
         &mut self,
@@ -93,10 +95,10 @@ impl<'a, 'c> Sink<'a, 'c> {
         sum: i128,
         time: Option<i64>,
         position: u64,
-    ) {
+    ) -> bool {
         let time = time.unwrap_or(self.job.now);
         if !self.lanes[target].times.contains(&time) && !self.choose_group(target, time) {
-            return;
+            return false;
         }
         let lane = &mut self.lanes[target];
         lane.tallies.counted += 1;
@@ -105,6 +107,18 @@ impl<'a, 'c> Sink<'a, 'c> {
             .add(lane.group, key, Amount { count: 1, sum }, position)
         {
             self.fail(error);
+        }
+        true
+    }
+
+    /// Counts the line that was counted last in the view's other strands too.
+    #[inline(always)]
+    pub fn count_samples(&mut self, target: usize, key: &[u8], samples: &Samples) {
+        for (index, text, sum) in samples.iter(key) {
+            let group = Counter::in_strand(self.lanes[target].group, index + 1);
+            if let Err(error) = self.counter.add(group, text, Amount { count: 1, sum }, 0) {
+                self.fail(error);
+            }
         }
     }
 
@@ -128,7 +142,7 @@ impl<'a, 'c> Sink<'a, 'c> {
         if !lane.times.contains(&self.job.now) {
             return keys
                 .iter()
-                .for_each(|&(key, position)| self.count(target, key, 0, None, position));
+                .for_each(|&(key, position)| _ = self.count(target, key, 0, None, position));
         }
         lane.tallies.counted += keys.len() as u64;
         if let Err(error) = self.counter.add_each(lane.group, keys) {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{CountError, Mode, Result};
-use crate::key::KeySpec;
+use crate::key::{KeySpec, Strand};
 use crate::source::is_spool;
-use crate::store::{Catalog, Horizons, Layout, Retention, Transaction, View, ViewId};
+use crate::store::{Catalog, Horizons, Layout, Retention, StoredStrand, Transaction, View, ViewId};
 
 #[derive(Clone, Debug)]
 pub struct ViewSettings {
@@ -20,11 +20,17 @@ pub struct ViewSettings {
 
 impl ViewSettings {
     fn to_view(&self) -> View {
+        let strand = |strand: &Strand| StoredStrand {
+            name: strand.to_string(),
+            sums: !strand.kind.has_pairs(),
+        };
         View {
             name: self.name.clone(),
             definition: self.spec.definition().to_owned(),
             options: serde_json::json!(self.spec.options()),
             columns: self.spec.columns().to_vec(),
+            strands: self.spec.strands().iter().map(strand).collect(),
+            measures: self.spec.options().measures.clone(),
             horizons: self.retention.map(|_| Horizons::default()),
             ..View::new(Layout {
                 sums: self.spec.has_sum(),
@@ -36,7 +42,7 @@ impl ViewSettings {
 
     /// The view in `catalog` that these settings go on counting in. `None` where there is none,
     /// or one that is defined otherwise and has nothing to lose.
-    fn held_in<'c>(&self, catalog: &'c Catalog) -> Result<Option<&'c View>> {
+    pub fn held_in<'c>(&self, catalog: &'c Catalog) -> Result<Option<&'c View>> {
         let Some(held) = catalog.view_named(&self.name) else {
             return Ok(None);
         };
@@ -91,7 +97,8 @@ pub(super) fn reconcile(
         .try_for_each(|view| transaction.drop_view(view))?;
     let mut ids = Vec::new();
     for settings in wanted {
-        let view = settings.to_view();
+        let mut view = settings.to_view();
+        view.state.is_catching_up = true;
         if mode == Mode::Replace {
             ids.push(transaction.catalog.add_view(View {
                 staged: true,
@@ -110,7 +117,7 @@ pub(super) fn reconcile(
         {
             Some(id) => {
                 if let Some(held) = transaction.catalog.view_mut(id) {
-                    held.options = view.options;
+                    (held.options, held.measures) = (view.options, view.measures);
                 }
                 ids.push(id);
             }
@@ -123,6 +130,11 @@ pub(super) fn reconcile(
                 ids.push(id);
             }
         }
+    }
+    for view in &mut transaction.catalog.views {
+        let is_wanted = ids.contains(&view.id);
+        view.state.is_catching_up |= is_wanted && view.state.is_stopped;
+        view.state.is_stopped = !is_wanted && (view.state.is_stopped || mode == Mode::Follow);
     }
     Ok(ids)
 }

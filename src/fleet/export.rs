@@ -14,8 +14,8 @@ use super::schema::Row;
 use super::writer::Writer;
 use super::{Fault, Result, at};
 use crate::hash::Hash;
-use crate::query::{QueryError, Workspace};
-use crate::store::{Catalog, DAY, Grain, Run, RunSet, Scanner, Slice, Snapshot, View, Window};
+use crate::query::{QueryError, Workspace, each_amount};
+use crate::store::{Catalog, DAY, Grain, Run, RunSet, Snapshot, View, Window};
 
 /// Holds each host's lock and unfinished file. Readers skip it, since it is hidden.
 const WORK_DIR: &str = ".topnd";
@@ -195,7 +195,7 @@ impl<'a> Export<'a> {
             Some((first, _)) if first < kept_from => {
                 let mut lines = 0;
                 each_dropped_row(old, view, |row| {
-                    lines += row.amount.count;
+                    lines += if row.strand == 0 { row.amount.count } else { 0 };
                     Ok(())
                 })?;
                 lines
@@ -230,24 +230,28 @@ impl<'a> Export<'a> {
         }
         let window = |day: Day| day.map_or(Window::ALL, |day| Grain::Day.at(day).window());
         let window = window(days[0].1.day).hull(window(days[days.len() - 1].1.day));
-        let set = RunSet::new(self.snapshot, view, window)?;
+        let keys = RunSet::new(self.snapshot, view, window)?;
         // The rest is for pages, each of which can hold several copies of the longest key.
-        let mut scanner = Scanner::with_steps(&set, 0..=Hash::MAX, self.space.budget.working / 4);
-        let span_at = |time| Some(view.horizons.as_ref()?.span_at(time).window());
-        let (mut slice, mut steps) = (Slice::default(), Vec::new());
-        while scanner.next(&mut slice)? {
-            for (index, total) in slice.totals.iter().enumerate() {
-                let key = scanner.text(total)?;
-                let round = |time| span_at(time).map_or(time, |span| span.since);
-                slice.steps(index, round, &mut steps)?;
-                for step in &steps {
-                    let (span, amount) = (span_at(step.time), step.amount);
-                    let day = day_of(view, step.time);
-                    if let Ok(file) = days.binary_search_by_key(&day, |(_, file)| file.day) {
-                        writers[file].push(Row { key, span, amount })?;
+        let (memory, horizons) = (self.space.budget.working / 4, view.horizons.as_ref());
+        for strand in 0..=view.strands.len() as u8 {
+            each_amount(
+                &keys.strand(strand)?,
+                0..=Hash::MAX,
+                memory,
+                horizons,
+                |key, span, amount| {
+                    let day = span.and_then(|span| day_of(view, span.since));
+                    match days.binary_search_by_key(&day, |(_, file)| file.day) {
+                        Ok(file) => writers[file].push(Row {
+                            strand,
+                            key,
+                            span,
+                            amount,
+                        }),
+                        Err(_) => Ok(()),
                     }
-                }
-            }
+                },
+            )?;
         }
         for (index, writer) in writers.into_iter().enumerate() {
             writer.finish()?;
@@ -265,6 +269,7 @@ impl<'a> Export<'a> {
             host: self.destination.host.name().to_owned(),
             store: format!("{store:016x}"),
             generation: view.id,
+            measures: view.measures.clone(),
         }
     }
 }

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Fault;
 use super::layout::Day;
+use crate::key::StrandKind;
 use crate::store::{View, ViewId};
 
 /// Raised whenever an older reader could misread a newer file. Added members do not raise it.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const HEADER_KEY: &str = "topnd";
 const CHECKSUM_KEY: &str = "topnd.crc32";
 
@@ -24,6 +25,9 @@ pub struct Definition {
     pub columns: Vec<String>,
     pub has_sum: bool,
     pub has_windows: bool,
+    /// The names of the view's further strands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strands: Vec<String>,
 }
 
 impl Definition {
@@ -33,7 +37,30 @@ impl Definition {
             columns: view.columns.clone(),
             has_sum: view.layout.sums,
             has_windows: view.has_windows(),
+            strands: view.strand_names(),
         }
+    }
+
+    /// Only files with strands have the newer format, so older readers still take the others.
+    pub(super) fn format(&self) -> u32 {
+        if self.strands.is_empty() { 1 } else { FORMAT }
+    }
+
+    pub(super) fn has_sums(&self) -> bool {
+        self.has_sum || !self.strands.is_empty()
+    }
+
+    /// What the column of strands calls each, the keys' own first.
+    pub(super) fn strand_names(&self) -> impl Iterator<Item = &str> {
+        ["count"]
+            .into_iter()
+            .chain(self.strands.iter().map(String::as_str))
+    }
+
+    /// Whether each strand counts pairs.
+    pub(super) fn pair_strands(&self) -> Vec<bool> {
+        let has_pairs = |name| StrandKind::of(name).is_some_and(|(kind, _)| kind.has_pairs());
+        self.strand_names().map(has_pairs).collect()
     }
 }
 
@@ -59,13 +86,16 @@ pub struct Origin {
     pub store: String,
     /// Rises when the store's view is replaced.
     pub generation: ViewId,
+    /// What the view answers a question that names no measures with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub measures: Vec<String>,
 }
 
 /// What the writer learns from the rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Contents {
-    /// The total of `count`. Within one generation of one store, it only grows.
+    /// The total of `count` over the keys' own rows. Within one generation of one store, it only grows.
     pub lines: u64,
     pub longest_key: usize,
     /// The start of the first span and the end of the last.

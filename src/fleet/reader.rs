@@ -8,7 +8,7 @@ use parquet::column::reader::{ColumnReaderImpl, get_typed_column_reader};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int64Type};
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
-use super::header::Header;
+use super::header::{Definition, Header};
 use super::schema::{self, MILLIS_PER_SECOND, Row};
 use super::{Fault, FleetError, at};
 use crate::store::{Amount, Window};
@@ -31,11 +31,14 @@ pub struct Batch {
     /// Empty in a view without windows.
     spans: Vec<Window>,
     amounts: Vec<Amount>,
+    /// Empty in a view without measures.
+    strands: Vec<u8>,
 }
 
 impl Batch {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         (self.keys.iter().zip(&self.amounts).enumerate()).map(|(index, (key, &amount))| Row {
+            strand: self.strands.get(index).copied().unwrap_or(0),
             key: key.data(),
             span: self.spans.get(index).copied(),
             amount,
@@ -81,7 +84,8 @@ impl Reader {
             if let Some(columns) = &mut self.columns
                 && let Some(batch) = columns.read(&self.header)?
             {
-                let counts = batch.amounts.iter().map(|amount| amount.count);
+                let counts =
+                    (batch.rows().filter(|row| row.strand == 0)).map(|row| row.amount.count);
                 self.lines_read = counts.fold(self.lines_read, u64::saturating_add);
                 return Ok(Some(batch));
             }
@@ -89,7 +93,8 @@ impl Reader {
                 let is_whole = self.lines_read == self.header.contents.lines;
                 return require(is_whole, "rows are missing").map(|()| None);
             }
-            self.columns = Some(Columns::of(&*self.parquet.get_row_group(self.next_group)?)?);
+            let group = self.parquet.get_row_group(self.next_group)?;
+            self.columns = Some(Columns::of(&*group, &self.header.origin.definition)?);
             self.next_group += 1;
         }
     }
@@ -97,7 +102,8 @@ impl Reader {
     /// Comes before any decoding: a damaged page can give wrong counts, or make the decoder panic.
     fn verify(&self) -> Result<(), Fault> {
         let (contents, metadata) = (&self.header.contents, self.parquet.metadata());
-        let expected = schema::schema(&[])?;
+        let definition = &self.header.origin.definition;
+        let expected = schema::schema(&definition.columns, definition.format() > 1)?;
         let fields = metadata.file_metadata().schema().get_fields();
         require(
             fields.starts_with(expected.get_fields()),
@@ -142,16 +148,24 @@ struct Columns {
     ends: ColumnReaderImpl<Int64Type>,
     counts: ColumnReaderImpl<Int64Type>,
     sums: ColumnReaderImpl<FixedLenByteArrayType>,
+    /// The names of strands, and values.
+    strands: Option<[ColumnReaderImpl<ByteArrayType>; 2]>,
 }
 
 impl Columns {
-    fn of(group: &dyn RowGroupReader) -> Result<Columns, Fault> {
+    fn of(group: &dyn RowGroupReader, definition: &Definition) -> Result<Columns, Fault> {
+        let first = schema::FIRST_FIELD + definition.columns.len();
+        let text = |index| group.get_column_reader(index).map(get_typed_column_reader);
         Ok(Columns {
             keys: get_typed_column_reader(group.get_column_reader(schema::KEY)?),
             starts: get_typed_column_reader(group.get_column_reader(schema::SPAN_START)?),
             ends: get_typed_column_reader(group.get_column_reader(schema::SPAN_END)?),
             counts: get_typed_column_reader(group.get_column_reader(schema::COUNT)?),
             sums: get_typed_column_reader(group.get_column_reader(schema::SUM)?),
+            strands: match definition.format() {
+                1 => None,
+                _ => Some([text(first)?, text(first + 1)?]),
+            },
         })
     }
 
@@ -173,7 +187,7 @@ impl Columns {
             since: start / MILLIS_PER_SECOND,
             until: end / MILLIS_PER_SECOND,
         });
-        let mut sums = values(&mut self.sums, rows_if(definition.has_sum))?
+        let mut sums = values(&mut self.sums, rows_if(definition.has_sums()))?
             .into_iter()
             .filter_map(|sum| sum.data().try_into().ok().map(i128::from_be_bytes));
         let amounts = values(&mut self.counts, rows)?
@@ -182,7 +196,24 @@ impl Columns {
                 count: count as u64,
                 sum: sums.next().unwrap_or(0),
             });
+        let mut strands = Vec::new();
+        if let Some([names, measured]) = &mut self.strands {
+            let has_pairs = definition.pair_strands();
+            let columns = values(names, rows)?
+                .into_iter()
+                .zip(values(measured, rows)?);
+            for (key, (name, value)) in keys.iter_mut().zip(columns) {
+                let strand =
+                    (definition.strand_names()).position(|known| known.as_bytes() == name.data());
+                let strand = strand.ok_or_else(|| Fault::Damaged("a strand is unknown".into()))?;
+                if has_pairs[strand] {
+                    *key = [value.data(), b"\t", key.data()].concat().into();
+                }
+                strands.push(strand as u8);
+            }
+        }
         Ok((rows > 0).then(|| Batch {
+            strands,
             keys,
             spans: spans.collect(),
             amounts: amounts.collect(),

@@ -47,18 +47,27 @@ const RESERVED: [&str; 10] = [
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
+    pub strand: u8,
+    /// In a strand of pairs, the value and the key.
     pub key: &'a [u8],
     /// `None` in a view without windows.
     pub span: Option<Window>,
     pub amount: Amount,
 }
 
-pub fn schema(columns: &[String]) -> Result<Arc<Type>> {
+/// These follow the key's columns in a view with measures. No name of those starts with `_`.
+const STRAND_COLUMNS: &str = "required binary _strand (STRING); required binary _value;";
+
+pub fn schema(columns: &[String], has_strands: bool) -> Result<Arc<Type>> {
     let fields: String = field_names(columns)
         .iter()
         .map(|name| format!("required binary {name} (STRING);"))
         .collect();
-    parse_message_type(&format!("message counts {{ {FIXED_COLUMNS} {fields} }}")).map(Arc::new)
+    let strands = if has_strands { STRAND_COLUMNS } else { "" };
+    parse_message_type(&format!(
+        "message counts {{ {FIXED_COLUMNS} {fields} {strands} }}"
+    ))
+    .map(Arc::new)
 }
 
 /// Names that SQL takes as they are, and that stay distinct where letter case is ignored.
@@ -91,7 +100,7 @@ mod tests {
     fn odd_and_clashing_names_become_plain_and_distinct() {
         let columns = ["path", "Host", "key_host", "a.b", "A B", "@t", "1", "count"];
         let columns = columns.map(String::from);
-        let schema = schema(&columns).unwrap();
+        let schema = schema(&columns, false).unwrap();
         let names: Vec<&str> = schema.get_fields().iter().map(|f| f.name()).collect();
         assert_eq!(names[..FIRST_FIELD], RESERVED[..FIRST_FIELD]);
         assert_eq!(

@@ -15,8 +15,7 @@ use super::window::{CoarseSpans, reach};
 use super::{Fault, FleetError, Result, at};
 use crate::budget::Budget;
 use crate::count::{Counter, Scratch};
-use crate::key::Narrowing;
-use crate::query::{Coverage, QueryError, Question};
+use crate::query::{Coverage, Period, QueryError};
 use crate::store::{Amount, Grain, ViewId, Window};
 
 /// What a listed file takes beside its path, with room for the list to grow.
@@ -40,6 +39,8 @@ struct Listing {
     bytes: usize,
     /// The name and a definition of the view, even if no file is within reach.
     view: Option<(String, Arc<Definition>)>,
+    /// The measures of the latest day's view.
+    measures: (Day, Vec<String>),
     sources: BTreeSet<Arc<(String, String)>>,
     definitions: BTreeSet<Arc<Definition>>,
     coarse_spans: CoarseSpans,
@@ -54,6 +55,7 @@ impl Listing {
         if *view != origin.view {
             return Err(FleetError::SeveralViews(view.clone(), origin.view));
         }
+        self.measures = std::mem::take(&mut self.measures).max((header.day, origin.measures));
         let extent =
             (contents.extent).map_or(Window::ALL, |(since, until)| Window { since, until });
         if extent.overlaps(reach) {
@@ -83,11 +85,12 @@ fn intern<T: Ord>(known: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
 pub struct Selection {
     pub view: String,
     pub definition: Arc<Definition>,
+    pub measures: Vec<String>,
     pub coverage: Coverage,
     pub warnings: Vec<String>,
     files: Vec<Listed>,
-    /// The windows of the scratch store's views.
-    sides: Vec<(ViewId, Window)>,
+    /// The window, and any that it is compared with.
+    sides: Vec<Window>,
     /// What the list of files leaves.
     budget: Budget,
 }
@@ -97,7 +100,7 @@ impl Selection {
     pub fn new(
         paths: &[PathBuf],
         view: Option<&str>,
-        question: &Question,
+        period: &Period,
         now: i64,
         budget: Budget,
     ) -> Result<Selection> {
@@ -105,7 +108,7 @@ impl Selection {
         let mut list = |path: &Path| {
             let header = Reader::open(path).map_err(at(path))?.header;
             if view.is_none_or(|view| view == header.origin.view) {
-                listing.add(path, header, reach(question, now))?;
+                listing.add(path, header, reach(period, now))?;
             }
             match listing.bytes > budget.working / 2 {
                 true => Err(FleetError::TooManyFiles(listing.files.len())),
@@ -126,15 +129,15 @@ impl Selection {
             since: a.since.min(b.since),
             until: a.until.max(b.until),
         });
-        let coverage = listing.coarse_spans.coverage(question, now, extent);
-        let is_windowed = question.is_windowed();
+        let coverage = listing.coarse_spans.coverage(period, now, extent);
+        let is_windowed = period.is_windowed();
         let main = coverage.window.filter(|_| is_windowed);
-        let mut sides = vec![(Scratch::MAIN, main.unwrap_or(Window::ALL))];
-        sides.extend(coverage.baseline.map(|window| (Scratch::BASELINE, window)));
+        let mut sides = vec![main.unwrap_or(Window::ALL)];
+        sides.extend(coverage.baseline);
         // An older export of a day can reach into a window that the newer one does not.
         let is_needed = |file: &Listed| {
             let day = (file.day).map_or(Window::ALL, |day| Grain::Day.at(day).window());
-            sides.iter().any(|&(_, window)| window.overlaps(day))
+            sides.iter().any(|window| window.overlaps(day))
         };
         files.retain(is_needed);
 
@@ -146,6 +149,7 @@ impl Selection {
         Ok(Selection {
             view,
             definition,
+            measures: listing.measures.1,
             coverage,
             warnings: twice_named_store(&files).into_iter().collect(),
             files,
@@ -157,9 +161,14 @@ impl Selection {
         })
     }
 
-    /// Adds up the narrowed rows of the window, and of its baseline, in the two views of `scratch`.
-    /// Returns the total of each before narrowing.
-    pub fn count(&mut self, scratch: &mut Scratch, narrowing: &Narrowing) -> Result<[Amount; 2]> {
+    /// Has threads `add` each row of the window (side 0) and of its baseline (side 1) to `scratch`,
+    /// each with a state of its own. Returns the total of each side, and the states.
+    pub fn count<S: Send>(
+        &mut self,
+        scratch: &mut Scratch,
+        new_state: impl Fn() -> S + Sync,
+        add: impl Fn(&mut S, &mut Counter, usize, Row) -> crate::store::Result<()> + Sync,
+    ) -> Result<([Amount; 2], Vec<S>)> {
         let mut files = std::mem::take(&mut self.files).into_iter();
         let mut open: Option<(Reader, PathBuf)> = None;
         let mut next_batch = || loop {
@@ -177,31 +186,30 @@ impl Selection {
             open = Some((self.reopen(&path).map_err(at(&path))?, path));
         };
         let reduce = |counter: &mut Counter, batches: Receiver<Batch>| {
-            let (mut narrowing, mut buffer) = (narrowing.clone(), Vec::new());
-            let mut totals = [Amount::default(); 2];
+            let (mut state, mut totals) = (new_state(), [Amount::default(); 2]);
             for batch in batches {
-                for (&(view, window), total) in self.sides.iter().zip(&mut totals) {
-                    let group = counter.group(view);
+                for (side, window) in self.sides.iter().enumerate() {
                     let is_inside = |row: &Row| row.span.is_none_or(|span| window.overlaps(span));
                     for row in batch.rows().filter(is_inside) {
-                        total.add(row.amount)?;
-                        if let Some(key) = narrowing.apply(row.key, &mut buffer) {
-                            counter.add(group, key, row.amount, 0)?;
+                        if row.strand == 0 {
+                            totals[side].add(row.amount)?;
                         }
+                        add(&mut state, counter, side, row)?;
                     }
                 }
             }
-            Ok(totals)
+            Ok((totals, state))
         };
         let batches = std::iter::from_fn(|| next_batch().transpose());
         // The rest is for the pages being decoded.
         let budget = self.budget.scaled(3, 4);
-        let mut totals = [Amount::default(); 2];
-        for [main, baseline] in scratch.fill(&budget, batches, reduce)? {
+        let (mut totals, mut states) = ([Amount::default(); 2], Vec::new());
+        for ([main, baseline], state) in scratch.fill(&budget, batches, reduce)? {
             totals[0].add(main)?;
             totals[1].add(baseline)?;
+            states.push(state);
         }
-        Ok(totals)
+        Ok((totals, states))
     }
 
     /// A host may have exported again since the file was listed, which seldom matters.
@@ -221,7 +229,7 @@ impl Selection {
     /// It does matter if the new export has a span that the window cuts.
     fn check_edges(&self, batch: &Batch) -> std::result::Result<(), Fault> {
         let is_cut = |span| {
-            let mut windows = self.sides.iter().map(|&(_, window)| window);
+            let mut windows = self.sides.iter();
             windows.any(|window| window.overlaps(span) && !window.encloses(span))
         };
         match batch.rows().filter_map(|row| row.span).any(is_cut) {

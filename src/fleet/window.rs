@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::query::{Coverage, Question};
+use crate::query::{Coverage, Period};
 use crate::store::{Grain, Span, Window};
 
 /// The start and end of each hour and day that some export holds only as a whole.
@@ -11,22 +11,22 @@ pub struct CoarseSpans(pub BTreeSet<(i64, i64)>);
 
 impl CoarseSpans {
     /// `extent` is all that the exports hold.
-    pub fn coverage(&self, question: &Question, now: i64, extent: Option<Window>) -> Coverage {
-        if !question.is_windowed() {
+    pub fn coverage(&self, period: &Period, now: i64, extent: Option<Window>) -> Coverage {
+        if !period.is_windowed() {
             return Coverage {
                 window: extent,
                 ..Coverage::default()
             };
         }
-        let asked = question.window(now);
+        let asked = period.window(now);
         let mut window = self.widen(asked);
-        if let Some(back) = question.versus {
+        if let Some(back) = period.versus {
             // The older window is the coarser, and both must be as long for a fair comparison.
             window = self.widen(self.widen(window.shifted(-back)).shifted(back));
         }
-        let baseline = question.versus.map(|back| window.shifted(-back));
+        let baseline = period.versus.map(|back| window.shifted(-back));
         let widened = window != CoarseSpans::default().widen(asked);
-        if let (None, Some(extent)) = (question.since, extent) {
+        if let (None, Some(extent)) = (period.since, extent) {
             window.since = extent.since.min(window.until);
         }
         Coverage {
@@ -53,10 +53,10 @@ impl CoarseSpans {
 }
 
 /// A bound on all that an answer can cover: each of its widenings moves an edge by under a day.
-pub fn reach(question: &Question, now: i64) -> Window {
-    let (asked, margin) = (question.window(now), 4 * Grain::Day.seconds());
+pub fn reach(period: &Period, now: i64) -> Window {
+    let (asked, margin) = (period.window(now), 4 * Grain::Day.seconds());
     Window {
-        since: asked.since - question.versus.unwrap_or(0) - margin,
+        since: asked.since - period.versus.unwrap_or(0) - margin,
         until: asked.until + margin,
     }
 }

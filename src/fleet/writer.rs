@@ -17,11 +17,11 @@ use parquet::data_type::{
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 
-use super::header::{Contents, FORMAT, Header, Origin};
+use super::header::{Contents, Header, Origin};
 use super::layout::Day;
 use super::schema::{self, MILLIS_PER_SECOND, Row, SUM_LIMIT};
 use super::{Fault, Result, at};
-use crate::key::split_columns;
+use crate::key::{split_columns, split_pair};
 use crate::store::{Amount, Grain, Window};
 
 const GROUP_BYTES: usize = 64 << 20;
@@ -39,7 +39,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(path: &Path, origin: Origin, day: Day, tmp_dir: &Path) -> Result<Writer> {
-        let schema = schema::schema(&origin.definition.columns).map_err(at(path))?;
+        let schema = schema::schema(&origin.definition.columns, origin.definition.format() > 1)
+            .map_err(at(path))?;
         let column = |index: usize| schema.get_fields()[index].name().into();
         // Statistics of text would hold copies of long keys, and keys come in no order anyway.
         let mut properties = WriterProperties::builder()
@@ -65,7 +66,7 @@ impl Writer {
                 .map_err(at(path))?,
             path: path.to_owned(),
             header: Header {
-                format: FORMAT,
+                format: origin.definition.format(),
                 origin,
                 day,
                 contents: Contents::default(),
@@ -77,7 +78,8 @@ impl Writer {
 
     pub fn push(&mut self, row: Row) -> Result<()> {
         let contents = &mut self.header.contents;
-        contents.lines = contents.lines.saturating_add(row.amount.count);
+        let lines = if row.strand == 0 { row.amount.count } else { 0 };
+        contents.lines = contents.lines.saturating_add(lines);
         if contents.lines > i64::MAX as u64 || row.amount.sum.unsigned_abs() >= SUM_LIMIT {
             return Err(at(&self.path)(Fault::OutOfRange));
         }
@@ -122,11 +124,16 @@ impl Writer {
         let (group, definition) = (&self.group, &self.header.origin.definition);
         let described = ByteArray::from(definition.to_string().into_bytes());
         let mut columns = self.parquet.next_row_group()?;
-        let mut index = 0;
+        let (names, has_pairs): (Vec<_>, _) = (
+            definition.strand_names().collect(),
+            definition.pair_strands(),
+        );
+        let (mut index, strand_column) = (0, schema::FIRST_FIELD + definition.columns.len());
         while let Some(mut column) = columns.next_column()? {
             let to = &mut column;
             match index {
-                schema::KEY => group.copy::<ByteArrayType>(to, |row| Some(row.key.into())),
+                schema::KEY => group
+                    .copy::<ByteArrayType>(to, |row| Some(value_and_key(row, &has_pairs).1.into())),
                 schema::SPAN_START => {
                     group.copy::<Int64Type>(to, |row| Some(row.span?.since * MILLIS_PER_SECOND))
                 }
@@ -136,12 +143,19 @@ impl Writer {
                 schema::COUNT => group.copy::<Int64Type>(to, |row| Some(row.amount.count as i64)),
                 schema::SUM => group.copy::<FixedLenByteArrayType>(to, |row| {
                     let sum = || row.amount.sum.to_be_bytes().to_vec().into();
-                    definition.has_sum.then(sum)
+                    definition.has_sums().then(sum)
                 }),
                 schema::DEFINITION => group.copy::<ByteArrayType>(to, |_| Some(described.clone())),
-                schema::FORMAT_VERSION => group.copy::<Int32Type>(to, |_| Some(FORMAT as i32)),
+                schema::FORMAT_VERSION => {
+                    group.copy::<Int32Type>(to, |_| Some(definition.format() as i32))
+                }
+                _ if index == strand_column => group
+                    .copy::<ByteArrayType>(to, |row| Some(names[usize::from(row.strand)].into())),
+                _ if index > strand_column => group
+                    .copy::<ByteArrayType>(to, |row| Some(value_and_key(row, &has_pairs).0.into())),
                 field => group.copy::<ByteArrayType>(to, |row| {
-                    let value = split_columns(row.key).nth(field - schema::FIRST_FIELD);
+                    let value = split_columns(value_and_key(row, &has_pairs).1)
+                        .nth(field - schema::FIRST_FIELD);
                     Some((*String::from_utf8_lossy(&value.unwrap_or_default())).into())
                 }),
             }?;
@@ -149,6 +163,13 @@ impl Writer {
             index += 1;
         }
         columns.close().map(drop)
+    }
+}
+
+fn value_and_key<'a>(row: Row<'a>, has_pairs: &[bool]) -> (&'a [u8], &'a [u8]) {
+    match has_pairs[usize::from(row.strand)] {
+        true => split_pair(row.key),
+        false => (&[], row.key),
     }
 }
 
@@ -172,6 +193,7 @@ impl Group {
             &span.until.to_ne_bytes(),
             &row.amount.count.to_ne_bytes(),
             &row.amount.sum.to_ne_bytes(),
+            &[row.strand],
             &row.key.len().to_ne_bytes(),
             row.key,
         ];
@@ -190,9 +212,11 @@ impl Group {
         let until = i64::from_ne_bytes(take(rows)?);
         let count = u64::from_ne_bytes(take(rows)?);
         let sum = i128::from_ne_bytes(take(rows)?);
+        let [strand] = take(rows)?;
         key.resize(usize::from_ne_bytes(take(rows)?), 0);
         rows.read_exact(key)?;
         Ok(Row {
+            strand,
             key,
             span: (since < until).then_some(Window { since, until }),
             amount: Amount { count, sum },

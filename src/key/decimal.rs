@@ -14,7 +14,9 @@ const ONE: u128 = 1_000_000_000;
 const VALUE_LIMIT: u128 = 10u128.pow(20) * ONE;
 
 /// A number in billionths.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Decimal(pub i128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

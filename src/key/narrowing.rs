@@ -10,8 +10,10 @@ use super::{
     decimal::NumberMarks,
     error::SpecError,
     format::Dialect,
+    measure::{Measure, Strand, is_missing},
     pattern::{Greps, PatternCompiler},
     resources::Resources,
+    samples::Samples,
     term::Term,
     transform::Rewriter,
 };
@@ -136,6 +138,78 @@ impl Narrowing {
             }
         }
         Some(buffer)
+    }
+}
+
+/// Measures counted keys by their own columns.
+#[derive(Clone, Debug)]
+pub struct ColumnSampler {
+    strands: Vec<Strand>,
+    /// Beside `strands`; `None` for the whole of a raw key.
+    columns: Vec<Option<usize>>,
+    rewriter: Rewriter,
+    samples: Samples,
+}
+
+impl ColumnSampler {
+    /// Fails with the first of `strands` that is of no column.
+    pub fn new(columns: &[String], strands: Vec<Strand>) -> Result<ColumnSampler, Box<Strand>> {
+        let column = |strand: &Strand| match &strand.subject.term {
+            term if columns.is_empty() && term.name == RAW_COLUMN => Ok(None),
+            term => {
+                (locate("--measure", term, columns).map(Some)).map_err(|_| Box::new(strand.clone()))
+            }
+        };
+        Ok(ColumnSampler {
+            columns: strands.iter().map(column).collect::<Result<_, _>>()?,
+            strands,
+            rewriter: Rewriter::new(TimeZone::system(), Timestamp::now().as_second()),
+            samples: Samples::default(),
+        })
+    }
+
+    pub fn strands(&self) -> &[Strand] {
+        &self.strands
+    }
+
+    /// The index of the strand that gives `measure`, which must be one of those that it is for.
+    pub fn index_for(&self, measure: &Measure) -> usize {
+        let subject = measure.subject.as_ref().map(ToString::to_string);
+        let gives = |strand: &Strand| {
+            measure.follows_from(strand.kind) && Some(strand.subject.to_string()) == subject
+        };
+        self.strands
+            .iter()
+            .position(gives)
+            .expect("there is a strand for each measure")
+    }
+
+    /// What the key `stored`, which has been regrouped to `key`, counts as in each strand; and
+    /// whether a value was left out for being no number.
+    pub fn sample(&mut self, stored: &[u8], key: &[u8]) -> (&Samples, bool) {
+        self.samples.clear();
+        let mut is_unreadable = false;
+        for (strand, column) in self.strands.iter().zip(&self.columns) {
+            let term = &strand.subject.term;
+            let value = column.and_then(|index| split_columns(stored).nth(index));
+            let value = value.as_deref().unwrap_or(stored);
+            let value = match is_missing(value, NumberMarks::Plain) {
+                true => Ok(value),
+                false => self
+                    .rewriter
+                    .transform(&term.transforms, value, dialect(term)),
+            };
+            let sample = |value| {
+                strand
+                    .sample((Some(value), dialect(term).marks), key, &mut self.samples)
+                    .is_ok()
+            };
+            if !value.is_ok_and(sample) {
+                self.samples.skip();
+                is_unreadable = true;
+            }
+        }
+        (&self.samples, is_unreadable)
     }
 }
 

@@ -24,6 +24,11 @@ pub struct KeyOptions {
     pub sed: Vec<String>,
     #[serde(deserialize_with = "one")]
     pub sum: Option<String>,
+    #[serde(
+        deserialize_with = "one_or_many",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub measures: Vec<String>,
     #[serde(deserialize_with = "one")]
     pub time: Option<String>,
     pub input: Option<String>,

@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::{decimal::NumberError, time::TimeError};
+use super::{decimal::NumberError, samples::Samples, time::TimeError};
 
 pub const MAX_JSON_DEPTH: usize = 128;
 
@@ -20,6 +20,7 @@ pub enum Outcome<'a> {
         sum: i128,
         /// Unix seconds.
         time: Option<i64>,
+        samples: &'a Samples,
     },
     Blank,
     Filtered(Filter),

@@ -13,6 +13,7 @@ use super::{
     error::{FormatError, SpecError},
     format::{self, FieldReader, Format, KnownFormat, Needs, Reads, Template},
     input::{refuse_conflicts, resolve_input},
+    measure::{Measure, Strand},
     options::KeyOptions,
     outcome::{Label, label},
     pattern::{Greps, Groups, KeyMemory, PatternCompiler, Sed},
@@ -37,6 +38,7 @@ pub struct KeySpec {
     pub(super) conditions: Vec<Condition>,
     pub(super) seds: Vec<Sed>,
     pub(super) sum: Option<Term>,
+    pub(super) strands: Vec<Strand>,
     /// Joined by spaces. Empty for the format's own timestamp.
     pub(super) time: Vec<Term>,
     pub(super) requires_time: bool,
@@ -126,6 +128,7 @@ impl KeySpec {
                 .as_deref()
                 .map(|text| Term::parse("--sum", text))
                 .transpose()?,
+            strands: Strand::for_all(&Measure::parse_lists(&options.measures, patterns)?),
             time: Term::parse_lists("--time", options.time.as_slice())?,
             requires_time: options.time.is_some(),
             splits_itself: !options.fields.is_empty()
@@ -174,6 +177,10 @@ impl KeySpec {
             spec.sum.as_ref(),
             splits_line,
         );
+        if !spec.strands.is_empty() {
+            let names: Vec<String> = spec.strands.iter().map(Strand::to_string).collect();
+            spec.definition += &format!(" --measure {}", quote(&names.join(",")));
+        }
         resources.taken.fetch_add(
             spec.memory.shared + spec.memory.per_thread,
             Ordering::Relaxed,
@@ -196,11 +203,12 @@ impl KeySpec {
         } else if let Some((groups, _)) = self.regex.as_ref().filter(|_| options.key.is_empty()) {
             let names: Vec<String> = groups.names().collect();
             SpecError::at_most(MAX_COLUMNS, names.len(), "groups", "--regex")?;
-            // A group that is summed is the weight of the key, not part of it.
-            let summed = self.sum.as_ref().and_then(|term| groups.index(term.name));
+            // A group that is summed or measured says something of the key, and is not part of it.
+            let measured = self.sum.iter().chain(self.measured_terms());
+            let summed: Vec<_> = measured.map(|term| groups.index(term.name)).collect();
             let others = names
                 .iter()
-                .filter(|name| names.len() == 1 || groups.index(name) != summed);
+                .filter(|name| names.len() == 1 || !summed.contains(&groups.index(name)));
             self.key = others
                 .map(|name| Term::parse("--regex", name))
                 .collect::<Result<_, _>>()?;
@@ -274,6 +282,10 @@ impl KeySpec {
             per_thread: usize::from(remembers) * MEMO_BYTES,
         };
         specs.map(|spec| spec.memory).chain([memo]).sum()
+    }
+
+    pub fn strands(&self) -> &[Strand] {
+        &self.strands
     }
 
     pub fn has_sum(&self) -> bool {
@@ -353,7 +365,13 @@ impl KeySpec {
         let mut reader = FieldReader::new(format);
         let mut named = self
             .terms()
-            .filter(|term| self.origin_in(format, term) == TermSource::Format);
+            .filter(|term| self.origin_in(format, term) == TermSource::Format)
+            // A field that is only measured may be missing from a whole source.
+            .filter(|term| {
+                !self
+                    .measured_terms()
+                    .any(|measured| std::ptr::eq(measured, *term))
+            });
         if let Some(unknown) = named.find(|term| reader.bind(term.name).is_none()) {
             return Err(FormatError::NoSuchField {
                 name: unknown.name.to_owned(),
@@ -385,7 +403,11 @@ impl KeySpec {
     /// The terms that decide the counts, which are all but the time.
     pub(super) fn counted_terms(&self) -> impl Iterator<Item = &Term> {
         let tested = self.conditions.iter().map(|condition| &condition.term);
-        self.key.iter().chain(tested).chain(&self.sum)
+        (self.key.iter().chain(tested).chain(&self.sum)).chain(self.measured_terms())
+    }
+
+    fn measured_terms(&self) -> impl Iterator<Item = &Term> {
+        self.strands.iter().map(|strand| &strand.subject.term)
     }
 
     fn terms(&self) -> impl Iterator<Item = &Term> {

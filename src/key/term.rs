@@ -96,7 +96,7 @@ pub fn outside(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-fn split_outside(text: &str, separator: char) -> Vec<&str> {
+pub fn split_outside(text: &str, separator: char) -> Vec<&str> {
     let (mut parts, mut from) = (Vec::new(), 0);
     for (at, _) in outside(text).filter(|&(_, c)| c == separator) {
         parts.push(&text[from..at]);

@@ -9,9 +9,11 @@ use super::{
     condition::Condition,
     decimal::Number,
     format::{FieldReader, Format, LineKind, Parsed},
+    measure::{Strand, is_missing},
     operand::{Finder, Operand, Values},
     outcome::{Filter, Outcome, Reason},
     pattern::{Greps, Sed},
+    samples::Samples,
     spec::{KeySpec, TermSource},
     split::FieldSplitter,
     timing::NamedTime,
@@ -33,6 +35,8 @@ pub struct BoundView {
     finder: Finder,
     conditions: Vec<(Operand, Condition)>,
     sum: Option<Operand>,
+    strands: Vec<(Operand, Strand)>,
+    samples: Samples,
     time: Option<NamedTime>,
     requires_time: bool,
     key: KeyBuilder,
@@ -63,6 +67,10 @@ impl BoundView {
                 .map(|condition| (bind(&condition.term), condition.clone()))
                 .collect(),
             sum: spec.sum.as_ref().map(&mut bind),
+            strands: (spec.strands.iter())
+                .map(|strand| (bind(&strand.subject.term), strand.clone()))
+                .collect(),
+            samples: Samples::default(),
             time: None,
             requires_time: spec.requires_time,
             key: KeyBuilder {
@@ -179,6 +187,9 @@ impl BoundView {
             _ => 0,
         };
         let key = self.key.build(&values, rewriter)?;
+        if !self.strands.is_empty() {
+            sample(&self.strands, (&values, rewriter), key, &mut self.samples)?;
+        }
         let time = match (when, &mut self.time) {
             (None, _) => None,
             (Some(when), Some(named)) => Some(named.read(&values, when.now)?),
@@ -187,8 +198,33 @@ impl BoundView {
                 own => own.as_ref().ok().copied(),
             },
         };
-        Ok(Outcome::Key { key, sum, time })
+        Ok(Outcome::Key {
+            key,
+            sum,
+            time,
+            samples: &self.samples,
+        })
     }
+}
+
+fn sample(
+    strands: &[(Operand, Strand)],
+    (values, rewriter): (&Values, &mut Rewriter),
+    key: &[u8],
+    samples: &mut Samples,
+) -> Result<(), Reason> {
+    samples.clear();
+    for (operand, strand) in strands {
+        let value = match values.get(operand) {
+            Err(Reason::NoField(_) | Reason::NotLogged(_)) => None,
+            Ok(value) if is_missing(value, operand.dialect.marks) => None,
+            Ok(value) if operand.transforms.is_empty() => Some(value),
+            _ => Some(values.transformed(operand, rewriter)?),
+        };
+        (strand.sample((value, operand.marks), key, samples))
+            .map_err(|error| Reason::Number(operand.name, error))?;
+    }
+    Ok(())
 }
 
 #[inline]

@@ -2,15 +2,15 @@
 
 use super::windows::{Lines, check_window, text_of, timed};
 use super::*;
-use crate::query::Question;
+use crate::query::Period;
 use crate::store::{self, Effort, Eraser, Reject, View, ViewId};
 
 const YEAR: i64 = 365 * DAY;
 
-fn since(time: i64) -> Question {
-    Question {
+fn since(time: i64) -> Period {
+    Period {
         since: Some(time),
-        ..Question::default()
+        ..Period::default()
     }
 }
 
@@ -122,7 +122,7 @@ impl Eraser for Erasing {
         true
     }
 
-    fn erases_key(&mut self, _: ViewId, key: &[u8]) -> bool {
+    fn erases_key(&mut self, _: ViewId, _: u8, key: &[u8]) -> bool {
         key[0] == self.0
     }
 
@@ -152,7 +152,7 @@ fn erasing_removes_just_its_keys_at_every_stage_of_merging() {
         lines.retain(|line| line.1.as_bytes()[0] != first);
         verify(&store);
         let space = workspace(&mut rng, lasting.dir.path());
-        for question in [Question::default(), since(now - rng.i64(0..3 * DAY))] {
+        for question in [Period::default(), since(now - rng.i64(0..3 * DAY))] {
             check_window(
                 &store,
                 &lines,

@@ -3,6 +3,7 @@
 mod ageing;
 mod faults;
 mod heads;
+mod measures;
 mod one_off;
 mod records;
 mod windows;
@@ -59,7 +60,20 @@ fn rows(ranking: Ranking) -> Rows {
         .into_rows(usize::MAX)
         .unwrap()
         .into_iter()
-        .map(|row| (row.key, row.amount))
+        .map(|row| {
+            let sum = if let [Some(sum), _] = row.figures[..] {
+                sum.0
+            } else {
+                0
+            };
+            (
+                row.key,
+                Amount {
+                    count: row.count,
+                    sum,
+                },
+            )
+        })
         .collect()
 }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::query::{Counts, Coverage, History, Question};
+use crate::query::{Counts, Coverage, History, Period};
 use crate::store::{Effort, Grain, View, Window};
 
 /// The time, key and sum of each line.
@@ -33,7 +33,7 @@ pub fn timed(rng: &mut Rng, retention: Retention) -> Lasting {
 pub fn check_window(
     store: &Store,
     lines: &Lines,
-    (question, now): (Question, i64),
+    (question, now): (Period, i64),
     space: &Workspace,
     case: &str,
 ) -> Coverage {
@@ -163,7 +163,7 @@ fn any_window_equals_a_brute_force_count_of_the_span_that_it_reports() {
             let space = workspace(&mut rng, lasting.dir.path());
             for _ in 0..4 {
                 let since = now - up_to_one_of(&mut rng, &[HOUR, DAY, 9 * DAY, 300 * DAY]);
-                let question = Question {
+                let question = Period {
                     since: (rng.usize(..5) > 0).then_some(since),
                     until: rng.bool().then(|| rng.i64(since + 1..now + 60)),
                     versus: None,
@@ -200,7 +200,7 @@ fn a_comparison_ranks_every_key_of_both_windows_by_its_increase() {
     lasting.ingest(&mut store, &mut rng, EPOCH).unwrap();
     let (snapshot, catalog) = (store.snapshot().unwrap(), store.catalog());
     for (length, back) in [(300, HOUR), (2 * HOUR, 600), (300, 5 * HOUR)] {
-        let question = Question {
+        let question = Period {
             since: Some(EPOCH - length),
             until: Some(EPOCH),
             versus: Some(back),
@@ -228,7 +228,12 @@ fn a_comparison_ranks_every_key_of_both_windows_by_its_increase() {
             .into_rows(usize::MAX)
             .unwrap()
             .into_iter()
-            .map(|row| (row.key, row.score))
+            .map(|row| {
+                (
+                    row.key,
+                    row.change.unwrap().increase.unwrap().0 / 1_000_000_000,
+                )
+            })
             .collect();
         assert_eq!(found, expected);
     }

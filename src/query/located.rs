@@ -5,8 +5,10 @@
 
 use std::cmp::Reverse;
 
+use super::row::ByAmount;
+use super::sorted::SortedEntries;
 use super::sorter::Sorter;
-use super::{Counts, Measure, QueryError, Ranking, Result, Workspace, in_parallel};
+use super::{Counts, QueryError, Ranking, Result, Workspace, in_parallel};
 use crate::store::{Amount, Slice, Total};
 
 /// Longer results are counted with their text, since each row costs a read at a random place.
@@ -14,7 +16,8 @@ pub const MOST_LOCATED_ROWS: usize = 10_000;
 /// The most keys beyond the limit that one thread keeps because they tie with the last row.
 const MOST_TIES: usize = 2048;
 
-pub trait Input: Sync {
+/// The input that offsets point into.
+pub trait KeyFetcher: Sync {
     /// Visits the key of the line at each offset; `None` if it has none now. Offsets ascend.
     fn keys_at(
         &self,
@@ -27,7 +30,7 @@ pub trait Input: Sync {
 
 /// The bounded heap on scores alone. Holds the best `limit` totals, and the ties with the last.
 struct Best {
-    measure: Measure,
+    measure: ByAmount,
     limit: usize,
     totals: Vec<Total>,
     /// A total needs this score to be kept.
@@ -76,10 +79,10 @@ impl Counts<'_> {
     pub fn top_of_input(
         &self,
         limit: usize,
-        input: &impl Input,
+        input: &impl KeyFetcher,
         space: &Workspace,
     ) -> Result<Ranking> {
-        let measure = self.measure();
+        let measure = self.by_amount();
         let new = || Best {
             measure,
             limit,
@@ -111,12 +114,12 @@ impl Counts<'_> {
             winners.iter().map(|total| total.offset),
             |offset, key| match next.next().zip(key) {
                 Some((total, key)) if self.hasher.hash(key) == total.hash => {
-                    sorter.push(key, total.amount, Amount::default())
+                    measure.push(&mut sorter, key, [total.amount, Amount::default()])
                 }
                 _ => Err(QueryError::Changed(input.name_at(offset))),
             },
         )?;
-        Ranking::of(vec![sorter], measure, limit, space)
+        Ranking::of(vec![sorter], Some(measure), limit, space)
     }
 
     /// The `wanted` keys that sort first among those whose score is `cut`.
@@ -124,49 +127,33 @@ impl Counts<'_> {
         &self,
         cut: i128,
         wanted: usize,
-        input: &impl Input,
+        input: &impl KeyFetcher,
         space: &Workspace,
     ) -> Result<Vec<Total>> {
         let changed = |offset| QueryError::Changed(input.name_at(offset));
-        let ties = |amount| self.measure().score(amount, Amount::default()) == cut;
-        // With no sums every row scores 0, which leaves its count free to carry its offset.
-        let by_key = Measure { has_sum: true };
+        let ties = |amount| self.by_amount().score(amount, Amount::default()) == cut;
         let threads = space.budget.threads;
-        let new = || {
-            Sorter::new(
-                by_key,
-                wanted,
-                space.budget.per_thread() / 4,
-                &space.tmp_dir,
-            )
-        };
+        let new = || Sorter::new(wanted, space.budget.per_thread() / 4, &space.tmp_dir);
         let mut sorters: Vec<Sorter> = (0..threads).map(|_| new()).collect();
         let mut from = Some(0);
         while let Some(start) = from {
             let marks = self.marks(start, &space.budget, ties)?;
             in_parallel(sorters.iter_mut().enumerate(), |(part, sorter)| {
                 input.keys_at(marks.part(part, threads), |offset, key| {
-                    sorter.push(
-                        key.ok_or_else(|| changed(offset))?,
-                        Amount {
-                            count: offset,
-                            sum: 0,
-                        },
-                        Amount::default(),
-                    )
+                    sorter.push(0, key.ok_or_else(|| changed(offset))?, &offset)
                 })
             })?;
             from = marks.end;
         }
 
-        let mut ranking = Ranking::of(sorters, by_key, wanted, space)?;
+        let mut ranking = SortedEntries::of(sorters, space)?;
         let (mut hashes, mut offsets) = (Vec::new(), Vec::new());
-        while let Some(row) = ranking.next_row()? {
+        while let Some(row) = ranking.next_entry()? {
             if hashes.last() == Some(&self.hasher.hash(&row.key)) {
-                return Err(changed(row.amount.count));
+                return Err(changed(row.payload()));
             }
             hashes.push(self.hasher.hash(&row.key));
-            offsets.push(row.amount.count);
+            offsets.push(row.payload());
         }
         let found = hashes
             .iter()

@@ -1,6 +1,6 @@
 //! The exact amounts of given keys.
 
-use super::{Counts, Result, in_parallel};
+use super::{Counts, Result, Row, in_parallel};
 use crate::hash::{Hash, KeyBatch};
 use crate::store::Amount;
 
@@ -13,6 +13,20 @@ impl Counts<'_> {
         let mut hashes = Vec::new();
         self.hasher.hash_all(keys, &mut hashes);
         self.amounts_of_hashes(&hashes, threads)
+    }
+
+    /// The row of each key, in order and without its text.
+    pub fn rows_of(
+        &self,
+        keys: &KeyBatch,
+        threads: usize,
+    ) -> Result<impl Iterator<Item = Row> + use<>> {
+        let by = self.by_amount();
+        Ok(self.amounts(keys, threads)?.into_iter().map(move |amount| {
+            let mut row = Row::default();
+            by.fill(&mut row, [amount, Amount::default()]);
+            row
+        }))
     }
 
     /// Goes through each run once, in hash order, so that no page is read twice.

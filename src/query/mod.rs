@@ -1,13 +1,20 @@
-//! Answers from a store: rankings, look-ups and positions.
+//! Reads counts: rankings, measures, look-ups and positions.
+//!
+//! [`Counts`] are the runs of one view and window. The highest counts come from their heads where
+//! those prove them, and otherwise from a scan that feeds a bounded heap. A [`Tabulation`] works out
+//! any other measure or choice of rows. Either way the result is a [`Ranking`].
 
+mod choice;
+mod exact;
 mod heads;
 mod history;
 mod located;
 mod lookup;
 mod marks;
-mod ranking;
 mod row;
+mod sorted;
 mod sorter;
+mod tabulate;
 mod top;
 mod window;
 
@@ -16,17 +23,19 @@ use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::thread;
 
+pub use choice::{Choice, Formula, Having, RowOrder};
 pub use history::History;
-pub use located::{Input, MOST_LOCATED_ROWS};
+pub use located::{KeyFetcher, MOST_LOCATED_ROWS};
 pub use marks::Marks;
-pub use ranking::Ranking;
-pub use row::{Measure, Row};
-pub use window::{Coverage, Question};
+pub use row::{Change, Ranking, Row};
+pub use tabulate::{KeyFilter, Slot, Tabulation};
+pub use window::{Coverage, Period};
 
 use crate::budget::Budget;
 use crate::hash::{Hash, Hasher};
 use crate::store::{
-    Amount, Catalog, RunSet, Scanner, Slice, Snapshot, StoreError, View, Window, hash_ranges,
+    Amount, Catalog, Horizons, RunSet, Scanner, Slice, Snapshot, StoreError, View, Window,
+    hash_ranges,
 };
 
 /// Fewer records than this are not worth another thread.
@@ -53,6 +62,20 @@ pub type Result<T> = std::result::Result<T, QueryError>;
 pub struct Workspace {
     pub budget: Budget,
     pub tmp_dir: PathBuf,
+}
+
+impl Workspace {
+    pub fn beside_second_store(&self) -> Workspace {
+        Workspace {
+            budget: self.budget.beside_second_store(),
+            tmp_dir: self.tmp_dir.clone(),
+        }
+    }
+
+    /// The half of a thread's memory that its scanner leaves.
+    fn sorter_memory(&self) -> usize {
+        self.budget.per_thread() / 2
+    }
 }
 
 /// The runs that answer one question.
@@ -93,9 +116,23 @@ impl<'a> Counts<'a> {
         Ok(self.sides.get(1).map(RunSet::total).transpose()?)
     }
 
-    pub fn measure(&self) -> Measure {
-        Measure {
-            has_sum: self.runs().layout.sums,
+    /// The same windows of another strand.
+    pub fn strand(&self, strand: u8) -> Result<Counts<'a>> {
+        let sides = self.sides.iter().map(|side| side.strand(strand));
+        Ok(Counts {
+            hasher: self.hasher.clone(),
+            sides: sides.collect::<crate::store::Result<_>>()?,
+        })
+    }
+
+    pub fn has_sum(&self) -> bool {
+        self.runs().layout.sums
+    }
+
+    fn by_amount(&self) -> row::ByAmount {
+        row::ByAmount {
+            has_sum: self.has_sum(),
+            compares: self.sides.len() > 1,
         }
     }
 
@@ -119,24 +156,21 @@ impl<'a> Counts<'a> {
         Ok(counts.into_iter().sum())
     }
 
-    /// Visits each key of part `part` of `parts` with its amount and baseline, in no order.
-    pub fn each_key<E: From<StoreError>>(
+    /// Visits each key of part `part` of `parts` with its side and amount, in no order. Given the
+    /// view's `horizons`, it does so for each span of the key.
+    pub fn each_amount(
         &self,
         (part, parts): (usize, usize),
         memory: usize,
-        mut visit: impl FnMut(&[u8], Amount, Amount) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        let Some(range) = hash_ranges(0..=Hash::MAX, parts).nth(part) else {
-            return Ok(());
-        };
-        let mut scanner = Scanner::new(&self.sides, range, memory);
-        let mut slice = Slice::default();
-        while scanner.next(&mut slice)? {
-            for (index, total) in slice.totals.iter().enumerate() {
-                visit(scanner.text(total)?, total.amount, slice.baseline(index))?;
-            }
-        }
-        Ok(())
+        horizons: Option<&Horizons>,
+        mut visit: impl FnMut(usize, &[u8], Option<Window>, Amount) -> crate::store::Result<()>,
+    ) -> crate::store::Result<()> {
+        let hashes = hash_ranges(0..=Hash::MAX, parts).nth(part);
+        let Some(hashes) = hashes else { return Ok(()) };
+        self.sides.iter().enumerate().try_for_each(|(side, set)| {
+            let visit = |key: &[u8], span, amount| visit(side, key, span, amount);
+            each_amount(set, hashes.clone(), memory, horizons, visit)
+        })
     }
 
     pub fn records(&self) -> u64 {
@@ -157,6 +191,35 @@ impl<'a> Counts<'a> {
             work(&mut Scanner::new(&self.sides, range, memory / threads))
         })
     }
+}
+
+/// Visits the keys of `set` among `hashes`: each once, or given its view's `horizons`, each span.
+pub fn each_amount<E: From<StoreError>>(
+    set: &RunSet,
+    hashes: std::ops::RangeInclusive<Hash>,
+    memory: usize,
+    horizons: Option<&Horizons>,
+    mut visit: impl FnMut(&[u8], Option<Window>, Amount) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let mut scanner = match horizons {
+        Some(_) => Scanner::with_steps(set, hashes, memory),
+        None => Scanner::new(std::slice::from_ref(set), hashes, memory),
+    };
+    let (mut slice, mut steps) = (Slice::default(), Vec::new());
+    while scanner.next(&mut slice)? {
+        for (index, total) in slice.totals.iter().enumerate() {
+            let key = scanner.text(total)?;
+            let Some(horizons) = horizons else {
+                visit(key, None, total.amount)?;
+                continue;
+            };
+            slice.steps(index, |time| horizons.span_at(time).start, &mut steps)?;
+            for step in &steps {
+                visit(key, Some(horizons.span_at(step.time).window()), step.amount)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn threads_for(records: u64, budget: &Budget) -> usize {

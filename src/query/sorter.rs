@@ -1,26 +1,95 @@
-//! The bounded heap: keeps the best rows seen, and spills only if they outgrow its memory.
+//! The bounded heap: keeps the best entries seen, and spills only if they outgrow its memory.
 //!
-//! Rather than sift on every row it gathers twice its limit, sorts, and drops the worse half. The
-//! last row kept is then the bar that later rows must beat, which nearly all fail by score alone.
+//! An *entry* is a score, a key and a payload. The highest score comes first, and among equals the
+//! least key. Rather than sift on every entry it gathers twice its limit, sorts, and drops the worse half. The
+//! last one kept is then the bar that later ones must beat, which nearly all fail by score alone.
 
+use std::cmp::Ordering;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::row::{self, Measure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::{QueryError, Result};
-use crate::store::Amount;
+
+/// Earlier entries are less.
+#[inline]
+pub fn order(a: (i128, &[u8]), b: (i128, &[u8])) -> Ordering {
+    b.0.cmp(&a.0).then_with(|| a.1.cmp(b.1))
+}
+
+#[derive(Default)]
+pub struct SortedEntry {
+    pub score: i128,
+    pub key: Vec<u8>,
+    payload: Vec<u8>,
+}
+
+/// Most scores fit 64 bits, so a flag in the key's length says whether more follow.
+const IS_WIDE: u32 = 1 << 31;
+
+/// Appends all of an entry but its payload and key, which follow in that order.
+#[inline]
+fn push_header(score: i128, lengths: (usize, usize), out: &mut Vec<u8>) {
+    let is_wide = i64::try_from(score).is_err();
+    out.extend((lengths.1 as u32 | if is_wide { IS_WIDE } else { 0 }).to_le_bytes());
+    out.extend((lengths.0 as u16).to_le_bytes());
+    out.extend_from_slice(&score.to_le_bytes()[..if is_wide { 16 } else { 8 }]);
+}
+
+impl SortedEntry {
+    pub fn has_payload(&self) -> bool {
+        !self.payload.is_empty()
+    }
+
+    /// `T` is the type that was pushed.
+    pub fn payload<T: DeserializeOwned>(&self) -> T {
+        postcard::from_bytes(&self.payload).expect("a sorter wrote it")
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        push_header(self.score, (self.payload.len(), self.key.len()), out);
+        out.extend_from_slice(&self.payload);
+        out.extend_from_slice(&self.key);
+    }
+
+    /// Replaces this entry with the next in `input`; false at its end.
+    pub fn read(&mut self, input: &mut impl BufRead) -> io::Result<bool> {
+        fn take<const N: usize>(input: &mut impl BufRead) -> io::Result<[u8; N]> {
+            let mut bytes = [0; N];
+            input.read_exact(&mut bytes).map(|()| bytes)
+        }
+        if input.fill_buf()?.is_empty() {
+            return Ok(false);
+        }
+        let [a, b, c, d, e, f, score @ ..] = take::<14>(input)?;
+        let len = u32::from_le_bytes([a, b, c, d]);
+        self.score = match len & IS_WIDE {
+            0 => i64::from_le_bytes(score).into(),
+            _ => {
+                i128::from(i64::from_le_bytes(take(input)?)) << 64
+                    | i128::from(u64::from_le_bytes(score))
+            }
+        };
+        self.payload.resize(u16::from_le_bytes([e, f]).into(), 0);
+        self.key.resize((len & !IS_WIDE) as usize, 0);
+        input.read_exact(&mut self.payload)?;
+        input.read_exact(&mut self.key).map(|()| true)
+    }
+}
 
 /// Sorted rows in a nameless file.
-pub struct Segment {
+pub struct SpilledPart {
     pub file: Arc<File>,
     pub range: Range<u64>,
 }
 
-impl Read for Segment {
+impl Read for SpilledPart {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = buffer
             .len()
@@ -32,12 +101,13 @@ impl Read for Segment {
     }
 }
 
-pub enum Sorted {
+pub enum SortedPart {
     InMemory(Vec<u8>),
-    Spilled(Segment),
+    Spilled(SpilledPart),
 }
 
-struct Entry {
+/// Where an entry is among the bytes.
+struct Placed {
     score: i128,
     start: u32,
     key_start: u32,
@@ -45,16 +115,16 @@ struct Entry {
 }
 
 pub struct Sorter<'a> {
-    measure: Measure,
-    limit: usize,
+    pub limit: usize,
     /// Half of the memory: trimming copies what it keeps.
     capacity: usize,
     tmp_dir: &'a Path,
     rows: Vec<u8>,
-    entries: Vec<Entry>,
+    payload: Vec<u8>,
+    entries: Vec<Placed>,
     /// The score and key of a row that `limit` rows are known to beat or equal.
     bar: Option<(i128, Vec<u8>)>,
-    spilled: Vec<Segment>,
+    spilled: Vec<SpilledPart>,
     pub longest_key: usize,
 }
 
@@ -66,13 +136,13 @@ pub fn spill_error(dir: &Path) -> impl Fn(io::Error) -> QueryError {
 }
 
 impl<'a> Sorter<'a> {
-    pub fn new(measure: Measure, limit: usize, memory: usize, tmp_dir: &'a Path) -> Sorter<'a> {
+    pub fn new(limit: usize, memory: usize, tmp_dir: &'a Path) -> Sorter<'a> {
         Sorter {
-            measure,
             limit,
             capacity: (memory / 2).min(1 << 30),
             tmp_dir,
             rows: Vec::new(),
+            payload: Vec::new(),
             entries: Vec::new(),
             bar: None,
             spilled: Vec::new(),
@@ -87,19 +157,22 @@ impl<'a> Sorter<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, key: &[u8], amount: Amount, baseline: Amount) -> Result<()> {
-        let score = self.measure.score(amount, baseline);
+    pub fn push(&mut self, score: i128, key: &[u8], payload: &impl Serialize) -> Result<()> {
         if self
             .bar
             .as_ref()
-            .is_some_and(|bar| row::order((score, key), (bar.0, &bar.1)).is_ge())
+            .is_some_and(|bar| order((score, key), (bar.0, &bar.1)).is_ge())
         {
             return Ok(());
         }
         let start = self.rows.len() as u32;
-        row::encode(key, amount, baseline, &mut self.rows);
+        self.payload.clear();
+        postcard::to_io(payload, &mut self.payload).expect("a vector takes any payload");
+        push_header(score, (self.payload.len(), key.len()), &mut self.rows);
+        self.rows.extend_from_slice(&self.payload);
+        self.rows.extend_from_slice(key);
         let end = self.rows.len() as u32;
-        self.entries.push(Entry {
+        self.entries.push(Placed {
             score,
             start,
             key_start: end - key.len() as u32,
@@ -114,24 +187,24 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<Sorted>> {
+    pub fn finish(mut self) -> Result<Vec<SortedPart>> {
         if self.spilled.is_empty() {
             self.trim();
-            return Ok(vec![Sorted::InMemory(self.rows)]);
+            return Ok(vec![SortedPart::InMemory(self.rows)]);
         }
         self.spill().map_err(spill_error(self.tmp_dir))?;
-        Ok(self.spilled.into_iter().map(Sorted::Spilled).collect())
+        Ok(self.spilled.into_iter().map(SortedPart::Spilled).collect())
     }
 
     fn used(&self) -> usize {
-        self.rows.len() + self.entries.len() * size_of::<Entry>()
+        self.rows.len() + self.entries.len() * size_of::<Placed>()
     }
 
     /// Leaves the best `limit` entries, in order.
     fn sort(&mut self) {
-        let key = |entry: &Entry| &self.rows[entry.key_start as usize..entry.end as usize];
+        let key = |entry: &Placed| &self.rows[entry.key_start as usize..entry.end as usize];
         self.entries
-            .sort_unstable_by(|a, b| row::order((a.score, key(a)), (b.score, key(b))));
+            .sort_unstable_by(|a, b| order((a.score, key(a)), (b.score, key(b))));
         self.entries.truncate(self.limit);
         if let Some(last) = self
             .entries
@@ -171,7 +244,7 @@ impl<'a> Sorter<'a> {
         let range = start..out.stream_position()?;
         drop(out);
         self.rows.clear();
-        self.spilled.push(Segment { file, range });
+        self.spilled.push(SpilledPart { file, range });
         Ok(())
     }
 }

@@ -40,10 +40,11 @@ impl Counts<'_> {
             let mut text = set.text(&set.runs[winners[0].run]);
             for record in winners.iter().map(|winner| winner.record) {
                 let key = text.read(record.offset, record.len, &mut buffer)?;
-                sorter.push(key, record.amount, Amount::default())?;
+                self.by_amount()
+                    .push(&mut sorter, key, [record.amount, Amount::default()])?;
             }
         }
-        Ranking::of(vec![sorter], self.measure(), limit, space).map(Some)
+        Ranking::of(vec![sorter], Some(self.by_amount()), limit, space).map(Some)
     }
 
     pub(crate) fn top_from_scan(
@@ -52,7 +53,7 @@ impl Counts<'_> {
         narrowing: Option<&Narrowing>,
         space: &Workspace,
     ) -> Result<Ranking> {
-        let measure = self.measure();
+        let by = self.by_amount();
         let sorters = self.scan(&space.budget, |scanner| {
             let mut sorter = self.sorter(limit, space);
             let (mut slice, mut narrowing, mut buffer) =
@@ -60,29 +61,23 @@ impl Counts<'_> {
             while scanner.next(&mut slice)? {
                 for (index, total) in slice.totals.iter().enumerate() {
                     let baseline = slice.baseline(index);
-                    if sorter.wants(measure.score(total.amount, baseline)) {
+                    if sorter.wants(by.score(total.amount, baseline)) {
                         let key = scanner.text(total)?;
                         if narrowing
                             .as_mut()
                             .is_none_or(|narrowing| narrowing.apply(key, &mut buffer).is_some())
                         {
-                            sorter.push(key, total.amount, baseline)?;
+                            by.push(&mut sorter, key, [total.amount, baseline])?;
                         }
                     }
                 }
             }
             Ok(sorter)
         })?;
-        Ranking::of(sorters, measure, limit, space)
+        Ranking::of(sorters, Some(by), limit, space)
     }
 
-    /// Takes the half of a thread's memory that its scanner leaves.
     pub(super) fn sorter<'s>(&self, limit: usize, space: &'s Workspace) -> Sorter<'s> {
-        Sorter::new(
-            self.measure(),
-            limit,
-            space.budget.per_thread() / 2,
-            &space.tmp_dir,
-        )
+        Sorter::new(limit, space.sorter_memory(), &space.tmp_dir)
     }
 }

@@ -3,9 +3,9 @@
 use super::{Counts, QueryError, Result};
 use crate::store::{Catalog, Grain, Snapshot, View, Window};
 
-/// Times are Unix seconds.
+/// The time that a question is about, in Unix seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Question {
+pub struct Period {
     pub since: Option<i64>,
     pub until: Option<i64>,
     /// Compare with the same window this many seconds before.
@@ -23,10 +23,10 @@ pub struct Coverage {
     pub dropped_before: Option<i64>,
 }
 
-impl Question {
+impl Period {
     /// False where it asks for all that is kept.
     pub fn is_windowed(&self) -> bool {
-        *self != Question::default()
+        *self != Period::default()
     }
 
     /// Without `until`, a window ends with the current second.

@@ -21,7 +21,7 @@ use crate::hash::Hash;
 pub trait Eraser {
     /// Whether any key of `view` can be one to erase.
     fn covers(&self, view: &View) -> bool;
-    fn erases_key(&mut self, view: ViewId, key: &[u8]) -> bool;
+    fn erases_key(&mut self, view: ViewId, strand: u8, text: &[u8]) -> bool;
     fn erases_reject(&mut self, view: ViewId, reject: &Reject) -> bool;
 }
 
@@ -32,7 +32,7 @@ impl Eraser for KeepAll {
         false
     }
 
-    fn erases_key(&mut self, _: ViewId, _: &[u8]) -> bool {
+    fn erases_key(&mut self, _: ViewId, _: u8, _: &[u8]) -> bool {
         false
     }
 
@@ -122,19 +122,21 @@ fn rewrite_run(
     let Some(view) = view.filter(|_| !is_input) else {
         return Ok(());
     };
-    let mut output = Run::new(transaction.run_ids.take(), view.id, run.extent, run.grain);
+    let mut output = run.blank(transaction.run_ids.take());
     if run.encoding == Encoding::Packed {
         output.encoding = Encoding::Packed;
     }
-    let mut runs = from.inputs_of(&run, view.kept_from())?;
-    runs.push(run);
-    let inputs = RunSet::of(from, view, runs);
-    let keeps = |key: &[u8], _: &mut _, _: &mut _| !eraser.erases_key(view.id, key);
+    let inputs = RunSet::with_inputs(from, view, run)?;
+    let keeps = |key: &[u8], _: &mut _, _: &mut _| !eraser.erases_key(view.id, output.strand, key);
     let emit = |pages: Vec<_>| transaction.put_pages(&pages);
     let (digest, mut pages) = merge::rewrite(&inputs, &output, 0..=Hash::MAX, memory, keeps, emit)?;
     let (output, last_pages) = digest.close();
     pages.extend(last_pages);
-    if let Some(view) = transaction.catalog.view_mut(view.id) {
+    if let Some(view) = transaction
+        .catalog
+        .view_mut(view.id)
+        .filter(|_| output.strand == 0)
+    {
         view.forgotten += inputs.total()?.count.saturating_sub(output.total.count);
     }
     if output.records > 0 {

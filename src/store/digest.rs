@@ -81,7 +81,7 @@ impl Digest {
         Digest {
             run: Run {
                 encoding: run.encoding,
-                ..Run::new(run.id, run.view, run.extent, run.grain)
+                ..run.blank(run.id)
             },
             layout,
             head: RunHead::new(HEAD_LEN, layout),

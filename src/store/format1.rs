@@ -79,7 +79,7 @@ pub fn convert_run(payload: &[u8], catalog: &Catalog) -> Result<Run> {
         floor: old.floor,
         ceiling: old.merge.as_ref().map(|merge| merge.next.saturating_sub(1)),
         inputs: inputs.map(key).collect(),
-        ..Run::new(old.id, view, extent, old.span.map(|span| span.grain))
+        ..Run::new(old.id, (view, 0), extent, old.span.map(|span| span.grain))
     })
 }
 
@@ -90,7 +90,7 @@ pub fn garbage(catalog_row: &[u8]) -> Result<impl Iterator<Item = Run> + use<>> 
         garbage: Vec<RunId>,
     }
     let ids = from_json::<OldCatalog>(catalog_row)?.garbage.into_iter();
-    Ok(ids.map(|id| Run::new(id, NO_VIEW, Window::ALL, None)))
+    Ok(ids.map(|id| Run::new(id, (NO_VIEW, 0), Window::ALL, None)))
 }
 
 #[inline]

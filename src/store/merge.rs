@@ -257,10 +257,6 @@ impl<'a> Stride<'a> {
 
     /// Reads runs with what is past its time, too.
     fn unwindowed(&self) -> RunSet<'a> {
-        RunSet {
-            window: Window::ALL,
-            runs: Vec::new(),
-            ..self.inputs
-        }
+        self.inputs.emptied(Window::ALL)
     }
 }

@@ -65,7 +65,7 @@ pub use span::{DAY, Grain, Span, Window};
 pub use text::TextReader;
 pub use transaction::Transaction;
 pub use verify::verify;
-pub use view::{Provisional, Reading, Tallies, View, ViewId};
+pub use view::{Provisional, Reading, StoredStrand, Tallies, View, ViewId};
 
 #[cfg(test)]
 pub use faults::Faults;

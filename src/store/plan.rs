@@ -1,6 +1,6 @@
 //! Chooses which runs to merge next, and finds those that are dead.
 //!
-//! Only runs of one *class* merge: the same view, stretch and grain. A class follows from the runs'
+//! Only runs of one *class* merge: the same view, strand, stretch and grain. A class follows from the runs'
 //! extents and the time, so as stretches ripen and horizons pass, classes fall together. Within a
 //! class, runs of like size merge, which rewrites a record O(log n) times and leaves O(log n) runs.
 
@@ -132,13 +132,13 @@ impl<'a> Planner<'a> {
                         .horizons
                         .as_ref()
                         .map(|held| held.grain_for(run.extent));
-                    let class = idle.entry((view.id, due.max(run.grain)));
+                    let class = idle.entry((view.id, run.strand, due.max(run.grain)));
                     class.or_insert_with(|| (view, Vec::new())).1.push(run);
                 }
             }
         }
         let mut classes = Vec::new();
-        for ((_, grain), (view, runs)) in idle {
+        for ((.., grain), (view, runs)) in idle {
             let all = Class {
                 view,
                 stretch: Window::ALL,
@@ -186,7 +186,10 @@ impl<'a> Planner<'a> {
                 runs,
                 ..whole
             };
-            if horizons.is_ripe(stretch, grain, self.now) && !is_large {
+            // `compact` does not wait for a stretch of up to a day, once that has ended.
+            let is_hurried = self.effort == Effort::Everything && stretch.seconds() <= DAY;
+            let now = self.now + i64::from(is_hurried) * stretch.seconds() / 2;
+            if horizons.is_ripe(stretch, grain, now) && !is_large {
                 classes.push(part);
             } else {
                 self.divide(part, (horizons, grain), &lengths[1..], classes);
@@ -199,7 +202,7 @@ impl<'a> Planner<'a> {
         let mut inputs = self.snapshot.inputs_of(&output, view.kept_from())?;
         if output.encoding == Encoding::Format1 {
             // Its pages cannot be continued, so it is one more input. The others have its totals.
-            let fresh = Run::new(0, view.id, output.extent, output.grain);
+            let fresh = output.blank(0);
             inputs.push(Run {
                 total: Default::default(),
                 inputs: Vec::new(),
@@ -231,7 +234,7 @@ impl<'a> Planner<'a> {
             ..hull
         };
         let extent = class.grain.map_or(kept, |grain| grain.around(kept));
-        let mut output = Run::new(0, class.view.id, extent, class.grain);
+        let mut output = Run::new(0, (class.view.id, inputs[0].strand), extent, class.grain);
         let bytes: u64 = inputs.iter().map(|run| run.disk_bytes).sum();
         if urgent.is_none() && self.is_cold(&class) && bytes > PACK_FROM_BYTES
             || inputs.iter().any(|run| run.encoding == Encoding::Packed)

@@ -302,7 +302,7 @@ mod tests {
             indexed: true,
         };
         let day = Grain::Day.at(1_800_000_000).window();
-        let codec = Codec::of(&Run::new(0, 0, day, Some(Grain::Minute)), layout);
+        let codec = Codec::of(&Run::new(0, (0, 0), day, Some(Grain::Minute)), layout);
         let amounts = [
             (1, 0),
             (128, -1),

@@ -35,7 +35,7 @@ impl CountedLine {
 pub fn retract(
     snapshot: &Snapshot,
     transaction: &mut Transaction,
-    view: ViewId,
+    (view, strand): (ViewId, u8),
     lines: &mut BTreeMap<Vec<u8>, Vec<CountedLine>>,
     memory: usize,
 ) -> Result<()> {
@@ -51,15 +51,18 @@ pub fn retract(
             .flatten()
             .any(|line| run.extent.overlaps(line.times));
         runs.extend(
-            (!is_input && may_hold && transaction.catalog.owner(&run).is_some()).then_some(run),
+            (run.strand == strand
+                && !is_input
+                && may_hold
+                && transaction.catalog.owner(&run).is_some())
+            .then_some(run),
         );
         Ok(())
     })?;
     runs.sort_by_key(Run::held_bytes);
     for run in runs {
-        let mut output = Run::new(transaction.run_ids.take(), view.id, run.extent, run.grain);
-        let mut inputs = RunSet::of(snapshot, &view, snapshot.inputs_of(&run, view.kept_from())?);
-        inputs.runs.push(run);
+        let mut output = run.blank(transaction.run_ids.take());
+        let inputs = RunSet::with_inputs(snapshot, &view, run)?;
         let mut hashes: Vec<_> = lines.keys().map(|key| hasher.hash(key)).collect();
         hashes.sort_unstable();
         let mut has_any = false;

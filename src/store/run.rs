@@ -35,6 +35,8 @@ pub(super) enum Encoding {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub view: ViewId,
+    /// 0 for the view's keys, and from 1 for what it counts to measure them.
+    pub strand: u8,
     pub(super) id: RunId,
     /// Whole spans that enclose its counts; [`Window::ALL`] in a view without windows.
     pub extent: Window,
@@ -60,9 +62,15 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(id: RunId, view: ViewId, extent: Window, grain: Option<Grain>) -> Run {
+    pub fn new(
+        id: RunId,
+        (view, strand): (ViewId, u8),
+        extent: Window,
+        grain: Option<Grain>,
+    ) -> Run {
         Run {
             view,
+            strand,
             id,
             extent,
             grain,
@@ -78,6 +86,11 @@ impl Run {
             ceiling: None,
             inputs: Vec::new(),
         }
+    }
+
+    /// A run without records, for the same view, strand and time.
+    pub(super) fn blank(&self, id: RunId) -> Run {
+        Run::new(id, (self.view, self.strand), self.extent, self.grain)
     }
 
     pub(super) fn key(&self) -> RunKey {

@@ -11,13 +11,16 @@ use super::record::{Codec, Series, torn_record};
 use super::run::Encoding;
 use super::{
     Amount, Horizons, Layout, Lookup, Result, Run, RunHead, Snapshot, Step, TextReader, View,
-    Window, add_up_steps, format1,
+    ViewId, Window, add_up_steps, format1,
 };
 use crate::hash::Hash;
 
 #[derive(Clone)]
 pub struct RunSet<'a> {
     pub(super) snapshot: &'a Snapshot,
+    view: ViewId,
+    /// That of each strand, and that of these runs.
+    layouts: Vec<Layout>,
     pub layout: Layout,
     /// Whole spans, and nothing that is past its time.
     pub window: Window,
@@ -25,25 +28,52 @@ pub struct RunSet<'a> {
 }
 
 impl<'a> RunSet<'a> {
-    /// What `view` holds of `asked`, [widened](View::widen).
+    /// The keys that `view` holds of `asked`, [widened](View::widen).
     pub fn new(snapshot: &'a Snapshot, view: &View, asked: Window) -> Result<RunSet<'a>> {
         let mut set = RunSet::of(snapshot, view, Vec::new());
         set.window = view.widen(asked);
-        snapshot.each_run(Some(view.id), |run| {
-            set.runs
-                .extend(run.extent.overlaps(set.window).then_some(run));
+        set.strand(0)
+    }
+
+    /// What is kept of `runs`, which are of one strand of `view`.
+    pub fn of(snapshot: &'a Snapshot, view: &View, runs: Vec<Run>) -> RunSet<'a> {
+        let layouts: Vec<Layout> = view.layouts().collect();
+        RunSet {
+            snapshot,
+            view: view.id,
+            layout: layouts[runs.first().map_or(0, |run| run.strand.into())],
+            layouts,
+            window: view.widen(Window::ALL),
+            runs,
+        }
+    }
+
+    /// All that `run` is to hold: if it is the output of an unfinished merge, with its inputs.
+    pub(super) fn with_inputs(snapshot: &'a Snapshot, view: &View, run: Run) -> Result<Self> {
+        let mut runs = snapshot.inputs_of(&run, view.kept_from())?;
+        runs.push(run);
+        Ok(RunSet::of(snapshot, view, runs))
+    }
+
+    /// The runs that a strand of the same view has in the same window.
+    pub fn strand(&self, strand: u8) -> Result<RunSet<'a>> {
+        let mut set = self.emptied(self.window);
+        set.layout = self.layouts[usize::from(strand)];
+        self.snapshot.each_run(Some(self.view), |run| {
+            let is_wanted = run.strand == strand && run.extent.overlaps(self.window);
+            set.runs.extend(is_wanted.then_some(run));
             Ok(())
         })?;
         Ok(set)
     }
 
-    /// What is kept of `runs`, which are of `view`.
-    pub fn of(snapshot: &'a Snapshot, view: &View, runs: Vec<Run>) -> RunSet<'a> {
+    /// A set of no runs, which reads those that it is given through another window.
+    pub(super) fn emptied(&self, window: Window) -> RunSet<'a> {
         RunSet {
-            snapshot,
-            layout: view.layout,
-            window: view.widen(Window::ALL),
-            runs,
+            window,
+            runs: Vec::new(),
+            layouts: self.layouts.clone(),
+            ..*self
         }
     }
 
@@ -55,9 +85,8 @@ impl<'a> RunSet<'a> {
         };
         let runs = self.runs.iter().filter(|run| run.extent.overlaps(window));
         RunSet {
-            window,
             runs: runs.cloned().collect(),
-            ..*self
+            ..self.emptied(window)
         }
     }
 

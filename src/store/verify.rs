@@ -29,7 +29,9 @@ pub fn verify(snapshot: &Snapshot, catalog: &Catalog) -> Result<(u64, u64)> {
             return Ok(());
         };
         let mut set = RunSet::of(snapshot, view, vec![run]);
-        *held_lines.entry(view.id).or_insert(0) += set.total()?.count;
+        if set.runs[0].strand == 0 {
+            *held_lines.entry(view.id).or_insert(0) += set.total()?.count;
+        }
         set.window = Window::ALL;
         records += verify_run(&set, &set.runs[0], view, &hasher)?;
         runs += 1;
@@ -62,13 +64,13 @@ fn verify_run(set: &RunSet, run: &Run, view: &View, hasher: &Hasher) -> Result<u
         stored.clear();
         check(agree, "a key does not have its hash")
     };
-    let (mut digest, mut steps, mut previous) = (Digest::new(run, view.layout), Vec::new(), None);
+    let (mut digest, mut steps, mut previous) = (Digest::new(run, set.layout), Vec::new(), None);
     set.cursor(run).each_through(Hash::MAX, |record, series| {
         let is_in_order = previous.replace(record.hash) < Some(record.hash);
         check(is_in_order, "records are out of order")?;
         let passes = lookup.passes_filter(record.hash)?;
         check(passes, "the Bloom filter lacks a key")?;
-        if (head.cut).is_none_or(|cut| record.amount.measure(view.layout.sums) > cut) {
+        if (head.cut).is_none_or(|cut| record.amount.measure(set.layout.sums) > cut) {
             check(heavy.next() == Some(&record), "the head lacks a key")?;
         }
         let mut amount = Amount::default();

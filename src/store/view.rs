@@ -18,6 +18,12 @@ pub struct View {
     /// The names of the key's columns; empty where the key is raw bytes.
     pub columns: Vec<String>,
     pub layout: Layout,
+    /// What it counts beside its keys in order to measure them, from strand 1 on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strands: Vec<StoredStrand>,
+    /// What it answers a question that names no measures with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub measures: Vec<String>,
     /// `None` where the view keeps only totals.
     pub horizons: Option<Horizons>,
     /// Being filled to replace the view of the same name, and invisible until then.
@@ -31,6 +37,30 @@ pub struct View {
     /// Runs that begin before what is kept are to be rewritten at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_trimming: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state: ViewState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredStrand {
+    pub name: String,
+    pub sums: bool,
+}
+
+/// What the last writer knew of a view that its answers must tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ViewState {
+    /// It is not among the views of the daemon that started last.
+    pub is_stopped: bool,
+    /// It is new, or was stopped, and has not yet come to the end of its sources.
+    pub is_catching_up: bool,
+    /// A source that cannot be read, and why.
+    pub problem: Option<String>,
+    /// None of its sources can be.
+    pub is_cut_off: bool,
+    /// A source in whose old lines no timestamp was found, and when such lines were read.
+    pub untimed: Option<(String, Window)>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -47,13 +77,34 @@ impl View {
             options: serde_json::Value::Null,
             columns: Vec::new(),
             layout,
+            strands: Vec::new(),
+            measures: Vec::new(),
             horizons: None,
             staged: false,
             tallies: Tallies::default(),
             rejected_lately: 0,
             forgotten: 0,
             is_trimming: false,
+            state: ViewState::default(),
         }
+    }
+
+    /// That of each strand, the keys' own first.
+    pub fn layouts(&self) -> impl Iterator<Item = Layout> {
+        let layout = |strand: &StoredStrand| Layout {
+            sums: strand.sums,
+            ..self.layout
+        };
+        [self.layout]
+            .into_iter()
+            .chain(self.strands.iter().map(layout))
+    }
+
+    pub fn strand_names(&self) -> Vec<String> {
+        self.strands
+            .iter()
+            .map(|strand| strand.name.clone())
+            .collect()
     }
 
     pub fn has_windows(&self) -> bool {

@@ -7,6 +7,7 @@ mod configuration;
 mod docs;
 mod formats;
 mod input;
+mod measures;
 mod output;
 mod reading;
 mod records;

@@ -9,6 +9,7 @@ mod forget;
 mod get;
 mod live;
 mod metrics;
+mod staleness;
 mod windows;
 
 use common::{Process, Sandbox, eventually};

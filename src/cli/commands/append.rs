@@ -55,14 +55,14 @@ impl Args {
                 .when_full
                 .or(context.config.when_full)
                 .unwrap_or(WhenFull::Wait),
-            max_line: context.space.budget.max_line,
+            max_line: context.engine.space.budget.max_line,
         };
         if self.last {
-            let line = source::last_line(&spool_dir(context.store_dir()?), &self.name)?;
+            let line = source::last_line(&spool_dir(context.engine.store_dir()?), &self.name)?;
             return Ok(io::stdout().write_all(&line)?);
         }
         context.announce_store();
-        let dir = context.store_dir()?;
+        let dir = context.engine.store_dir()?;
         store::create_dir(dir).with_context(|| dir.display().to_string())?;
         let stop = Arc::default();
         signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::clone(&stop))?;

@@ -25,7 +25,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
-        context.read_store(|snapshot, _| {
+        context.engine.read_store(|snapshot, _| {
             store::back_up(snapshot, &self.destination).map_err(|error| match error {
                 StoreError::Damaged(_) => error.into(),
                 _ => anyhow!("cannot back up to {}: {error}", self.destination.display()),

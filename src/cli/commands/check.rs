@@ -1,15 +1,17 @@
 //! `topnd check`
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use crate::cli::Exit;
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::blindness;
-use crate::cli::narrow::{self, NarrowArgs};
-use crate::cli::output::{State, Summary, Verdict, coverage_warnings};
+use crate::cli::narrow::NarrowArgs;
+use crate::cli::output::{State, Verdict};
 use crate::cli::threshold::Threshold;
-use crate::cli::time::{Seconds, WindowArgs, describe_window};
-use crate::key::Decimal;
+use crate::cli::time::{Seconds, WindowArgs};
+use crate::engine::describe_window;
+use crate::engine::{Question, StoreState, Summary};
 use crate::query::Row;
 
 /// With these, a line stays near the 1 KB that NRPE 2 carries.
@@ -25,11 +27,13 @@ Exits with 0 (OK), 1 (WARNING), 2 (CRITICAL) or 3 (UNKNOWN: stale data, no store
 Examples:
   topnd check --view clients --since 1m --warn 500 --crit 2000
   topnd check --view errors --since 5m --where 'status>=500' --by path --crit 100
-  topnd check --view paths --since 10m --grep '^/checkout$' --crit 1:")]
+  topnd check --view paths --since 10m --grep '^/checkout$' --crit 1:
+  topnd check --view routes --since 5m -m 'p99(duration)' --having 'count>=50' --crit 2")]
 pub struct Args {
-    /// Warn when the highest count, or sum, is outside this range
+    /// Warn when the highest count, sum or first measure is outside this range
     #[arg(
         long,
+        visible_alias = "warning",
         value_name = "RANGE",
         group = "thresholds",
         allow_hyphen_values = true
@@ -39,6 +43,7 @@ pub struct Args {
     /// Be critical when it is outside this range
     #[arg(
         long,
+        visible_alias = "critical",
         value_name = "RANGE",
         group = "thresholds",
         allow_hyphen_values = true
@@ -48,6 +53,14 @@ pub struct Args {
     /// The data is stale when the daemon is further behind than this
     #[arg(long, value_name = "LENGTH", default_value = "60s")]
     max_lag: Seconds,
+
+    /// Be UNKNOWN if there is no answer after this many seconds
+    #[arg(short, long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
+
+    /// Only keys whose measure meets this, such as 'count>=50' (repeatable)
+    #[arg(long, value_name = "CONDITION")]
+    having: Vec<String>,
 
     // Hides the global `-w`, which a user of monitoring plugins means for `--warn`.
     #[arg(id = "width", long = "width", hide = true, global = true, env = "TOPND_WIDTH", value_parser = crate::cli::mistakes::positive)]
@@ -73,37 +86,35 @@ impl Args {
     }
 
     fn examine(&self, globals: Globals) -> Result<Verdict> {
+        if let Some(seconds) = self.timeout {
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_secs(seconds.into()));
+                let verdict = Verdict::unknown(&format!("no answer within {seconds} s"));
+                std::process::exit(verdict.print().into())
+            });
+        }
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let (question, now) = self.window.question_now()?;
-        let freshness = context.freshness(now)?;
-        context.read_store(|snapshot, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
-            let narrowing = self.narrow.narrowing(&view.columns, &context)?;
-            let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
-            let lag = freshness.lag_within(self.max_lag.0)?;
-            if let Some(reason) = blindness(context.store_dir()?, snapshot, view)? {
-                anyhow::bail!("stale data: {reason}");
-            }
-            let summary = Summary {
-                warnings: coverage_warnings(&coverage)
-                    .into_iter()
-                    .chain(freshness.warning())
-                    .collect(),
-                coverage,
-                ..Summary::of(&counts, narrowing.columns())?
-            };
+        let (period, now) = self.window.period_now()?;
+        let question = self.narrow.clone().narrow(Question {
+            view: self.view.clone(),
+            period,
+            now,
+            having: self.having.clone(),
             // One more of each tells whether there is more.
-            let rows = narrow::rank(&context, &counts, &narrowing, NAMED_KEYS + 1)?
-                .into_rows(KEY_BYTES + 1)?;
-            Ok(self.judge(&view.name, &summary, &rows, lag))
+            limit: NAMED_KEYS + 1,
+            ..Question::default()
+        });
+        StoreState::read(&context.engine, now, |state| {
+            let (view, answer) = (state.view(&question)?, state.answer(&question)?);
+            let lag = state.freshness.current_within(view, self.max_lag.0)?;
+            let mut rows = answer.ranking.into_rows(KEY_BYTES + 1)?;
+            rows.retain(|row| row.figures[0].is_some());
+            Ok(self.judge(&view.name, &answer.summary, &rows, lag))
         })
     }
 
     fn judge(&self, view: &str, summary: &Summary, rows: &[Row], lag: i64) -> Verdict {
-        let value = |row: &Row| match summary.measure.has_sum {
-            true => Decimal(row.score),
-            false => Decimal(row.score * 1_000_000_000),
-        };
+        let value = |row: &Row| row.figures[0].unwrap_or_default();
         let highest = rows.first().map(value).unwrap_or_default();
         let alert = [(State::Critical, self.crit), (State::Warning, self.warn)]
             .into_iter()

@@ -26,13 +26,13 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
-        let dir = context.store_dir()?;
-        let before = context.write_store(|store| {
+        let dir = context.engine.store_dir()?;
+        let before = context.engine.write_store(|store| {
             let (before, now) = (store::disk_usage(dir)?, Timestamp::now().as_second());
             let quota = (before / 8)
                 .min(store::free_space(dir)?.0 / 4)
                 .clamp(1 << 20, QUOTA);
-            while store.tidy(Effort::Everything, quota, &context.space.budget, now)? > 0 {}
+            while store.tidy(Effort::Everything, quota, &context.engine.space.budget, now)? > 0 {}
             // The estimate leaves out branches and offsets.
             if store::free_space(dir)?.0 > store.catalog().held_bytes() / 8 * 9 + QUOTA {
                 store::shrink(store, store::disk_usage(dir)?)?;

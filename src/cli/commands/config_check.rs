@@ -45,8 +45,8 @@ impl Args {
         let in_file = |error: anyhow::Error| anyhow!("{}: {error:#}", file.display());
         let context =
             Context::new(globals, SystemConfig::Never).map_err(|error| match error
-                .is::<crate::cli::Usage>()
-            {
+                .is::<crate::engine::Mistake>(
+            ) {
                 true => in_file(error),
                 false => error,
             })?;
@@ -56,6 +56,14 @@ impl Args {
         settings
             .check_sources()
             .map_err(|error| in_file(error.into()))?;
+        context.config.commit_interval(None).map_err(in_file)?;
+        // A store that is not there yet, or that this user may not read, has nothing to say.
+        let redefined = context.engine.read_store(|_, catalog| {
+            Ok((settings.views.iter()).find_map(|view| view.held_in(catalog).err()))
+        });
+        if let Ok(Some(error)) = redefined {
+            return Err(in_file(error.into()));
+        }
         Stdout::write(|out| {
             writeln!(out, "{}: ok", file.display())?;
             for view in &settings.views {

@@ -24,15 +24,15 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
-        context.write_store(|store| {
-            let view = context.view(store.catalog(), Some(&self.view))?.id;
+        context.engine.write_store(|store| {
+            let view = context.engine.view(store.catalog(), Some(&self.view))?.id;
             let mut transaction = store.begin()?;
             transaction.drop_view(view)?;
             transaction.commit()?;
             while store.tidy(
                 Effort::Urgent,
                 QUOTA,
-                &context.space.budget,
+                &context.engine.space.budget,
                 Timestamp::now().as_second(),
             )? > 0
             {}

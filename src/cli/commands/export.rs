@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::time::WindowArgs;
 use crate::cli::usage;
+use crate::engine::StoreState;
 use crate::fleet::{Destination, Export, Host};
 
 /// Write the store's counts as Parquet, one file a view and UTC day
@@ -40,27 +41,32 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let (question, now) = self.window.question_now()?;
+        let (period, now) = self.window.period_now()?;
         let host = self.host.map_or_else(own_host, Ok)?;
         context.announce_store();
         // A missing store or view is reported before any directory is made.
-        context.read_store(|_, catalog| context.view(catalog, self.view.as_deref()).map(drop))?;
+        context.engine.read_store(|_, catalog| {
+            context.engine.view(catalog, self.view.as_deref()).map(drop)
+        })?;
         let destination = Destination::lock(&self.to, host)?;
-        if let Some(behind) = context.freshness(now)?.warning() {
-            log::warn!("{behind}");
-        }
-        context.read_store(|snapshot, catalog| {
+        StoreState::read(&context.engine, now, |state| {
+            let (snapshot, catalog) = (state.snapshot, state.catalog);
             let views = match &self.view {
-                Some(name) => vec![context.view(catalog, Some(name))?],
+                Some(name) => vec![context.engine.view(catalog, Some(name))?],
                 None => catalog.visible_views().collect(),
             };
+            let of_views = views
+                .iter()
+                .flat_map(|view| state.freshness.view_warnings(view));
+            let warnings = state.freshness.daemon_warning().into_iter().chain(of_views);
+            warnings.for_each(|warning| log::warn!("{warning}"));
             let export = Export {
                 destination: &destination,
                 snapshot,
                 catalog,
-                window: question.is_windowed().then(|| question.window(now)),
+                window: period.is_windowed().then(|| period.window(now)),
                 replaces: self.replace,
-                space: &context.space,
+                space: &context.engine.space,
             };
             Ok(export.run(&views)?)
         })

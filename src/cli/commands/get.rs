@@ -7,14 +7,16 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::narrow::MeasureArgs;
 use crate::cli::output::{
-    Stdout, coverage_warnings, grouped, printable, show_measure, sparkline, terminal_width,
+    Stdout, grouped, on_one_line, printable, sparkline, terminal_width, write_tsv_row,
 };
-use crate::cli::time::{Seconds, WindowArgs, describe_window, instant};
+use crate::cli::time::{Seconds, WindowArgs};
 use crate::count::limits;
+use crate::engine::{Engine, Question, StoreState, Summary};
+use crate::engine::{describe_window, instant};
 use crate::hash::KeyBatch;
 use crate::key::{Decimal, split_columns};
-use crate::query::{History, Question};
 use crate::source::{lines, stream_of};
 use crate::store::Amount;
 
@@ -40,8 +42,11 @@ pub struct Args {
     view: Option<String>,
 
     /// Show each key's count over time
-    #[arg(long)]
+    #[arg(long, conflicts_with = "measures")]
     history: bool,
+
+    #[command(flatten)]
+    measures: MeasureArgs,
 
     #[command(flatten)]
     window: WindowArgs,
@@ -50,45 +55,49 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let (question, now) = self.window.question_now()?;
+        let (period, now) = self.window.period_now()?;
+        let question = Question {
+            view: self.view.clone(),
+            period,
+            now,
+            measures: self.measures.measures.clone(),
+            limit: usize::MAX,
+            ..Question::default()
+        };
         context.announce_store();
-        let mut warnings: Vec<String> = context.freshness(now)?.warning().into_iter().collect();
-        context.read_store(|snapshot, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
-            let is_misshapen = |key: &OsString| {
-                key != "-" && split_columns(key.as_encoded_bytes()).count() != view.columns.len()
-            };
-            if !view.columns.is_empty() && self.keys.iter().any(is_misshapen) {
-                warnings.push(format!(
-                    "a key of this view is these columns, with a tab between them: {}",
-                    view.columns.join(", ")
-                ));
-            }
-            let (_, coverage) = question.counts(snapshot, catalog, view, now)?;
-            warnings.extend(coverage_warnings(&coverage));
-            Ok(())
-        })?;
-        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        let summary = StoreState::read(&context.engine, now, |state| state.summary(&question))?;
+        let columns = &summary.columns;
+        let is_misshapen = |key: &OsString| {
+            key != "-" && split_columns(key.as_encoded_bytes()).count() != columns.len()
+        };
+        if !columns.is_empty() && self.keys.iter().any(is_misshapen) {
+            let columns = columns.join(", ");
+            log::warn!("a key of this view is these columns, with a tab between them: {columns}");
+        }
+        (summary.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
 
         let per_key = if self.history {
             MOST_STEPS * size_of::<Amount>()
+        } else if summary.is_measured {
+            // Its row is held in several forms, and the scan needs most of the memory.
+            20 * BYTES_PER_KEY
         } else {
             BYTES_PER_KEY
         };
         Stdout::write(|out| {
             let mut keys = KeyBatch::default();
             let mut flush = |keys: &mut KeyBatch| {
-                let answer = if self.history {
-                    Args::print_history
+                let print = if self.history {
+                    print_history
                 } else {
-                    Args::print_amounts
+                    print_figures
                 };
-                answer(&self, &context, (&question, now), keys, out).map(|()| keys.clear())
+                print(&context.engine, (&question, &summary), keys, out).map(|()| keys.clear())
             };
             self.each_key(&context, |key| {
                 keys.push(key);
                 let is_full = keys.bytes() + keys.len() * per_key
-                    > (context.space.budget.working / 2).min(1 << 30);
+                    > (context.engine.space.budget.working / 2).min(1 << 30);
                 if is_full { flush(&mut keys) } else { Ok(()) }
             })?;
             flush(&mut keys)
@@ -105,7 +114,7 @@ impl Args {
                 visit(key.as_encoded_bytes())?;
                 continue;
             }
-            let mut stream = stream_of(Path::new("-"), limits(&context.space.budget))?;
+            let mut stream = stream_of(Path::new("-"), limits(&context.engine.space.budget))?;
             while let Some(chunk) = stream.next_chunk()? {
                 anyhow::ensure!(
                     !chunk.overlong,
@@ -117,91 +126,59 @@ impl Args {
         }
         Ok(())
     }
-
-    fn print_amounts(
-        &self,
-        context: &Context,
-        (question, now): (&Question, i64),
-        keys: &KeyBatch,
-        out: &mut Stdout,
-    ) -> Result<()> {
-        let (amounts, has_sum) = context.read_store(|snapshot, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
-            let (counts, _) = question.counts(snapshot, catalog, view, now)?;
-            Ok((
-                counts.amounts(keys, context.space.budget.threads)?,
-                view.layout.sums,
-            ))
-        })?;
-        amounts
-            .into_iter()
-            .enumerate()
-            .try_for_each(|(index, amount)| write_row(amount, has_sum, keys.get(index), out))
-    }
-
-    fn print_history(
-        &self,
-        context: &Context,
-        (question, now): (&Question, i64),
-        keys: &KeyBatch,
-        out: &mut Stdout,
-    ) -> Result<()> {
-        let width = io::stdout()
-            .is_terminal()
-            .then(|| terminal_width().unwrap_or(80));
-        let (history, has_sum) = context.read_store(|snapshot, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
-            let mut hashes = Vec::new();
-            catalog.hasher().hash_all(keys, &mut hashes);
-            Ok((
-                History::of(
-                    snapshot,
-                    view,
-                    question.window(now),
-                    width.unwrap_or(MOST_STEPS),
-                    &hashes,
-                )?,
-                view.layout.sums,
-            ))
-        })?;
-        for (index, amounts) in history.amounts.iter().enumerate() {
-            if width.is_none() {
-                for (step, &amount) in history.steps.iter().zip(amounts) {
-                    write!(out, "{}\t{}\t", instant(step.since), instant(step.until))?;
-                    write_row(amount, has_sum, keys.get(index), out)?;
-                }
-                continue;
-            }
-            let values: Vec<i128> = amounts
-                .iter()
-                .map(|amount| amount.measure(has_sum))
-                .collect();
-            let total = values
-                .iter()
-                .fold(0, |total: i128, &value| total.saturating_add(value));
-            let [total, peak] = [total, values.iter().copied().max().unwrap_or(0)]
-                .map(|value| grouped(show_measure(value, has_sum)));
-            writeln!(
-                out,
-                "{}: {total} in all, {peak} at the peak\n{}",
-                printable(keys.get(index)),
-                sparkline(&values)
-            )?;
-        }
-        if let Some(window) = history.window().filter(|_| width.is_some()) {
-            let step = Seconds(history.step_seconds);
-            writeln!(out, "{}, in steps of {step}", describe_window(window))?;
-        }
-        Ok(())
-    }
 }
 
-fn write_row(amount: Amount, has_sum: bool, key: &[u8], out: &mut Stdout) -> Result<()> {
-    if has_sum {
-        write!(out, "{}\t", Decimal(amount.sum))?;
+fn print_figures(
+    engine: &Engine,
+    (question, summary): (&Question, &Summary),
+    keys: &KeyBatch,
+    out: &mut Stdout,
+) -> Result<()> {
+    let rows = StoreState::read(engine, question.now, |state| {
+        state.figures_of(question, keys)
+    })?;
+    (rows.enumerate())
+        .try_for_each(|(index, row)| write_tsv_row(summary, &row, keys.get(index), out))
+}
+
+fn print_history(
+    engine: &Engine,
+    (question, summary): (&Question, &Summary),
+    keys: &KeyBatch,
+    out: &mut Stdout,
+) -> Result<()> {
+    let width = (io::stdout().is_terminal()).then(|| terminal_width().unwrap_or(80));
+    let history = StoreState::read(engine, question.now, |state| {
+        let mut hashes = Vec::new();
+        state.catalog.hasher().hash_all(keys, &mut hashes);
+        state.history(question, width.unwrap_or(MOST_STEPS), &hashes)
+    })?;
+    for (index, amounts) in history.amounts.iter().enumerate() {
+        if width.is_none() {
+            for (step, amount) in history.steps.iter().zip(amounts) {
+                write!(out, "{}\t{}\t", instant(step.since), instant(step.until))?;
+                if summary.has_sum {
+                    write!(out, "{}\t", Decimal(amount.sum))?;
+                }
+                write!(out, "{}\t", amount.count)?;
+                out.write_all(&on_one_line(keys.get(index)))?;
+                writeln!(out)?;
+            }
+            continue;
+        }
+        let values: Vec<i128> = amounts
+            .iter()
+            .map(|&amount| summary.figure(amount).0)
+            .collect();
+        let total = (values.iter()).fold(0, |total: i128, &value| total.saturating_add(value));
+        let peak = values.iter().copied().max().unwrap_or(0);
+        let [total, peak] = [total, peak].map(|value| grouped(Decimal(value)));
+        let (key, line) = (printable(keys.get(index)), sparkline(&values));
+        writeln!(out, "{key}: {total} in all, {peak} at the peak\n{line}")?;
     }
-    let mut digits = itoa::Buffer::new();
-    Ok([digits.format(amount.count).as_bytes(), b"\t", key, b"\n"]
-        .into_iter()
-        .try_for_each(|part| out.write_all(part))?)
+    if let Some(window) = history.window().filter(|_| width.is_some()) {
+        let step = Seconds(history.step_seconds);
+        writeln!(out, "{}, in steps of {step}", describe_window(window))?;
+    }
+    Ok(())
 }

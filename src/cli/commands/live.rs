@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::live::{self, Subject};
+use crate::cli::live::{self, Watched};
+use crate::cli::narrow::MeasureArgs;
 use crate::cli::time::Seconds;
 use crate::cli::usage;
 use crate::query::QueryError;
@@ -32,6 +33,9 @@ pub struct Args {
     /// The filter to start with
     #[arg(short, long, value_name = "RE", allow_hyphen_values = true)]
     grep: Option<String>,
+
+    #[command(flatten)]
+    measures: MeasureArgs,
 }
 
 impl Args {
@@ -42,17 +46,18 @@ impl Args {
             ));
         }
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let view = context.read_store(|_, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
+        let view = context.engine.read_store(|_, catalog| {
+            let view = context.engine.view(catalog, self.view.as_deref())?;
             anyhow::ensure!(
                 self.since.is_none() || view.has_windows(),
                 QueryError::NoWindows(view.name.clone())
             );
             Ok(view.name.clone())
         })?;
-        let subject = Subject {
+        let subject = Watched {
             view,
             window: self.since.or(Some(DEFAULT_WINDOW)),
+            measures: self.measures.measures,
             filter: self.grep.unwrap_or_default(),
         };
         live::narrowing(&subject.filter).map_err(usage)?;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::blindness;
-use crate::cli::narrow::{self, NarrowArgs};
-use crate::cli::output::{self, RankArgs, Summary, coverage_warnings};
+use crate::cli::narrow::NarrowArgs;
+use crate::cli::output::{self, RankArgs};
 use crate::cli::time::ComparisonArgs;
+use crate::engine::{Question, StoreState};
 
 /// Print the most frequent keys in the store
 #[derive(clap::Args)]
@@ -16,7 +16,10 @@ Examples:
   topnd query --view errors --since 15m
   topnd query --since 03:10 --until 03:25 -o json
   topnd query --since 5m --vs 1d              what rose since this time yesterday
-  topnd query --view errors --where status=502 --by path")]
+  topnd query --view errors --where status=502 --by path
+  topnd query --view routes --since 15m --vs 1d -m 'p95(duration)'
+  topnd query --view requests --by ip -m 'distinct(path)'
+  topnd query --since 1d --by 'time|hour' --sort key")]
 pub struct Args {
     #[command(flatten)]
     rank: RankArgs,
@@ -35,34 +38,14 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let (question, now) = self.comparison.question_now()?;
+        let question = self.narrow.narrow(Question {
+            view: self.view,
+            ..self.rank.question(&context, self.comparison.period_now()?)
+        });
         context.announce_store();
-        let behind = context.freshness(now)?.warning();
-        let (summary, ranking) = context.read_store(|snapshot, catalog| {
-            let view = context.view(catalog, self.view.as_deref())?;
-            let narrowing = self.narrow.narrowing(&view.columns, &context)?;
-            let (counts, coverage) = question.counts(snapshot, catalog, view, now)?;
-            let summary = Summary {
-                view: Some(view.name.clone()),
-                window_name: self
-                    .comparison
-                    .window
-                    .length()
-                    .map(|length| length.to_string()),
-                tallies: Some(view.tallies),
-                warnings: coverage_warnings(&coverage)
-                    .into_iter()
-                    .chain(behind)
-                    .chain(blindness(context.store_dir()?, snapshot, view)?)
-                    .collect(),
-                coverage,
-                ..Summary::of(&counts, narrowing.columns())?
-            };
-            Ok((
-                summary,
-                narrow::rank(&context, &counts, &narrowing, self.rank.limit(&context))?,
-            ))
+        let answer = StoreState::read(&context.engine, question.now, |state| {
+            state.answer(&question)
         })?;
-        output::print(self.rank.format(), &summary, ranking)
+        output::print(self.rank.format(), answer, self.comparison.window.length())
     }
 }

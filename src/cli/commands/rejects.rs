@@ -11,10 +11,10 @@ use serde_json::json;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::output::{Stdout, TextOrJson, key_fields, on_one_line, printable};
-use crate::cli::time::instant;
 use crate::cli::usage;
 use crate::cli::views::ViewArgs;
 use crate::count::retry_rejects;
+use crate::engine::instant;
 use crate::key::KeyOptions;
 use crate::store::{Reject, RejectSet, View};
 
@@ -57,16 +57,16 @@ impl Args {
             return Err(usage("key and input options go with --retry"));
         }
         // A pager may hold the output for hours, and the read transaction must not wait for it.
-        let scratch = || format!("cannot write to {}", context.space.tmp_dir.display());
+        let scratch = || format!("cannot write to {}", context.engine.space.tmp_dir.display());
         let mut listing = io::BufWriter::new(
-            tempfile::tempfile_in(&context.space.tmp_dir).with_context(scratch)?,
+            tempfile::tempfile_in(&context.engine.space.tmp_dir).with_context(scratch)?,
         );
-        context.read_store(|snapshot, catalog| {
+        context.engine.read_store(|snapshot, catalog| {
             let only = self
                 .views
                 .view
                 .as_deref()
-                .map(|name| context.view(catalog, Some(name)))
+                .map(|name| context.engine.view(catalog, Some(name)))
                 .transpose()?;
             snapshot.each_reject_set(|set| {
                 if let Some(view) = catalog
@@ -122,10 +122,10 @@ impl Args {
     }
 
     fn retry(self, context: &Context) -> Result<()> {
-        let findings = context.write_store(|store| {
+        let findings = context.engine.write_store(|store| {
             let catalog = store.catalog();
             let views = match self.views.view.is_some() || self.views.keys.defines_key() {
-                true => vec![context.view(catalog, Some(self.views.name()))?],
+                true => vec![context.engine.view(catalog, Some(self.views.name()))?],
                 false => catalog.visible_views().collect(),
             };
             let correct = |view: &View| {
@@ -138,7 +138,7 @@ impl Args {
             Ok(retry_rejects(
                 store,
                 &views,
-                &context.space.budget,
+                &context.engine.space.budget,
                 TimeZone::system(),
                 Timestamp::now().as_second(),
             )?)

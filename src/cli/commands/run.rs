@@ -11,6 +11,7 @@ use crate::cli::time::Seconds;
 use crate::count::Mode;
 use crate::daemon::metrics::ScrapeSettings;
 use crate::daemon::{self, Settings};
+use crate::engine::Engine;
 use crate::query::Workspace;
 
 /// Follow files as they grow and rotate, counting each line once
@@ -52,7 +53,7 @@ impl Args {
             );
             self.settings(&context)
         };
-        context.in_store(|_| {
+        context.engine.in_store(|_| {
             Ok(daemon::run(settings, listener, || {
                 reload().map_err(|error| format!("{error:#}"))
             })?)
@@ -74,10 +75,12 @@ impl Args {
             ingest.budget = ingest.budget.scaled(3, 4);
         }
         let scrape = ScrapeSettings {
-            store_dir: ingest.store_dir.clone(),
-            space: Workspace {
-                budget,
-                tmp_dir: context.space.tmp_dir.clone(),
+            engine: Engine {
+                space: Workspace {
+                    budget,
+                    tmp_dir: context.engine.space.tmp_dir.clone(),
+                },
+                ..context.engine.clone()
             },
             keys_per_view: context.number(None),
         };

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::freshness::Freshness;
 use crate::cli::output::{Stdout, TextOrJson, grouped, printable};
-use crate::cli::time::{describe_window, instant, local};
 use crate::count::spool_dir;
+use crate::engine::Freshness;
+use crate::engine::{describe_window, instant, local};
 use crate::source::{self, SourcesStatus};
 use crate::store::{self, Catalog, RunSet, Snapshot, Tallies, View, Window};
 
@@ -38,10 +38,15 @@ impl Holdings {
     fn of(snapshot: &Snapshot, view: &View) -> Result<Holdings> {
         let set = RunSet::new(snapshot, view, Window::ALL)?;
         let held = view.horizons.as_ref().map(|horizons| set.held(horizons));
+        let mut runs = Vec::new();
+        for strand in 1..=view.strands.len() as u8 {
+            runs.extend(set.strand(strand)?.runs);
+        }
+        let runs = set.runs.iter().chain(&runs);
         Ok(Holdings {
             held: held.transpose()?.flatten(),
-            runs: set.runs.len(),
-            bytes: set.runs.iter().map(|run| run.held_bytes()).sum(),
+            runs: runs.clone().count(),
+            bytes: runs.map(|run| run.held_bytes()).sum(),
         })
     }
 }
@@ -60,8 +65,8 @@ struct Status<'a> {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
-        let dir = context.store_dir()?;
-        let status = context.read_store(|snapshot, catalog| {
+        let dir = context.engine.store_dir()?;
+        let status = context.engine.read_store(|snapshot, catalog| {
             Ok(Status {
                 dir,
                 format: snapshot.format,
@@ -109,6 +114,7 @@ impl Status<'_> {
                 "held": holdings.held.map(|held| json!({"since": instant(held.since), "until": instant(held.until)})),
                 "runs": holdings.runs,
                 "bytes": holdings.bytes,
+                "warnings": self.freshness.view_warnings(view),
             })
         });
         #[derive(serde::Serialize)]
@@ -142,7 +148,7 @@ impl Status<'_> {
     }
 
     fn write_text(&self, out: &mut Stdout) -> Result<()> {
-        let daemon = match (self.freshness.heartbeat, self.freshness.warning()) {
+        let daemon = match (self.freshness.heartbeat, self.freshness.daemon_warning()) {
             (None, _) => "not running".to_owned(),
             (Some(_), None) => "running, up to date".to_owned(),
             (Some(_), Some(warning)) => format!("running; {warning}"),
@@ -166,6 +172,9 @@ impl Status<'_> {
         )?;
         for (view, holdings) in self.catalog.visible_views().zip(&self.holdings) {
             Status::write_view(view, holdings, out)?;
+            for warning in self.freshness.view_warnings(view) {
+                writeln!(out, "  warning  {}", printable(warning.as_bytes()))?;
+            }
         }
         if !self.sources.sources.is_empty() {
             writeln!(

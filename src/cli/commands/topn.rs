@@ -1,13 +1,14 @@
 //! `topnd -c conf.json` with no command: the job and the output of the Go program topN.
 
 use std::io::Write;
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::output::Stdout;
-use crate::cli::{one_off, usage};
+use crate::cli::progress::ProgressBar;
+use crate::cli::usage;
+use crate::engine::{FileQuestion, Question};
 use crate::key::{KeyOptions, KeySpec};
 
 pub fn run(globals: Globals) -> Result<()> {
@@ -21,18 +22,13 @@ pub fn run(globals: Globals) -> Result<()> {
         keep_blank: true,
         ..KeyOptions::default()
     };
-    let limit = context.number(None);
-    let counted = one_off::count(
-        &context,
-        &[file],
-        &Arc::new(KeySpec::new(&options)?),
-        None,
-        one_off::places_for(limit),
-    )?;
-    one_off::check(&counted)?;
-    let mut ranking = context.read_scratch(&counted.scratch, false, |counts| {
-        one_off::rank(&context, &counted, counts, limit)
-    })?;
+    let question = Question {
+        limit: context.number(None),
+        ..Question::default()
+    };
+    let asked = FileQuestion::new(&context.engine, KeySpec::new(&options)?, &question)?;
+    let counted = ProgressBar::during(|progress| asked.count(&[file], progress))?;
+    let mut ranking = asked.answer(&counted)?.ranking;
     Stdout::write(|out| {
         for rank in 1.. {
             let Some(row) = ranking.next_row()? else {
@@ -40,7 +36,7 @@ pub fn run(globals: Globals) -> Result<()> {
             };
             write!(out, "{rank}. string: ")?;
             out.write_all(&row.key)?;
-            writeln!(out, " occurs: {}", row.amount.count)?;
+            writeln!(out, " occurs: {}", row.count)?;
         }
         Ok(())
     })

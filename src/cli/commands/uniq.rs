@@ -7,10 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::one_off;
 use crate::cli::output::Stdout;
+use crate::cli::progress::ProgressBar;
+use crate::cli::usage;
 use crate::cli::views::ViewArgs;
 use crate::count::{Counted, Places, limits};
+use crate::engine::{check_count, count_files, inputs};
 use crate::query::{Counts, Marks};
 use crate::store::Amount;
 
@@ -60,8 +62,16 @@ impl Args {
         } else {
             Places::Records
         };
-        let counted = one_off::count(&context, &one_off::inputs(self.files)?, &spec, None, places)?;
-        one_off::check(&counted)?;
+        if !spec.strands().is_empty() {
+            return Err(usage(
+                "uniq prints lines, which have no measures; use `topnd top --all`",
+            ));
+        }
+        let (engine, files) = (&context.engine, inputs(self.files)?);
+        let counted = ProgressBar::during(|progress| {
+            count_files(engine, &files, &spec, (None, places), progress)
+        })?;
+        check_count(&counted)?;
         let selects = |amount: Amount| {
             if amount.count == 1 {
                 !self.repeated
@@ -69,16 +79,18 @@ impl Args {
                 !self.unique
             }
         };
-        context.read_scratch(&counted.scratch, false, |counts| {
-            Stdout::write(|out| match self.count {
-                true => Ok(writeln!(
-                    out,
-                    "{}",
-                    counts.distinct(&context.space.budget, selects)?
-                )?),
-                false => print_first_lines(&context, &counted, counts, selects, out),
+        context
+            .engine
+            .read_scratch(&counted.scratch, false, |counts| {
+                Stdout::write(|out| match self.count {
+                    true => Ok(writeln!(
+                        out,
+                        "{}",
+                        counts.distinct(&context.engine.space.budget, selects)?
+                    )?),
+                    false => print_first_lines(&context, &counted, counts, selects, out),
+                })
             })
-        })
     }
 }
 
@@ -90,7 +102,7 @@ fn print_first_lines(
     selects: impl Fn(Amount) -> bool + Sync + Copy,
     out: &mut Stdout,
 ) -> Result<()> {
-    let budget = &context.space.budget;
+    let budget = &context.engine.space.budget;
     let (mut marked, mut marks_end) = (Marks::default().into_positions().peekable(), Some(0));
     counted.replay.each_record(limits(budget), |number, line| {
         if marks_end == Some(number) {

@@ -24,7 +24,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
-        let (runs, records) = context.in_store(|dir| {
+        let (runs, records) = context.engine.in_store(|dir| {
             let snapshot = Reader::open_checked(dir)?.snapshot()?;
             let catalog = snapshot.catalog()?;
             source::describe(snapshot.sources()?, &spool_dir(dir))?;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::poll::{Answer, Subject, narrowing};
+use super::poll::{Polled, Watched, narrowing};
 use crate::cli::time::Seconds;
 
 const WINDOW_MINUTES: [i64; 7] = [1, 5, 15, 60, 360, 1440, 10_080];
@@ -16,18 +16,18 @@ pub struct Draft {
 }
 
 pub struct Controls {
-    pub subject: Subject,
+    pub subject: Watched,
     pub is_paused: bool,
     pub draft: Option<Draft>,
     /// The last answer, which may be about an earlier subject.
-    answer: Option<Answer>,
+    answer: Option<Polled>,
     views: Vec<String>,
     /// From the shortest to all time, with the one that the user started with.
     windows: Vec<Option<Seconds>>,
 }
 
 impl Controls {
-    pub fn new(subject: Subject) -> Controls {
+    pub fn new(subject: Watched) -> Controls {
         let usual = WINDOW_MINUTES.map(|minutes| Some(Seconds(minutes * 60)));
         let mut windows = [&usual[..], &[subject.window, None]].concat();
         windows.sort_by_key(|window| window.map_or(i64::MAX, |length| length.0));
@@ -43,13 +43,13 @@ impl Controls {
     }
 
     /// The answer about the chosen subject, once there is one.
-    pub fn answer(&self) -> Option<&Answer> {
+    pub fn answer(&self) -> Option<&Polled> {
         self.answer
             .as_ref()
             .filter(|answer| answer.subject == self.subject)
     }
 
-    pub fn take(&mut self, answer: Answer) {
+    pub fn take(&mut self, answer: Polled) {
         if !(self.is_paused && self.answer().is_some()) {
             self.views.clone_from(&answer.views);
             self.answer = Some(answer);
@@ -58,6 +58,7 @@ impl Controls {
 
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
         let subject = &mut self.subject;
+        let view = subject.view.clone();
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             match (key.code, &mut self.draft) {
                 (KeyCode::Char('c'), _) => return ControlFlow::Break(()),
@@ -101,6 +102,10 @@ impl Controls {
                 KeyCode::Esc => subject.filter.clear(),
                 _ => {}
             }
+        }
+        // Another view may not keep what they need.
+        if subject.view != view {
+            subject.measures.clear();
         }
         ControlFlow::Continue(())
     }

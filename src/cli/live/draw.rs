@@ -8,11 +8,12 @@ use ratatui::widgets::{Paragraph, Row, Table, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::controls::Controls;
-use super::poll::{Entry, Reading};
+use super::poll::{ScreenRow, Shown};
 use crate::cli::output::{
-    fit, grouped, key_names, printable, show_lines, show_measure, sparkline, widest_that_fits,
+    fit, grouped, key_names, printable, readable, show_lines, show_share, sparkline,
+    widest_that_fits,
 };
-use crate::cli::time::describe_window;
+use crate::engine::describe_window;
 
 const GAP: usize = 2;
 /// The title, the span, the table's header and the help.
@@ -21,7 +22,7 @@ const OTHER_LINES: u16 = 4;
 const KEY_ROOM: usize = 24;
 const HELP: &str = "q quit  v view  w window  / filter  space pause";
 
-struct Column {
+struct ScreenColumn {
     /// The header, then a cell for each key.
     cells: Vec<String>,
     width: usize,
@@ -29,11 +30,11 @@ struct Column {
     style: Style,
 }
 
-impl Column {
-    fn new(name: &str, cells: impl Iterator<Item = String>) -> Column {
+impl ScreenColumn {
+    fn new(name: &str, cells: impl Iterator<Item = String>) -> ScreenColumn {
         let cells: Vec<String> = [name.to_owned()].into_iter().chain(cells).collect();
         let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
-        Column {
+        ScreenColumn {
             cells,
             width,
             is_number: false,
@@ -41,10 +42,10 @@ impl Column {
         }
     }
 
-    fn numbers(name: &str, cells: impl Iterator<Item = String>) -> Column {
-        Column {
+    fn numbers(name: &str, cells: impl Iterator<Item = String>) -> ScreenColumn {
+        ScreenColumn {
             is_number: true,
-            ..Column::new(name, cells)
+            ..ScreenColumn::new(name, cells)
         }
     }
 
@@ -97,7 +98,7 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
     }
 }
 
-fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Reading>) {
+fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Shown>) {
     let subject = &controls.subject;
     let window = match subject.window {
         _ if reading.is_some_and(|reading| !reading.has_windows) => "totals only".to_owned(),
@@ -111,7 +112,7 @@ fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Optio
     let state = match reading.map(|reading| &reading.freshness) {
         _ if controls.is_paused => "paused".yellow(),
         None => Span::default(),
-        Some(freshness) => match (freshness.lag(), freshness.warning()) {
+        Some(freshness) => match (freshness.lag(), freshness.daemon_warning()) {
             (Some(lag), None) => format!("lag {lag} s").green(),
             (Some(lag), Some(_)) => format!("lag {lag} s").red(),
             (None, Some(_)) => "catching up".red(),
@@ -123,7 +124,7 @@ fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Optio
     frame.render_widget(Line::from(state).right_aligned(), area);
 }
 
-fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Reading>) {
+fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Shown>) {
     if let Some(draft) = &controls.draft {
         let prompt = if draft.is_refused {
             "not a regular expression: ".red()
@@ -137,61 +138,61 @@ fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option
         frame.set_cursor_position((end - hidden, area.y));
         return;
     }
-    let warning = reading.and_then(|reading| {
-        reading
-            .freshness
-            .warning()
-            .or(reading.summary.warnings.last().cloned())
-    });
+    let warning = reading.and_then(|reading| reading.summary.warnings.last());
     let line = warning.map_or(HELP.dim(), |warning| {
-        fit(&warning, area.width.into()).yellow()
+        fit(&printable(warning.as_bytes()), area.width.into()).yellow()
     });
     frame.render_widget(line, area);
 }
 
-fn table(reading: &Reading, width: usize) -> Table<'static> {
+fn table(reading: &Shown, width: usize) -> Table<'static> {
     let (summary, entries) = (&reading.summary, &reading.entries);
-    let has_sum = summary.measure.has_sum;
-    let measure = |entry: &Entry| entry.amount.measure(has_sum);
-    let measures = entries
-        .iter()
-        .map(|entry| grouped(show_measure(measure(entry), has_sum)));
+    let figures = |(index, name): (usize, &String)| {
+        let cells = entries
+            .iter()
+            .map(|entry| readable(name, entry.figures[index]));
+        ScreenColumn::numbers(&printable(name.as_bytes()), cells)
+    };
     // In the order in which they stay.
-    let mut columns = vec![
-        Column::numbers(if has_sum { "sum" } else { "count" }, measures),
-        Column::numbers(
-            "share",
-            entries.iter().map(|entry| summary.share(measure(entry))),
-        ),
-    ];
+    let shown = if summary.is_measured { usize::MAX } else { 1 };
+    let mut columns: Vec<ScreenColumn> = (summary.measures.iter().enumerate().take(shown))
+        .map(figures)
+        .collect();
+    if let Some(whole) = summary.whole() {
+        let shares = entries
+            .iter()
+            .map(|entry| show_share(entry.figures[0], whole));
+        columns.push(ScreenColumn::numbers("share", shares));
+    }
     if let Some(seconds) = reading.seconds {
-        let unit = if has_sum { 1e9 } else { 1.0 };
-        columns.push(Column::numbers(
-            "rate",
-            entries
-                .iter()
-                .map(|entry| rate(measure(entry) as f64 / unit / seconds as f64)),
-        ));
+        let amount = |entry: &ScreenRow| match summary.has_sum {
+            true => entry.figures[0].unwrap_or_default().0 as f64 / 1e9,
+            false => entry.count as f64,
+        };
+        let rates = entries
+            .iter()
+            .map(|entry| rate(amount(entry) / seconds as f64));
+        columns.push(ScreenColumn::numbers("rate", rates));
     }
     if let Some(step) = reading.step {
         let lines = entries.iter().map(|entry| sparkline(&entry.history));
-        columns.push(Column {
+        columns.push(ScreenColumn {
             style: Style::new().cyan(),
-            ..Column::new(&format!("per {step}"), lines)
+            ..ScreenColumn::new(&format!("per {step}"), lines)
         });
     }
     let names = key_names(&summary.columns);
     let key = |(index, name): (usize, &String)| {
-        Column::new(
+        ScreenColumn::new(
             name,
             entries
                 .iter()
                 .map(|entry| entry.cells.get(index).cloned().unwrap_or_default()),
         )
     };
-    let mut keys: Vec<Column> = names.iter().enumerate().map(key).collect();
+    let mut keys: Vec<ScreenColumn> = names.iter().enumerate().map(key).collect();
 
-    let taken = |columns: &[Column]| {
+    let taken = |columns: &[ScreenColumn]| {
         columns
             .iter()
             .map(|column| column.width + GAP)
@@ -242,52 +243,40 @@ mod tests {
     use ratatui::crossterm::event::KeyCode;
 
     use super::*;
-    use crate::cli::freshness::Freshness;
-    use crate::cli::live::poll::{Answer, Subject};
-    use crate::cli::output::{Summary, key_cells};
+    use crate::cli::live::poll::{Polled, Watched};
+    use crate::cli::output::key_cells;
     use crate::cli::time::Seconds;
-    use crate::query::{Coverage, Measure};
-    use crate::store::Amount;
+    use crate::engine::{Freshness, Summary};
 
     #[test]
     fn a_count_is_whole_or_visibly_cut_at_any_size() {
-        let (columns, amount) = (
-            vec!["path".to_owned(), "status".to_owned()],
-            Amount {
-                count: 1_234_567,
-                sum: 0,
-            },
-        );
+        let columns = vec!["path".to_owned(), "status".to_owned()];
         let key = format!("\x1b[2J{}\t500", "日本".repeat(400));
-        let reading = Reading {
-            entries: vec![Entry {
+        let reading = Shown {
+            entries: vec![ScreenRow {
                 cells: key_cells(&columns, key.as_bytes()),
-                amount,
+                count: 1_234_567,
+                figures: vec!["1234567".parse().ok()],
                 history: vec![1; 16],
             }],
             summary: Summary {
-                view: None,
-                window_name: None,
                 columns,
-                measure: Measure { has_sum: false },
-                total: Amount::default(),
-                baseline_total: None,
-                coverage: Coverage::default(),
-                tallies: None,
-                warnings: Vec::new(),
+                measures: vec!["count".to_owned()],
+                ..Summary::default()
             },
             freshness: Freshness::of(tempfile::tempdir().unwrap().path(), 0).unwrap(),
             has_windows: true,
             seconds: Some(900),
             step: Some(Seconds(60)),
         };
-        let subject = Subject {
+        let subject = Watched {
             view: "errors".to_owned(),
             window: None,
+            measures: Vec::new(),
             filter: "日本".repeat(30),
         };
         let mut controls = Controls::new(subject.clone());
-        controls.take(Answer {
+        controls.take(Polled {
             subject,
             views: Vec::new(),
             reading: Ok(reading),

@@ -17,7 +17,7 @@ use ratatui::crossterm::event::{self, Event};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-pub use poll::{Subject, narrowing};
+pub use poll::{Watched, narrowing};
 
 use super::context::Context;
 use controls::Controls;
@@ -51,7 +51,7 @@ fn feed<T: Send + 'static>(mut next: impl FnMut() -> T + Send + 'static) -> Rece
     receiver
 }
 
-pub fn show(context: Context, subject: Subject) -> Result<()> {
+pub fn show(context: Context, subject: Watched) -> Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let signals = feed(move || signals.forever().next());
     let mut screen = Screen::enter().context("cannot take over the terminal")?;

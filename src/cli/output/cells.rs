@@ -10,13 +10,43 @@ use crate::key::{Decimal, split_columns};
 /// More of a value than any terminal shows.
 const SHOWN_BYTES: usize = 1024;
 
-/// A count, or a sum, whichever ranks the rows.
-pub fn show_measure(measure: i128, has_sum: bool) -> String {
-    if has_sum {
-        Decimal(measure).to_string()
+/// A figure, or a dash for none.
+pub fn show(figure: Option<Decimal>) -> String {
+    figure.map_or("-".to_owned(), |figure| figure.to_string())
+}
+
+/// `figure` as a percentage of `whole`, where sums of both signs leave that a meaning.
+pub fn show_share(figure: Option<Decimal>, whole: Decimal) -> String {
+    let share = figure.map_or(f64::NAN, |figure| figure.0 as f64 / whole.0 as f64);
+    if (0.0..=1.0).contains(&share) {
+        format!("{:.1}%", share * 100.0)
     } else {
-        measure.to_string()
+        "-".to_owned()
     }
+}
+
+/// A figure for people: a share is a percentage, and a quotient has four significant digits.
+pub fn readable(measure: &str, figure: Option<Decimal>) -> String {
+    let Some(Decimal(billionths)) = figure else {
+        return show(None);
+    };
+    if measure.starts_with("share(") {
+        return format!("{:.1}%", billionths as f64 / 1e7);
+    }
+    let spare = billionths
+        .unsigned_abs()
+        .max(1)
+        .ilog10()
+        .saturating_sub(3)
+        .min(9);
+    let unit = if measure.starts_with("avg(") {
+        10_i128.pow(spare)
+    } else {
+        1
+    };
+    grouped(Decimal(
+        (billionths + unit / 2 * billionths.signum()) / unit * unit,
+    ))
 }
 
 /// A number with commas between its thousands.

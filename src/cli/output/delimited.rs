@@ -6,26 +6,24 @@ use std::io::{self, Write};
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Stdout, Summary};
-use crate::key::{Decimal, split_columns};
-use crate::query::{Ranking, Row};
+use super::{Stdout, Summary, show};
+use crate::key::split_columns;
+use crate::query::{Change, Ranking, Row};
 
-/// The numbers that lead a row, apart from the plain case of a count alone.
-fn numbers(summary: &Summary, row: &Row) -> Vec<String> {
-    if summary.compares() {
-        return vec![
-            summary.show(row.score),
-            summary.show_amount(row.amount),
-            summary.show_amount(row.baseline),
-        ];
-    }
-    let sum = summary
-        .measure
-        .has_sum
-        .then(|| Decimal(row.amount.sum).to_string());
-    sum.into_iter()
-        .chain([row.amount.count.to_string()])
-        .collect()
+/// The cells that lead a row. In a comparison, `before` gives those of the earlier window.
+fn numbers<const N: usize>(
+    summary: &Summary,
+    row: &Row,
+    before: impl Fn(Change) -> [String; N],
+) -> Vec<String> {
+    let mut figures = row.figures.iter().map(|&figure| show(figure));
+    let Some(change) = row.change else {
+        return figures.collect();
+    };
+    let mut cells = vec![show(change.increase)];
+    cells.extend(figures.next().into_iter().chain(before(change)));
+    cells.extend(figures.filter(|_| summary.is_measured));
+    cells
 }
 
 /// A record of several lines must not make several rows. A key of columns has no newlines.
@@ -37,36 +35,36 @@ pub fn on_one_line(text: &[u8]) -> Cow<'_, [u8]> {
 }
 
 pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
-    let is_plain = !summary.compares() && !summary.measure.has_sum;
     while let Some(row) = ranking.next_row()? {
-        if is_plain {
-            out.write_all(itoa::Buffer::new().format(row.amount.count).as_bytes())?;
-        } else {
-            let mut numbers = numbers(summary, row);
-            if summary.compares() && row.baseline.count == 0 {
-                numbers[2] = "new".to_owned();
-            }
-            out.write_all(numbers.join("\t").as_bytes())?;
-        }
-        [b"\t", &on_one_line(&row.key)[..], b"\n"]
-            .into_iter()
-            .try_for_each(|part| out.write_all(part))?;
+        write_tsv_row(summary, row, &row.key, out)?;
     }
     Ok(())
 }
 
+pub fn write_tsv_row(summary: &Summary, row: &Row, key: &[u8], out: &mut Stdout) -> Result<()> {
+    if summary.is_measured || summary.has_sum || summary.compares() {
+        let before = |change: Change| {
+            [if change.is_new {
+                "new".into()
+            } else {
+                show(change.before)
+            }]
+        };
+        out.write_all(numbers(summary, row, before).join("\t").as_bytes())?;
+    } else {
+        out.write_all(itoa::Buffer::new().format(row.count).as_bytes())?;
+    }
+    let parts = [b"\t", &on_one_line(key)[..], b"\n"];
+    Ok(parts.into_iter().try_for_each(|part| out.write_all(part))?)
+}
+
 pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
     let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
-    let measure = if summary.measure.has_sum {
-        "sum"
-    } else {
-        "count"
-    };
-    let mut header = match (summary.compares(), summary.measure.has_sum) {
-        (true, _) => vec!["change", measure, "before", "new"],
-        (false, true) => vec!["sum", "count"],
-        (false, false) => vec!["count"],
-    };
+    let mut header: Vec<&str> = summary.measures.iter().map(String::as_str).collect();
+    if summary.compares() {
+        header.truncate(if summary.is_measured { usize::MAX } else { 1 });
+        header.splice(..1, ["change", &summary.measures[0], "before", "new"]);
+    }
     header.extend(
         summary
             .columns
@@ -77,15 +75,9 @@ pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
     csv.write_record(header.iter().map(|name| inert(name.as_bytes().into())))
         .map_err(into_io)?;
     while let Some(row) = ranking.next_row()? {
-        let mut cells: Vec<Cow<[u8]>> = numbers(summary, row)
-            .into_iter()
-            .chain(
-                summary
-                    .compares()
-                    .then(|| (row.baseline.count == 0).to_string()),
-            )
-            .map(|number| number.into_bytes().into())
-            .collect();
+        let before = |change: Change| [show(change.before), change.is_new.to_string()];
+        let numbers = numbers(summary, row, before).into_iter();
+        let mut cells: Vec<Cow<[u8]>> = numbers.map(|cell| cell.into_bytes().into()).collect();
         match summary.columns.is_empty() {
             true => cells.push(inert(row.key[..].into())),
             false => cells.extend(split_columns(&row.key).map(inert)),

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
 use super::{Stdout, Summary};
-use crate::cli::time::instant;
+use crate::engine::instant;
 use crate::key::{Decimal, split_columns};
 use crate::query::Ranking;
 use crate::store::Window;
@@ -34,18 +34,20 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
             out,
             "{separator}\n{{{},\"count\":{}",
             key_fields("key", &row.key),
-            row.amount.count
+            row.count
         )?;
         separator = ",";
-        if summary.measure.has_sum {
-            write!(out, ",\"sum\":{}", Decimal(row.amount.sum))?;
+        for (name, &figure) in summary.measures.iter().zip(&row.figures) {
+            if name != "count" {
+                write!(out, ",{}:{}", Value::from(&name[..]), number(figure))?;
+            }
         }
-        if summary.compares() {
-            let (before, change) = (summary.show_amount(row.baseline), summary.show(row.score));
+        if let Some(change) = row.change {
+            let (before, increase) = (number(change.before), number(change.increase));
             write!(
                 out,
-                ",\"before\":{before},\"change\":{change},\"new\":{}",
-                row.baseline.count == 0
+                ",\"before\":{before},\"change\":{increase},\"new\":{}",
+                change.is_new
             )?;
         }
         if !summary.columns.is_empty() {
@@ -57,15 +59,16 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
         write!(out, "}}")?;
     }
     write!(out, "\n],\"total\":{}", summary.total.count)?;
-    if summary.measure.has_sum {
+    if summary.has_sum {
         write!(out, ",\"totalSum\":{}", Decimal(summary.total.sum))?;
     }
     if let Some(total) = summary.baseline_total {
-        write!(out, ",\"totalBefore\":{}", summary.show_amount(total))?;
+        write!(out, ",\"totalBefore\":{}", summary.figure(total))?;
     }
     let rest = json!({
         "view": summary.view,
         "columns": summary.columns,
+        "measures": summary.measures,
         "span": summary.coverage.window.map(span),
         "spanBefore": summary.coverage.baseline.map(span),
         "widened": summary.coverage.widened,
@@ -73,6 +76,10 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
         "warnings": summary.warnings,
     });
     Ok(writeln!(out, ",{}", &rest.to_string()[1..])?)
+}
+
+fn number(figure: Option<Decimal>) -> String {
+    figure.map_or("null".to_owned(), |figure| figure.to_string())
 }
 
 fn span(window: Window) -> Value {

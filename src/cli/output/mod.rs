@@ -6,7 +6,6 @@ mod json;
 mod plugin;
 mod prom;
 mod screen;
-mod summary;
 mod table;
 
 use std::io::{self, IsTerminal};
@@ -15,17 +14,18 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 
 pub use cells::{
-    fit, grouped, key_cells, key_names, show_lines, show_measure, sparkline, terminal_width,
-    widest_that_fits,
+    fit, grouped, key_cells, key_names, readable, show, show_lines, show_share, sparkline,
+    terminal_width, widest_that_fits,
 };
-pub use delimited::on_one_line;
+pub use delimited::{on_one_line, write_tsv_row};
 pub use json::key_fields;
 pub use plugin::{State, Verdict};
 pub use screen::{Stdout, printable};
-pub use summary::{Summary, coverage_warnings};
 
 use super::context::Context;
-use crate::query::Ranking;
+use super::time::Seconds;
+use crate::engine::{Answer, Question, Summary};
+use crate::query::{Period, RowOrder};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum OutputFormat {
@@ -50,6 +50,12 @@ pub enum TextOrJson {
     Json,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum SortBy {
+    Measure,
+    Key,
+}
+
 #[derive(clap::Args, Clone, Debug)]
 pub struct RankArgs {
     /// How many rows to print [default: 10]
@@ -60,17 +66,48 @@ pub struct RankArgs {
     #[arg(long, conflicts_with = "number")]
     all: bool,
 
+    /// Only keys whose measure meets this, such as 'count>=50' (repeatable)
+    #[arg(long, value_name = "CONDITION")]
+    having: Vec<String>,
+
+    /// The lowest first
+    #[arg(long, conflicts_with = "sort")]
+    least: bool,
+
+    /// Print N rows for each value of this column of the key
+    #[arg(long, value_name = "COLUMN")]
+    per: Option<String>,
+
+    /// Order rows by this; by key, all are printed unless -n is given [default: measure]
+    #[arg(long, value_name = "WHAT")]
+    sort: Option<SortBy>,
+
     /// [default: table on a terminal, else tsv]
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<OutputFormat>,
 }
 
 impl RankArgs {
-    pub fn limit(&self, context: &Context) -> usize {
-        if self.all {
-            usize::MAX
-        } else {
-            context.number(self.number)
+    /// A question for these rows.
+    pub fn question(&self, context: &Context, (period, now): (Period, i64)) -> Question {
+        let order = match (self.sort, self.least) {
+            (Some(SortBy::Key), _) => RowOrder::Key,
+            (_, true) => RowOrder::Least,
+            (_, false) => RowOrder::Most,
+        };
+        let wants_all = self.all || order == RowOrder::Key && self.number.is_none();
+        Question {
+            period,
+            now,
+            having: self.having.clone(),
+            order,
+            per: self.per.clone(),
+            limit: if wants_all {
+                usize::MAX
+            } else {
+                context.number(self.number)
+            },
+            ..Question::default()
         }
     }
 
@@ -83,7 +120,9 @@ impl RankArgs {
     }
 }
 
-pub fn print(format: OutputFormat, summary: &Summary, mut ranking: Ranking) -> Result<()> {
+/// `window` is the length of a window that ends now, which labels metrics.
+pub fn print(format: OutputFormat, answer: Answer, window: Option<Seconds>) -> Result<()> {
+    let (summary, mut ranking) = (&answer.summary, answer.ranking);
     summary
         .warnings
         .iter()
@@ -93,7 +132,9 @@ pub fn print(format: OutputFormat, summary: &Summary, mut ranking: Ranking) -> R
         OutputFormat::Tsv => delimited::write_tsv,
         OutputFormat::Csv => delimited::write_csv,
         OutputFormat::Json => json::write,
-        OutputFormat::Prom => prom::write,
+        OutputFormat::Prom => {
+            return Stdout::write(|out| prom::write(summary, window, &mut ranking, out));
+        }
     };
     Stdout::write(|out| write(summary, &mut ranking, out))
 }

@@ -7,9 +7,10 @@ use clap::builder::styling::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    Summary, fit, grouped, key_cells, key_names, show_lines, terminal_width, widest_that_fits,
+    Summary, fit, grouped, key_cells, key_names, printable, readable, show_lines, show_share,
+    terminal_width, widest_that_fits,
 };
-use crate::cli::time::describe_window;
+use crate::engine::describe_window;
 use crate::query::{Ranking, Row};
 
 const HEADER: Style = Style::new().bold();
@@ -19,7 +20,7 @@ const FOOTER: Style = Style::new().dimmed();
 const PAGE_ROWS: usize = 1000;
 const GAP: &str = "  ";
 
-struct Line {
+struct TableLine {
     numbers: Vec<String>,
     /// From 0 to 1.
     bar: f64,
@@ -30,22 +31,30 @@ pub fn print(summary: &Summary, ranking: &mut Ranking) -> Result<()> {
     let width = terminal_width();
     let mut out = BufWriter::new(anstream::stdout().lock());
     let mut header = Some(header(summary));
-    let (mut rank, mut widths, mut largest) = (0, Vec::new(), None);
+    let (mut rank, mut widths, mut largest) = (1, Vec::new(), None);
     loop {
-        let mut page: Vec<Line> = header
+        let mut page: Vec<TableLine> = header
             .iter()
-            .map(|(numbers, keys)| Line {
+            .map(|(numbers, keys)| TableLine {
                 numbers: numbers.clone(),
                 bar: 0.0,
                 keys: keys.clone(),
             })
             .collect();
-        while page.len() < PAGE_ROWS
+        let mut rows = Vec::new();
+        while page.len() + rows.len() < PAGE_ROWS
             && let Some(row) = ranking.next_row()?
         {
+            rows.push((score(row), line(summary, rank, row)));
             rank += 1;
-            page.push(line(summary, rank, row, *largest.get_or_insert(row.score)));
         }
+        // Bars are scaled to the first page, whose first row need not be its highest.
+        let highest = rows.iter().map(|(score, _)| *score).max().unwrap_or(0);
+        let largest = *largest.get_or_insert(highest.max(1) as f64);
+        page.extend(rows.into_iter().map(|(score, line)| TableLine {
+            bar: (score as f64 / largest).clamp(0.0, 1.0),
+            ..line
+        }));
         for line in &page {
             widths.resize(widths.len().max(line.numbers.len() + line.keys.len()), 0);
             for (width, cell) in widths.iter_mut().zip(line.numbers.iter().chain(&line.keys)) {
@@ -65,48 +74,55 @@ pub fn print(summary: &Summary, ranking: &mut Ranking) -> Result<()> {
 }
 
 fn header(summary: &Summary) -> (Vec<String>, Vec<String>) {
-    let numbers: &[&str] = match (summary.compares(), summary.measure.has_sum) {
-        (true, false) => &["#", "change", "count", "before"],
-        (true, true) => &["#", "change", "sum", "before"],
-        (false, false) => &["#", "count", "share"],
-        (false, true) => &["#", "sum", "count", "share"],
-    };
-    (
-        numbers.iter().map(|&name| name.to_owned()).collect(),
-        key_names(&summary.columns),
-    )
+    let name = |name: &String| printable(name.as_bytes()).into_owned();
+    let mut numbers: Vec<String> = summary.measures.iter().map(name).collect();
+    if summary.compares() {
+        numbers.truncate(if summary.is_measured { usize::MAX } else { 1 });
+        numbers.insert(1, "before".into());
+        numbers.insert(0, "change".into());
+    } else if !summary.is_measured {
+        numbers.push("share".into());
+    }
+    numbers.insert(0, "#".into());
+    (numbers, key_names(&summary.columns))
 }
 
-fn line(summary: &Summary, rank: u64, row: &Row, largest: i128) -> Line {
-    let mut numbers = vec![rank.to_string()];
-    if summary.compares() {
-        let before = if row.baseline.count == 0 {
-            "new".to_owned()
-        } else {
-            grouped(summary.show_amount(row.baseline))
-        };
-        numbers.extend([
-            grouped(summary.show_change(row.score)),
-            grouped(summary.show_amount(row.amount)),
-            before,
-        ]);
-    } else {
-        numbers.push(grouped(summary.show(row.score)));
-        numbers.extend(summary.measure.has_sum.then(|| grouped(row.amount.count)));
-        numbers.push(summary.share(row.score));
+/// What a row is ranked by, in billionths.
+fn score(row: &Row) -> i128 {
+    let figure = row.change.map_or(row.figures[0], |change| change.increase);
+    figure.unwrap_or_default().0
+}
+
+fn line(summary: &Summary, rank: u64, row: &Row) -> TableLine {
+    let figures = summary.measures.iter().zip(&row.figures);
+    let mut numbers: Vec<String> = figures
+        .map(|(name, &figure)| readable(name, figure))
+        .collect();
+    if let Some(change) = row.change {
+        let show = |figure| readable(&summary.measures[0], figure);
+        numbers.truncate(if summary.is_measured { usize::MAX } else { 1 });
+        numbers.insert(
+            1,
+            if change.is_new {
+                "new".into()
+            } else {
+                show(change.before)
+            },
+        );
+        let sign = if score(row) > 0 { "+" } else { "" };
+        numbers.insert(0, format!("{sign}{}", show(change.increase)));
+    } else if !summary.is_measured {
+        numbers.push(show_share(row.figures[0], summary.figure(summary.total)));
     }
-    Line {
+    numbers.insert(0, rank.to_string());
+    TableLine {
         numbers,
-        bar: if largest > 0 {
-            row.score.max(0) as f64 / largest as f64
-        } else {
-            0.0
-        },
+        bar: 0.0,
         keys: key_cells(&summary.columns, &row.key),
     }
 }
 
-fn render(line: &Line, widths: &[usize], terminal: Option<usize>) -> String {
+fn render(line: &TableLine, widths: &[usize], terminal: Option<usize>) -> String {
     let (number_widths, key_widths) = widths.split_at(line.numbers.len());
     let mut text: String = line
         .numbers
@@ -145,9 +161,8 @@ fn footer(summary: &Summary) -> String {
     let mut parts = vec![show_lines(summary.total.count)];
     parts.extend(
         summary
-            .measure
             .has_sum
-            .then(|| format!("sum {}", grouped(summary.show(summary.total.sum)))),
+            .then(|| format!("sum {}", grouped(summary.figure(summary.total)))),
     );
     parts.extend(summary.view.iter().map(|name| format!("view {name}")));
     // A store's tallies are for all time, and would mislead beside a window.
@@ -182,7 +197,7 @@ mod tests {
             "500".to_owned(),
             "❤\u{fe0f}".repeat(50),
         ];
-        let line = Line {
+        let line = TableLine {
             numbers: vec!["1".into(), "1,000".into()],
             bar: 1.0,
             keys,

@@ -81,6 +81,9 @@ impl Counted {
             one_off.tmp_dir,
             one_off.spec.has_sum(),
             places == Places::Text,
+            (one_off.spec.strands().iter())
+                .map(|strand| !strand.kind.has_pairs())
+                .collect(),
         )?;
         let mut feeder = Feeder::new(one_off, places, frames_files);
         let jobs = std::iter::from_fn(|| feeder.next_job(progress).transpose());

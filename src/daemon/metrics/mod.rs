@@ -6,19 +6,18 @@ mod server;
 
 use std::io;
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
 
-pub use page::{Page, Subject};
+pub use page::MetricsPage;
 
-use crate::query::{Question, Result, Workspace};
+use crate::engine::{Engine, Question, StoreState};
 use crate::source::Follower;
-use crate::store::{self, Health, Heartbeat, Reader, StoreError, View};
-use page::Name;
+use crate::store::{self, Health, Heartbeat, View};
+use page::MetricName;
 
 /// The window of the top keys.
 const RECENT: (&str, i64) = ("5m", 300);
@@ -26,39 +25,39 @@ const RECENT: (&str, i64) = ("5m", 300);
 const MOST_KEYS: usize = 1000;
 const COMMIT_BUCKETS: [f64; 9] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0];
 
-const LAG: Name = (
+const LAG: MetricName = (
     "topnd_lag_seconds",
     "Time since the daemon last had nothing left to read, or else since it started.",
 );
-const UNREAD: Name = (
+const UNREAD: MetricName = (
     "topnd_unread_bytes",
     "An estimate of what the sources hold that is not counted yet.",
 );
-const HEALTH: Name = ("topnd_health", "1 for the state that the daemon is in.");
-const GAPS: Name = (
+const HEALTH: MetricName = ("topnd_health", "1 for the state that the daemon is in.");
+const GAPS: MetricName = (
     "topnd_gaps",
     "Times when lines may have been lost before they could be read.",
 );
-const ROTATIONS: Name = ("topnd_rotations", "Rotations of followed files.");
-const COMMITS: Name = (
+const ROTATIONS: MetricName = ("topnd_rotations", "Rotations of followed files.");
+const COMMITS: MetricName = (
     "topnd_commit_duration_seconds",
     "Time taken to read, count and commit a batch of lines.",
 );
-const LAST_COMMIT: Name = (
+const LAST_COMMIT: MetricName = (
     "topnd_last_commit_timestamp_seconds",
     "When lines or offsets were last committed.",
 );
-const STORE_BYTES: Name = ("topnd_store_bytes", "The disk space of the store's file.");
-const READABLE: Name = (
+const STORE_BYTES: MetricName = ("topnd_store_bytes", "The disk space of the store's file.");
+const READABLE: MetricName = (
     "topnd_store_readable",
     "0 if this scrape could not read the store, and so lacks some metrics.",
 );
-const LINES: Name = ("topnd_lines", "Lines read, by what became of them.");
-const MISDATED: Name = (
+const LINES: MetricName = ("topnd_lines", "Lines read, by what became of them.");
+const MISDATED: MetricName = (
     "topnd_misdated_lines",
     "Counted lines with a wild timestamp.",
 );
-const EXPIRED: Name = (
+const EXPIRED: MetricName = (
     "topnd_expired_lines",
     "Filtered lines that were older than the view keeps.",
 );
@@ -74,13 +73,12 @@ const STATES: [(Health, &str); 5] = [
 /// How a scrape queries the store.
 #[derive(Clone, Debug)]
 pub struct ScrapeSettings {
-    pub store_dir: PathBuf,
-    pub space: Workspace,
+    pub engine: Engine,
     pub keys_per_view: usize,
 }
 
 #[derive(Clone)]
-struct State {
+struct DaemonFigures {
     settings: ScrapeSettings,
     caught_up_at: i64,
     health: Health,
@@ -92,13 +90,13 @@ struct State {
 #[derive(Clone)]
 pub struct Exporter {
     /// Held only to copy numbers in or out.
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<DaemonFigures>>,
     commits: Histogram,
 }
 
 impl Exporter {
     pub fn new(settings: ScrapeSettings) -> Exporter {
-        let state = State {
+        let state = DaemonFigures {
             settings,
             caught_up_at: Timestamp::now().as_second(),
             health: Health::Running,
@@ -142,13 +140,13 @@ impl Exporter {
         self.commits.observe(took.as_secs_f64());
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, DaemonFigures> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn scrape(&self) -> String {
         let (state, now) = (self.state().clone(), Timestamp::now().as_second());
-        let mut page = Page::default();
+        let mut page = MetricsPage::default();
         page.gauge(LAG, &[], (now - state.caught_up_at).max(0));
         page.gauge(UNREAD, &[], state.unread_bytes);
         for (health, name) in STATES {
@@ -164,56 +162,39 @@ impl Exporter {
         // The daemon's own numbers matter most when its store is in trouble.
         let read = add_store(&mut page, &state.settings, now);
         if let Err(error) = &read {
-            log::warn!("a scrape could not read the store: {error}");
+            log::warn!("a scrape could not read the store: {error:#}");
         }
         page.gauge(READABLE, &[], read.is_ok());
         page.into_text()
     }
 }
 
-fn add_store(page: &mut Page, settings: &ScrapeSettings, now: i64) -> Result<()> {
-    page.gauge(
-        STORE_BYTES,
-        &[],
-        store::disk_usage(&settings.store_dir).map_err(StoreError::from)?,
-    );
-    let snapshot = Reader::open(&settings.store_dir)?.snapshot()?;
-    let catalog = snapshot.catalog()?;
-    if let Some(time) = catalog.last_commit {
-        page.gauge(LAST_COMMIT, &[], time);
-    }
-    catalog
-        .visible_views()
-        .for_each(|view| add_tallies(page, view));
-    for view in catalog.visible_views() {
-        let keys = settings
-            .keys_per_view
-            .min(MOST_KEYS / catalog.views.len())
-            .max(1);
-        let window = view.has_windows().then_some(RECENT);
-        let question = Question {
-            since: window.map(|(_, seconds)| now - seconds),
-            ..Question::default()
-        };
-        let (counts, coverage) = question.counts(&snapshot, &catalog, view, now)?;
-        let subject = Subject {
-            view: Some(&view.name),
-            window_name: window.map(|(name, _)| name),
-            has_sum: view.layout.sums,
-            compares: false,
-            total: counts.total()?,
-            window: coverage.window,
-        };
-        page.add_ranking(
-            &subject,
-            &mut counts.top(keys, None, &settings.space)?,
-            keys,
-        )?;
-    }
-    Ok(())
+fn add_store(page: &mut MetricsPage, settings: &ScrapeSettings, now: i64) -> anyhow::Result<()> {
+    let engine = &settings.engine;
+    page.gauge(STORE_BYTES, &[], store::disk_usage(engine.store_dir()?)?);
+    StoreState::read(engine, now, |state| {
+        let catalog = state.catalog;
+        if let Some(time) = catalog.last_commit {
+            page.gauge(LAST_COMMIT, &[], time);
+        }
+        (catalog.visible_views()).for_each(|view| add_tallies(page, view));
+        for view in catalog.visible_views() {
+            let window = view.has_windows().then_some(RECENT);
+            let mut question = Question {
+                view: Some(view.name.clone()),
+                now,
+                limit: (settings.keys_per_view.min(MOST_KEYS / catalog.views.len())).max(1),
+                ..Question::default()
+            };
+            question.period.since = window.map(|(_, seconds)| now - seconds);
+            let (mut answer, name) = (state.answer(&question)?, window.map(|(name, _)| name));
+            page.add_ranking(&answer.summary, name, &mut answer.ranking, question.limit)?;
+        }
+        Ok(())
+    })
 }
 
-fn add_tallies(page: &mut Page, view: &View) {
+fn add_tallies(page: &mut MetricsPage, view: &View) {
     let (tallies, name) = (view.tallies, [("view", view.name.clone())]);
     for (outcome, lines) in [
         ("counted", tallies.counted),

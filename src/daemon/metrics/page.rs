@@ -10,8 +10,9 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
+use crate::engine::Summary;
 use crate::query::{Ranking, Result};
-use crate::store::{Amount, Window};
+use crate::store::Window;
 
 const LABEL_BYTES: usize = 200;
 
@@ -22,54 +23,56 @@ pub trait SampleValue: EncodeMetric + fmt::Debug + Send + Sync + 'static {}
 impl<T: EncodeMetric + fmt::Debug + Send + Sync + 'static> SampleValue for T {}
 
 /// A metric's name, without the `_total` of a counter, and its help.
-pub type Name = (&'static str, &'static str);
+pub type MetricName = (&'static str, &'static str);
 
-const KEY_LINES: Name = (
+const KEY_LINES: MetricName = (
     "topnd_key_lines",
     "Lines in the window with one of the top keys.",
 );
-const KEY_AMOUNT: Name = (
+const KEY_AMOUNT: MetricName = (
     "topnd_key_amount",
     "The summed field over a top key's lines in the window.",
 );
-const KEY_CHANGE: Name = (
+const KEY_MEASURE: MetricName = (
+    "topnd_key_measure",
+    "A measure of a top key's lines in the window.",
+);
+const WARNINGS: MetricName = (
+    "topnd_warnings",
+    "Ways in which the answer is incomplete or stale, which `topnd query` spells out.",
+);
+const KEY_CHANGE: MetricName = (
     "topnd_key_change",
     "A top key's increase over the earlier window.",
 );
-const WINDOW_LINES: Name = (
+const WINDOW_LINES: MetricName = (
     "topnd_window_lines",
     "Lines in the window, whatever their key.",
 );
-const WINDOW_AMOUNT: Name = (
+const WINDOW_AMOUNT: MetricName = (
     "topnd_window_amount",
     "The summed field over all lines in the window.",
 );
-const WINDOW_START: Name = (
+const WINDOW_START: MetricName = (
     "topnd_window_start_timestamp_seconds",
     "The start of the span covered.",
 );
-const WINDOW_END: Name = (
+const WINDOW_END: MetricName = (
     "topnd_window_end_timestamp_seconds",
     "The end of the span covered.",
 );
 
-/// What a ranking is of.
-pub struct Subject<'a> {
-    pub view: Option<&'a str>,
-    /// The length of a window that ends now, such as `5m`.
-    pub window_name: Option<&'a str>,
-    pub has_sum: bool,
-    pub compares: bool,
-    pub total: Amount,
-    pub window: Option<Window>,
-}
-
 /// Samples in the order added, grouped by metric as the format demands.
 #[derive(Debug, Default)]
-pub struct Page(Vec<(Name, Vec<(Labels, Sample)>)>);
+pub struct MetricsPage(Vec<(MetricName, Vec<(Labels, Sample)>)>);
 
-impl Page {
-    pub fn add(&mut self, name: Name, labels: &[(&'static str, String)], value: impl SampleValue) {
+impl MetricsPage {
+    pub fn add(
+        &mut self,
+        name: MetricName,
+        labels: &[(&'static str, String)],
+        value: impl SampleValue,
+    ) {
         let sample: (Labels, Sample) = (labels.to_vec(), Box::new(value));
         match self.0.iter_mut().find(|(held, _)| *held == name) {
             Some((_, samples)) => samples.push(sample),
@@ -77,35 +80,49 @@ impl Page {
         }
     }
 
-    pub fn counter(&mut self, name: Name, labels: &[(&'static str, String)], value: u64) {
+    pub fn counter(&mut self, name: MetricName, labels: &[(&'static str, String)], value: u64) {
         self.add(name, labels, ConstCounter::new(value));
     }
 
-    pub fn gauge(&mut self, name: Name, labels: &[(&'static str, String)], value: impl Into<i128>) {
+    pub fn gauge(
+        &mut self,
+        name: MetricName,
+        labels: &[(&'static str, String)],
+        value: impl Into<i128>,
+    ) {
         let value = value.into().clamp(i64::MIN.into(), i64::MAX.into());
         self.add(name, labels, ConstGauge::new(value as i64));
     }
 
-    fn sum(&mut self, name: Name, labels: &[(&'static str, String)], billionths: i128) {
+    fn sum(&mut self, name: MetricName, labels: &[(&'static str, String)], billionths: i128) {
         self.add(name, labels, ConstGauge::new(billionths as f64 / 1e9));
     }
 
-    /// Adds up to `most_keys` rows, and returns whether those were all.
+    /// Adds up to `most_keys` rows, and returns whether those were all. `window_name` is the length
+    /// of a window that ends now, such as `5m`.
     pub fn add_ranking(
         &mut self,
-        subject: &Subject,
+        summary: &Summary,
+        window_name: Option<&str>,
         ranking: &mut Ranking,
         most_keys: usize,
     ) -> Result<bool> {
-        let shared: Labels = [("view", subject.view), ("window", subject.window_name)]
+        let shared: Labels = [("view", summary.view.as_deref()), ("window", window_name)]
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?.to_owned())))
             .collect();
-        self.gauge(WINDOW_LINES, &shared, subject.total.count);
-        if subject.has_sum {
-            self.sum(WINDOW_AMOUNT, &shared, subject.total.sum);
+        if summary.view.is_some() {
+            self.gauge(WARNINGS, &shared, summary.warnings.len() as u64);
         }
-        let edges = subject.window.map(Window::edges).unwrap_or_default();
+        self.gauge(WINDOW_LINES, &shared, summary.total.count);
+        if summary.has_sum {
+            self.sum(WINDOW_AMOUNT, &shared, summary.total.sum);
+        }
+        let edges = summary
+            .coverage
+            .window
+            .map(Window::edges)
+            .unwrap_or_default();
         for (name, edge) in [WINDOW_START, WINDOW_END].into_iter().zip(edges) {
             if let Some(time) = edge {
                 self.gauge(name, &shared, time);
@@ -117,14 +134,23 @@ impl Page {
                 return Ok(true);
             };
             let labels = [shared.clone(), key_labels(&row.key, &mut digests)].concat();
-            self.gauge(KEY_LINES, &labels, row.amount.count);
-            if subject.has_sum {
-                self.sum(KEY_AMOUNT, &labels, row.amount.sum);
+            self.gauge(KEY_LINES, &labels, row.count);
+            for (name, figure) in summary.measures.iter().zip(&row.figures) {
+                match (name.as_str(), figure) {
+                    ("count", _) | (_, None) => {}
+                    ("sum", Some(sum)) => self.sum(KEY_AMOUNT, &labels, sum.0),
+                    (_, Some(figure)) => {
+                        let labels = [&labels[..], &[("measure", name.clone())]].concat();
+                        self.sum(KEY_MEASURE, &labels, figure.0);
+                    }
+                }
             }
-            match (subject.compares, subject.has_sum) {
-                (true, true) => self.sum(KEY_CHANGE, &labels, row.score),
-                (true, false) => self.gauge(KEY_CHANGE, &labels, row.score),
-                (false, _) => {}
+            match row.change.and_then(|change| change.increase) {
+                Some(lines) if summary.measures[0] == "count" => {
+                    self.gauge(KEY_CHANGE, &labels, lines.0 / 1_000_000_000)
+                }
+                Some(increase) => self.sum(KEY_CHANGE, &labels, increase.0),
+                None => {}
             }
         }
         Ok(ranking.next_row()?.is_none())
@@ -138,7 +164,7 @@ impl Page {
     }
 }
 
-impl Collector for Page {
+impl Collector for MetricsPage {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for ((name, help), samples) in &self.0 {
             let mut family =

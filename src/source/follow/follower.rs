@@ -10,9 +10,10 @@ use super::discovery::{Discovered, Discovery};
 use super::evidence::Errand;
 use super::examine::Examiner;
 use super::inspect::inspect;
-use super::ledger::{Ledger, Notice, Severity};
+use super::ledger::{Ledger, Notice, Severity, Subject};
 use super::names::RotatedNames;
 use super::path::SharedPath;
+use super::pattern::SourcePattern;
 use super::read::{FileReader, SpoolReader};
 use super::reconcile::{Reconciler, expire_lost};
 use super::terms::{
@@ -318,6 +319,35 @@ impl Follower {
     /// Whether a live file exists that cannot be read.
     pub fn is_blocked(&self) -> bool {
         self.ledger.problems.values().any(|problem| problem.blocks)
+    }
+
+    /// A source of `reader` that cannot be read, with the cause, and whether none of its can.
+    pub fn problem_of(&self, reader: ReaderId) -> (Option<String>, bool) {
+        let reads = |pattern: &SourcePattern| pattern.readers.contains(&reader);
+        let is_own = |subject: &Subject| match subject {
+            Subject::Pattern(text) => self.demand.patterns.get(text).is_some_and(reads),
+            Subject::Spool(source) => (self.spools.iter())
+                .any(|spool| spool.source == *source && spool.readers.contains(&reader)),
+            Subject::Directory(path) | Subject::File(path) => (self.demand.patterns.values())
+                .any(|pattern| reads(pattern) && path.starts_with(&pattern.base)),
+        };
+        let own = || (self.ledger.problems.iter()).filter(|(subject, _)| is_own(subject));
+        let unmatched = own().filter(|(subject, _)| matches!(subject, Subject::Pattern(_)));
+        let sources = self
+            .demand
+            .patterns
+            .values()
+            .filter(|pattern| reads(pattern))
+            .count()
+            + (self
+                .spools
+                .iter()
+                .filter(|spool| spool.readers.contains(&reader)))
+            .count();
+        let first = own().min_by_key(|(subject, _)| *subject);
+        let text =
+            first.map(|(subject, problem)| format!("{}: {}", subject.path(), problem.description));
+        (text, sources > 0 && unmatched.count() == sources)
     }
 
     /// An estimate, in which an archive counts with its compressed size.

@@ -19,7 +19,7 @@ use crate::source::spool::{Spool, source_name, whole_length};
 
 pub struct SpoolReader {
     name: String,
-    source: SharedPath,
+    pub source: SharedPath,
     spool: Spool,
     limits: Limits,
     pub readers: Vec<ReaderId>,

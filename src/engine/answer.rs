@@ -1,0 +1,71 @@
+//! An answer: its rows, and what is said of them.
+
+use super::wording::{describe_window, local};
+use crate::key::Decimal;
+use crate::query::{Coverage, Ranking};
+use crate::store::{Amount, Tallies};
+
+pub struct Answer {
+    pub summary: Summary,
+    pub ranking: Ranking,
+}
+
+/// All of an answer but its rows.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub view: Option<String>,
+    /// Empty where keys are raw bytes.
+    pub columns: Vec<String>,
+    /// The names of each row's figures. Rows rank by the first.
+    pub measures: Vec<String>,
+    /// The figures are the `sum` and `count` of a view with `--sum`.
+    pub has_sum: bool,
+    /// The figures are a list of measures.
+    pub is_measured: bool,
+    /// Over all keys, printed or not.
+    pub total: Amount,
+    /// Present where two windows are compared.
+    pub baseline_total: Option<Amount>,
+    pub coverage: Coverage,
+    pub tallies: Option<Tallies>,
+    /// Every way in which the answer is not quite what was asked for, incomplete or stale.
+    pub warnings: Vec<String>,
+}
+
+impl Summary {
+    pub fn compares(&self) -> bool {
+        self.baseline_total.is_some()
+    }
+
+    /// The count or sum of `amount`, whichever ranks a view without measures.
+    pub fn figure(&self, amount: Amount) -> Decimal {
+        Decimal(amount.measure(self.has_sum) * if self.has_sum { 1 } else { 1_000_000_000 })
+    }
+
+    /// The first measure over all keys, where a key's figure is a share of that.
+    pub fn whole(&self) -> Option<Decimal> {
+        (!self.is_measured || self.measures[0] == "count").then(|| self.figure(self.total))
+    }
+
+    /// Also warns where that is other times than were asked for.
+    pub(super) fn cover(&mut self, coverage: Coverage) {
+        self.coverage = coverage;
+        if let Some(window) = coverage.window.filter(|_| coverage.widened) {
+            let window = describe_window(window);
+            (self.warnings).push(format!(
+                "the window was widened to the spans that are kept: {window}"
+            ));
+        }
+        if let Some((window, baseline)) = coverage.window.zip(coverage.baseline)
+            && window.seconds() != baseline.seconds()
+        {
+            let baseline = describe_window(baseline);
+            (self.warnings).push(format!(
+                "the earlier window is of another length: {baseline}"
+            ));
+        }
+        if let Some(time) = coverage.dropped_before.map(local) {
+            (self.warnings).push(format!("counts from before {time} are no longer kept"));
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The one way to an answer: a [`Question`] goes in, and an [`Answer`] with all its warnings comes out.
+//!
+//! The counts may come from a store, from files that are counted once, or from a fleet's exports.
+//! In each case a *recipe* says which strands give the measures asked for. Keys that must
+//! be regrouped are counted again into a scratch store, and then one ranking is made. Commands, the
+//! live screen and the metrics only print what they get from here. Ingesting and erasing are here
+//! too, so that `cli` holds nothing but arguments and output.
+
+mod answer;
+mod forget;
+mod freshness;
+mod ingest;
+mod one_off;
+mod question;
+mod recipe;
+mod regroup;
+mod stored;
+mod stores;
+mod wording;
+
+pub use answer::{Answer, Summary};
+pub use forget::forget;
+pub use freshness::Freshness;
+pub use ingest::ingest;
+pub use one_off::{FileQuestion, check_count, count_files, inputs};
+pub use question::{Filters, Question};
+pub use stored::{StoreState, merge};
+pub use stores::{Engine, Mistake, mistake};
+pub use wording::{describe_window, instant, local};

@@ -1,0 +1,217 @@
+//! Counts files once and answers from that, for `top`, `uniq` and the topN mode.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::ZonedDateTime;
+
+use super::answer::Answer;
+use super::question::Question;
+use super::recipe::{Recipe, Shape};
+use super::stores::{Engine, mistake};
+use crate::count::{Counted, Findings, OneOff, Places, Reread, Scratch};
+use crate::key::KeySpec;
+use crate::query::{self, Coverage, KeyFetcher, MOST_LOCATED_ROWS, QueryError};
+use crate::source::is_stdin;
+use crate::store::{ViewId, Window};
+
+/// No file means standard input. As in `ingest`, a name that does not exist may be a glob.
+pub fn inputs(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
+    let mut inputs = Vec::new();
+    for path in paths {
+        let pattern = path.to_str().filter(|_| path.symlink_metadata().is_err());
+        let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
+        let mut matches = matches
+            .into_iter()
+            .flatten()
+            .collect::<Result<Vec<_>, _>>()?;
+        matches.retain(|found| !found.is_dir());
+        inputs.extend(if matches.is_empty() {
+            vec![path]
+        } else {
+            matches
+        });
+    }
+    if inputs.is_empty() {
+        inputs.push("-".into());
+    }
+    Ok(inputs)
+}
+
+/// A question about files, checked before any is read.
+pub struct FileQuestion<'a> {
+    engine: &'a Engine,
+    pub spec: Arc<KeySpec>,
+    recipe: Recipe,
+    window: Option<Window>,
+    limit: usize,
+}
+
+impl<'a> FileQuestion<'a> {
+    pub fn new(engine: &'a Engine, mut spec: KeySpec, question: &Question) -> Result<Self> {
+        let shown = spec.options().measures.clone();
+        let mut options = spec.options().clone();
+        (options.measures).extend(question.tested_measures().filter(|name| name.contains('(')));
+        if options.measures != shown {
+            spec = KeySpec::within(&options, &engine.resources()).map_err(mistake)?;
+        }
+        let period = question.period;
+        let window = period.is_windowed().then(|| period.window(question.now));
+        let strands: Vec<String> = spec.strands().iter().map(ToString::to_string).collect();
+        let shape = Shape {
+            definition: spec.definition(),
+            columns: spec.columns(),
+            has_sum: spec.has_sum(),
+            has_windows: false,
+            strands: &strands,
+            measures: &shown,
+        };
+        Ok(FileQuestion {
+            engine,
+            recipe: Recipe::new(&shape, question, &engine.resources())?,
+            spec: Arc::new(if window.is_some() {
+                spec.needing_time()
+            } else {
+                spec
+            }),
+            window,
+            limit: question.limit,
+        })
+    }
+
+    pub fn count(&self, paths: &[PathBuf], progress: ShowProgress) -> Result<Counted> {
+        // Offsets into the input keep the scratch store small, where few keys are to be fetched.
+        let places = match self.recipe.is_plain() && self.limit <= MOST_LOCATED_ROWS {
+            true => Places::Input,
+            false => Places::Text,
+        };
+        count_files(
+            self.engine,
+            paths,
+            &self.spec,
+            (self.window, places),
+            progress,
+        )
+    }
+
+    pub fn answer(&self, counted: &Counted) -> Result<Answer> {
+        check_count(counted)?;
+        let (tallies, space) = (counted.findings.tallies(Scratch::MAIN), &self.engine.space);
+        if tallies.counted == 0 && tallies.filtered > 0 {
+            log::warn!(
+                "all {} lines were filtered; --sample shows why",
+                tallies.filtered
+            );
+        }
+        self.engine.read_scratch(&counted.scratch, false, |counts| {
+            let mut summary = self.recipe.summarise(counts)?;
+            summary.tallies = Some(tallies);
+            summary.cover(Coverage {
+                window: self.window,
+                ..Coverage::default()
+            });
+            let Some(input) = &counted.reread else {
+                return self.recipe.rank((counts, false), None, summary, space);
+            };
+            let ranking = counts.top_of_input(self.limit, input, space)?;
+            Ok(Answer { summary, ranking })
+        })
+    }
+}
+
+/// Is told the bytes read so far, and their total unless there is a pipe among the inputs.
+type ShowProgress<'p> = &'p dyn Fn(u64, Option<u64>);
+
+pub fn count_files(
+    engine: &Engine,
+    paths: &[PathBuf],
+    spec: &Arc<KeySpec>,
+    (window, places): (Option<Window>, Places),
+    progress: ShowProgress,
+) -> Result<Counted> {
+    let now = ZonedDateTime::now();
+    let keys = KeySpec::memory_of([&**spec].into_iter());
+    let one_off = OneOff {
+        paths,
+        spec: Arc::clone(spec),
+        window,
+        budget: engine
+            .space
+            .budget
+            .beside_patterns(keys.shared, keys.per_thread),
+        tmp_dir: &engine.space.tmp_dir,
+        zone: now.time_zone().clone(),
+        now: now.timestamp().as_second(),
+    };
+    let size = |path: &PathBuf| {
+        path.metadata()
+            .ok()
+            .filter(|file| file.is_file() && !is_stdin(path))
+            .map(|file| file.len())
+    };
+    let total = paths.iter().map(size).sum();
+    engine.in_scratch(|| {
+        Ok(Counted::count(&one_off, places, &|bytes| {
+            progress(bytes, total)
+        })?)
+    })
+}
+
+/// Reports rejected lines, and fails where they leave no answer to trust.
+pub fn check_count(counted: &Counted) -> Result<()> {
+    if let Some(first) = counted
+        .findings
+        .first_rejects
+        .values()
+        .find(|first| first.spoils_later_lines)
+    {
+        anyhow::bail!("{first}");
+    }
+    check_rejects(&counted.findings, Scratch::MAIN, "")
+}
+
+/// Warns of what a view did not count, and fails if it understood no line. `label` leads the message.
+pub(super) fn check_rejects(findings: &Findings, view: ViewId, label: &str) -> Result<()> {
+    let tallies = findings.tallies(view);
+    if tallies.expired > 0 {
+        log::warn!(
+            "{label}{} lines were older than the view keeps, and were not counted",
+            tallies.expired
+        );
+    }
+    let (Some(summary), Some(first)) = (
+        findings.reject_summary(view),
+        findings.first_rejects.get(&view),
+    ) else {
+        return Ok(());
+    };
+    if tallies.understood() > 0 {
+        log::warn!("{label}{summary}");
+        return Ok(());
+    }
+    let names = if first.names.is_empty() {
+        String::new()
+    } else {
+        format!("; the names there are: {}", first.names.join(", "))
+    };
+    anyhow::bail!("{label}no line gave a key: {summary}{names}")
+}
+
+impl KeyFetcher for Reread {
+    fn keys_at(
+        &self,
+        offsets: impl Iterator<Item = u64>,
+        visit: impl FnMut(u64, Option<&[u8]>) -> query::Result<()>,
+    ) -> query::Result<()> {
+        Reread::keys_at(self, offsets, visit).map_err(|error| QueryError::Input(error.into()))?
+    }
+
+    fn name_at(&self, offset: u64) -> String {
+        Reread::name_at(self, offset)
+    }
+}

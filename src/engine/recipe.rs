@@ -1,0 +1,323 @@
+//! How to answer a question from counts of a given shape: which keys, strands and formulas it takes.
+
+use std::cmp::Ordering;
+
+use anyhow::Result;
+use foldhash::HashSet;
+
+use super::answer::{Answer, Summary};
+use super::question::Question;
+use super::stores::mistake;
+use crate::key::{
+    ColumnSampler, Decimal, Measure, Narrowing, Resources, Statistic, Strand, StrandKind,
+    measures_of, quote,
+};
+use crate::query::{Choice, Counts, Formula, Having, KeyFilter, Slot, Tabulation, Workspace};
+
+/// The column that stands for a count's span, in a view that has none of that name.
+pub(super) const TIME: &str = "time";
+
+type Accepts = fn(Ordering) -> bool;
+const OPERATORS: [(&str, Accepts); 7] = [
+    (">=", Ordering::is_ge),
+    ("<=", Ordering::is_le),
+    ("!=", Ordering::is_ne),
+    ("==", Ordering::is_eq),
+    (">", Ordering::is_gt),
+    ("<", Ordering::is_lt),
+    ("=", Ordering::is_eq),
+];
+
+/// What is known of counts without reading them.
+pub(super) struct Shape<'a> {
+    pub definition: &'a str,
+    pub columns: &'a [String],
+    pub has_sum: bool,
+    pub has_windows: bool,
+    /// The names of the strands after the keys' own.
+    pub strands: &'a [String],
+    /// What a question that names no measures gets.
+    pub measures: &'a [String],
+}
+
+impl Shape<'_> {
+    /// The number and kind of the strand that gives `measure`.
+    fn strand_for(&self, measure: &Measure) -> Option<(u8, bool)> {
+        let Some(subject) = measure.subject.as_ref().map(ToString::to_string) else {
+            return Some((0, false));
+        };
+        let stored = (1..).zip(self.strands).find_map(|(number, name)| {
+            let (kind, of) = StrandKind::of(name)?;
+            (of == subject && measure.follows_from(kind)).then_some((number, kind.has_pairs()))
+        });
+        let is_own_sum = self.has_sum
+            && measure.statistic == Statistic::Sum
+            && format!("{} ", self.definition).contains(&format!("--sum {} ", quote(&subject)));
+        stored.or(is_own_sum.then_some((0, false)))
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Recipe {
+    /// Applies to a stored key.
+    pub filter: Narrowing,
+    /// Then, if the question is by time, applies to the key with its time as a further column.
+    pub by_time: Option<Narrowing>,
+    /// The stored strands that are read, the keys' own first.
+    pub slots: Vec<Slot>,
+    /// Further slots, which are made from the key's own columns.
+    pub sampler: ColumnSampler,
+    choice: Choice,
+    /// The highest counts or sums will do, which heads may prove.
+    is_plain: bool,
+    summary: Summary,
+}
+
+impl Recipe {
+    pub fn new(shape: &Shape, question: &Question, resources: &Resources) -> Result<Recipe> {
+        let (filter, by_time) = narrowings(shape, question, resources)?;
+        let columns = by_time.as_ref().unwrap_or(&filter).columns().to_vec();
+        let asked = match &question.measures[..] {
+            [] => shape.measures,
+            asked => asked,
+        };
+        let mut measures = measures_of(asked, resources).map_err(mistake)?;
+        let names: Vec<String> = measures.iter().map(Measure::to_string).collect();
+        let is_measured = !names.is_empty() && (names != ["count"] || shape.has_sum);
+        let has_sum = shape.has_sum && !is_measured;
+        let own = [(Statistic::Sum, "sum"), (Statistic::Count, "count")];
+        let own = &own[usize::from(!has_sum)..];
+        if !is_measured {
+            let measure = |&(statistic, _)| Measure {
+                statistic,
+                subject: None,
+            };
+            measures = own.iter().map(measure).collect();
+        }
+        let shown = measures.len();
+        let mut having = Vec::new();
+        for text in &question.having {
+            having.push(parse_having(text, &mut measures, has_sum, resources)?);
+        }
+
+        let is_derived = |measure: &&Measure| shape.strand_for(measure).is_none();
+        let derived: Vec<Measure> = measures.iter().filter(is_derived).cloned().collect();
+        let sampler = ColumnSampler::new(shape.columns, Strand::for_all(&derived))
+            .map_err(|lacking| not_kept(shape, &derived, &lacking))?;
+        let mut strands = vec![(0, false)];
+        strands.extend(
+            measures
+                .iter()
+                .filter_map(|measure| shape.strand_for(measure)),
+        );
+        strands.sort_unstable();
+        strands.dedup();
+        let formula = |measure: &Measure| {
+            let stored = strands
+                .iter()
+                .position(|&strand| Some(strand) == shape.strand_for(measure));
+            Formula {
+                statistic: measure.statistic,
+                slot: stored.unwrap_or_else(|| strands.len() + sampler.index_for(measure)),
+            }
+        };
+        let choice = Choice {
+            formulas: measures.iter().map(formula).collect(),
+            shown,
+            having,
+            order: question.order,
+            per: (question
+                .per
+                .as_deref()
+                .map(|name| column_named(&columns, name)))
+            .transpose()?,
+            limit: question.limit,
+        };
+        let slot = |&(strand, has_pairs)| Slot { strand, has_pairs };
+        Ok(Recipe {
+            filter,
+            by_time,
+            slots: strands.iter().map(slot).collect(),
+            sampler,
+            choice,
+            is_plain: !is_measured && !question.chooses_rows(),
+            summary: Summary {
+                columns,
+                measures: match is_measured {
+                    true => names,
+                    false => own.iter().map(|(_, name)| name.to_string()).collect(),
+                },
+                has_sum,
+                is_measured,
+                ..Summary::default()
+            },
+        })
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.is_plain
+    }
+
+    /// Whether the keys must be counted again before they can be ranked.
+    pub fn regroups(&self) -> bool {
+        self.filter.regroups() || self.by_time.is_some() || !self.sampler.strands().is_empty()
+    }
+
+    /// The slots of a scratch store that the keys were regrouped into.
+    pub fn regrouped_slots(&self) -> Vec<Slot> {
+        let stored = self.slots.iter().map(|slot| slot.has_pairs);
+        let derived = (self.sampler.strands().iter()).map(|strand| strand.kind.has_pairs());
+        let slots = (0..).zip(stored.chain(derived));
+        slots
+            .map(|(strand, has_pairs)| Slot { strand, has_pairs })
+            .collect()
+    }
+
+    /// The summary of `counts`, with no warnings yet.
+    pub fn summarise(&self, counts: &Counts) -> Result<Summary> {
+        Ok(Summary {
+            total: counts.total()?,
+            baseline_total: counts.baseline_total()?,
+            ..self.summary.clone()
+        })
+    }
+
+    /// Ranks the keys of `counts`, which are the stored ones or, if `is_regrouped`, their recount.
+    pub fn rank(
+        &self,
+        (counts, is_regrouped): (&Counts, bool),
+        only: Option<&HashSet<&[u8]>>,
+        mut summary: Summary,
+        space: &Workspace,
+    ) -> Result<Answer> {
+        let narrowing = (!is_regrouped).then_some(&self.filter);
+        if self.is_plain && only.is_none() {
+            let ranking = counts.top(self.choice.limit, narrowing, space)?;
+            return Ok(Answer { summary, ranking });
+        }
+        let slots = match is_regrouped {
+            true => self.regrouped_slots(),
+            false => self.slots.clone(),
+        };
+        let tabulation = Tabulation {
+            counts,
+            slots: &slots,
+            choice: &self.choice,
+            filter: KeyFilter { narrowing, only },
+            space,
+        };
+        let tabulated = tabulation.run()?;
+        summary.warnings.extend(not_numbers(tabulated.not_numbers));
+        let has_values = &tabulated.has_values;
+        for (name, formula) in summary.measures.iter().zip(&self.choice.formulas) {
+            if has_values[0] && !has_values[formula.slot] && only.is_none() {
+                summary
+                    .warnings
+                    .push(format!("no line has a value for {name}"));
+            }
+        }
+        let ranking = tabulated.ranking;
+        Ok(Answer { summary, ranking })
+    }
+}
+
+pub(super) fn not_numbers(lines: u64) -> Option<String> {
+    (lines > 0).then(|| {
+        format!("{lines} lines were left out of a measure, since their value is no number")
+    })
+}
+
+fn narrowings(
+    shape: &Shape,
+    question: &Question,
+    resources: &Resources,
+) -> Result<(Narrowing, Option<Narrowing>)> {
+    let filters = &question.filters;
+    let narrowing = |by: &[String]| {
+        let (grep, vgrep, conditions) = (&filters.grep, &filters.vgrep, &filters.conditions);
+        Narrowing::within(shape.columns, grep, vgrep, conditions, by, resources)
+    };
+    let error = match narrowing(&filters.by) {
+        Ok(whole) => return Ok((whole, None)),
+        Err(error) if !shape.has_windows || shape.columns.iter().any(|name| name == TIME) => {
+            return Err(mistake(error));
+        }
+        Err(_) => narrowing(&[]).map_err(mistake),
+    };
+    let mut columns = shape.columns.to_vec();
+    columns.extend(columns.is_empty().then(|| "key".to_owned()));
+    columns.push(TIME.to_owned());
+    let by_time = Narrowing::within(&columns, &[], &[], &[], &filters.by, resources);
+    Ok((error?, Some(by_time.map_err(mistake)?)))
+}
+
+/// Adds the measure that `text` tests to `measures`.
+fn parse_having(
+    text: &str,
+    measures: &mut Vec<Measure>,
+    has_sum: bool,
+    resources: &Resources,
+) -> Result<Having> {
+    let (name, test) = Measure::split_from_test(text);
+    let parsed = OPERATORS.into_iter().find_map(|(operator, accepts)| {
+        Some((
+            accepts,
+            test.strip_prefix(operator)?
+                .trim()
+                .parse::<Decimal>()
+                .ok()?,
+        ))
+    });
+    let wrong = || {
+        mistake(format!(
+            "--having '{text}': expected a measure, one of = != < <= > >=, and a number, as in 'count>=50'"
+        ))
+    };
+    let (accepts, bound) = parsed.ok_or_else(wrong)?;
+    let mut formula = 0;
+    if !(has_sum && name.trim() == "sum") {
+        let named = measures_of(&[name.to_owned()], resources).map_err(mistake)?;
+        let [measure] = <[Measure; 1]>::try_from(named).map_err(|_| wrong())?;
+        formula = measures.len();
+        measures.push(measure);
+    }
+    Ok(Having {
+        formula,
+        accepts,
+        bound,
+    })
+}
+
+fn column_named(columns: &[String], name: &str) -> Result<usize> {
+    let found = columns
+        .iter()
+        .position(|column| column.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| match columns {
+        [] => mistake("--per needs a key with columns, as -k gives"),
+        _ => mistake(format!(
+            "--per '{name}': there is no such column; the columns are: {}",
+            columns.join(", ")
+        )),
+    })
+}
+
+/// Shows the view that would answer.
+fn not_kept(shape: &Shape, derived: &[Measure], lacking: &Strand) -> anyhow::Error {
+    let is_lacking = |measure: &&Measure| {
+        (measure.subject.as_ref()).is_some_and(|of| of.to_string() == lacking.subject.to_string())
+    };
+    let names: Vec<String> = derived
+        .iter()
+        .filter(is_lacking)
+        .map(Measure::to_string)
+        .collect();
+    let (names, flags) = (names.join(","), shape.definition);
+    let keys = flags.split(" --measure ").next().unwrap_or(flags);
+    let keys = keys.strip_prefix("whole lines").unwrap_or(keys);
+    mistake(format!(
+        "the view `{flags}` does not keep what {names} needs. Add a view that does: `--view NAME {keys} -m {}`, \
+         or the same key with \"measures\": {} in the configuration",
+        quote(&names),
+        serde_json::json!(names)
+    ))
+}

@@ -1,0 +1,189 @@
+//! Answers from counts that are kept: one commit of a store, or the exports of a fleet.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+
+use super::answer::{Answer, Summary};
+use super::freshness::Freshness;
+use super::question::Question;
+use super::recipe::{Recipe, Shape};
+use super::regroup::{Regrouper, rank_regrouped, regroup, scratch_for};
+use super::stores::Engine;
+use crate::fleet::Selection;
+use crate::hash::{Hash, KeyBatch};
+use crate::key::Decimal;
+use crate::query::{Counts, History, Row};
+use crate::store::{Catalog, Snapshot, View};
+
+/// One commit of the store. Until it is dropped, the daemon cannot reuse pages.
+pub struct StoreState<'a> {
+    engine: &'a Engine,
+    pub snapshot: &'a Snapshot,
+    pub catalog: &'a Catalog,
+    pub freshness: Freshness,
+}
+
+impl<'a> StoreState<'a> {
+    /// Runs `read` on the last commit. Print afterwards.
+    pub fn read<T>(
+        engine: &Engine,
+        now: i64,
+        read: impl FnOnce(&StoreState) -> Result<T>,
+    ) -> Result<T> {
+        // The heartbeat comes first, so that the commit is at least as new as it says.
+        let freshness = engine.in_store(|dir| Freshness::of(dir, now))?;
+        engine.read_store(|snapshot, catalog| {
+            read(&StoreState {
+                engine,
+                snapshot,
+                catalog,
+                freshness,
+            })
+        })
+    }
+
+    pub fn view(&self, question: &Question) -> Result<&'a View> {
+        self.engine.view(self.catalog, question.view.as_deref())
+    }
+
+    /// Every way in which what `view` holds may be incomplete or stale.
+    pub fn warnings(&self, view: &View) -> Vec<String> {
+        let daemon = self.freshness.daemon_warning().into_iter();
+        daemon.chain(self.freshness.view_warnings(view)).collect()
+    }
+
+    pub fn answer(&self, question: &Question) -> Result<Answer> {
+        let (recipe, counts, summary) = self.prepare(question)?;
+        self.rank(question, (recipe, counts, summary), None)
+    }
+
+    /// All of the answer but its rows.
+    pub fn summary(&self, question: &Question) -> Result<Summary> {
+        Ok(self.prepare(question)?.2)
+    }
+
+    /// The figures of each of `keys`, in order, also of those never seen.
+    pub fn figures_of(
+        &self,
+        question: &Question,
+        keys: &KeyBatch,
+    ) -> Result<Box<dyn Iterator<Item = Row>>> {
+        let (recipe, counts, summary) = self.prepare(question)?;
+        if recipe.is_plain() {
+            return Ok(Box::new(
+                counts.rows_of(keys, self.engine.space.budget.threads)?,
+            ));
+        }
+        let figure = |name: &String| (name == "count").then_some(Decimal(0));
+        let unseen = Row {
+            figures: summary.measures.iter().map(figure).collect(),
+            ..Row::default()
+        };
+        let keys = || (0..keys.len()).map(|index| keys.get(index));
+        let only: HashSet<&[u8]> = keys().collect();
+        let known = summary.warnings.len();
+        let answer = self.rank(question, (recipe, counts, summary), Some(&only))?;
+        (answer.summary.warnings[known..].iter()).for_each(|warning| log::warn!("{warning}"));
+        let rows = answer.ranking.into_rows(usize::MAX)?.into_iter();
+        let found: HashMap<_, _> = rows
+            .map(|mut row| (std::mem::take(&mut row.key), row))
+            .collect();
+        let rows: Vec<Row> = keys()
+            .map(|key| found.get(key).unwrap_or(&unseen).clone())
+            .collect();
+        Ok(Box::new(rows.into_iter()))
+    }
+
+    /// The lines, and sums, of the keys with these hashes in up to `steps` steps of the window.
+    pub fn history(&self, question: &Question, steps: usize, hashes: &[Hash]) -> Result<History> {
+        let window = question.period.window(question.now);
+        Ok(History::of(
+            self.snapshot,
+            self.view(question)?,
+            window,
+            steps,
+            hashes,
+        )?)
+    }
+
+    fn prepare(&self, question: &Question) -> Result<(Recipe, Counts<'a>, Summary)> {
+        let view = self.view(question)?;
+        let shape = Shape {
+            definition: &view.definition,
+            columns: &view.columns,
+            has_sum: view.layout.sums,
+            has_windows: view.has_windows(),
+            strands: &view.strand_names(),
+            measures: &view.measures,
+        };
+        let recipe = Recipe::new(&shape, question, &self.engine.resources())?;
+        let (counts, coverage) =
+            (question.period).counts(self.snapshot, self.catalog, view, question.now)?;
+        let mut summary = recipe.summarise(&counts)?;
+        (summary.view, summary.tallies) = (Some(view.name.clone()), Some(view.tallies));
+        summary.cover(coverage);
+        summary.warnings.extend(self.warnings(view));
+        let is_timed = question.period.is_windowed() || recipe.by_time.is_some();
+        let mut windows = coverage.window.into_iter().chain(coverage.baseline);
+        if let Some((source, read)) = view.state.untimed.as_ref().filter(|_| is_timed)
+            && windows.any(|window| window.overlaps(*read))
+        {
+            summary.warnings.push(format!(
+                "old lines of {source} count at the time they were read, since no timestamp was found: name it with --time"
+            ));
+        }
+        Ok((recipe, counts, summary))
+    }
+
+    fn rank(
+        &self,
+        question: &Question,
+        (recipe, counts, summary): (Recipe, Counts, Summary),
+        only: Option<&HashSet<&[u8]>>,
+    ) -> Result<Answer> {
+        if !recipe.regroups() {
+            return recipe.rank((&counts, false), only, summary, &self.engine.space);
+        }
+        let horizons = self.view(question)?.horizons.as_ref();
+        let (scratch, regroupers) = regroup(self.engine, &counts, horizons, &recipe)?;
+        rank_regrouped(self.engine, (&scratch, regroupers), &recipe, only, summary)
+    }
+}
+
+/// Answers from the exports under `paths`.
+pub fn merge(engine: &Engine, paths: &[PathBuf], question: &Question) -> Result<Answer> {
+    let (view, budget) = (question.view.as_deref(), engine.space.budget);
+    let mut selection = Selection::new(paths, view, &question.period, question.now, budget)?;
+    let definition = selection.definition.clone();
+    let shape = Shape {
+        definition: &definition.flags,
+        columns: &definition.columns,
+        has_sum: definition.has_sum,
+        has_windows: definition.has_windows,
+        strands: &definition.strands,
+        measures: &selection.measures,
+    };
+    let recipe = Recipe::new(&shape, question, &engine.resources())?;
+    let (scratch, (totals, regroupers)) = engine.in_scratch(|| {
+        let mut scratch = scratch_for(&recipe, definition.has_sum, &engine.space)?;
+        let counted = selection.count(
+            &mut scratch,
+            || Regrouper::new(&recipe),
+            |regrouper, counter, side, row| {
+                regrouper.add(counter, (side, row.strand), row.key, row.span, row.amount)
+            },
+        );
+        Ok((scratch, counted?))
+    })?;
+    let mut summary = Summary {
+        view: Some(selection.view),
+        total: totals[0],
+        baseline_total: question.period.versus.map(|_| totals[1]),
+        ..engine.read_scratch(&scratch, false, |counts| recipe.summarise(counts))?
+    };
+    summary.cover(selection.coverage);
+    summary.warnings.extend(selection.warnings);
+    rank_regrouped(engine, (&scratch, regroupers), &recipe, None, summary)
+}

@@ -1,0 +1,149 @@
+//! Which rows an answer has, and in which order: `-n`, `--having`, `--least`, `--per` and `--sort`.
+//!
+//! Whatever is chosen becomes a score and a sort key for the one bounded heap.
+
+use std::cmp::Ordering;
+
+use super::exact::Exact;
+use super::row::{Change, Chosen, Row};
+use super::sorter::Sorter;
+use super::{Result, Workspace};
+use crate::key::{Decimal, Statistic, split_columns};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum RowOrder {
+    /// By the first measure, or its increase. Ties go to the lesser key.
+    #[default]
+    Most,
+    Least,
+    Key,
+}
+
+/// A measure, as a statistic of the slot with this index.
+#[derive(Clone, Copy, Debug)]
+pub struct Formula {
+    pub statistic: Statistic,
+    pub slot: usize,
+}
+
+/// A test of the formula with this index.
+#[derive(Clone, Copy, Debug)]
+pub struct Having {
+    pub formula: usize,
+    pub accepts: fn(Ordering) -> bool,
+    pub bound: Decimal,
+}
+
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// The first `shown` are printed, and the rest only tested.
+    pub formulas: Vec<Formula>,
+    pub shown: usize,
+    pub having: Vec<Having>,
+    pub order: RowOrder,
+    /// The limit holds for each value of the key's column with this index.
+    pub per: Option<usize>,
+    pub limit: usize,
+}
+
+/// What is known of a key in one window.
+pub(super) struct Figures {
+    pub count: u64,
+    /// Beside the formulas.
+    pub values: Vec<Option<Exact>>,
+}
+
+pub(super) struct Chooser<'a> {
+    choice: &'a Choice,
+    pub sorter: Sorter<'a>,
+    sort_key: Vec<u8>,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(choice: &'a Choice, memory: usize, space: &'a Workspace) -> Chooser<'a> {
+        let limit = choice.per.map_or(choice.limit, |_| usize::MAX);
+        Chooser {
+            choice,
+            sorter: Sorter::new(limit, memory, &space.tmp_dir),
+            sort_key: Vec::new(),
+        }
+    }
+
+    /// `sides` are the window and, if it is compared, the earlier one.
+    pub fn offer(&mut self, key: &[u8], sides: &[Figures]) -> Result<()> {
+        let (choice, now) = (self.choice, &sides[0]);
+        let holds = |test: &Having| {
+            now.values[test.formula].is_some_and(|value| (test.accepts)(value.compare(test.bound)))
+        };
+        if !choice.having.iter().all(holds) {
+            return Ok(());
+        }
+        let statistic = choice.formulas[0].statistic;
+        let ranked = match sides.get(1) {
+            Some(earlier) => increase(statistic, now.values[0], earlier.values[0]),
+            None => now.values[0],
+        };
+        let oriented = match choice.order {
+            RowOrder::Most => ranked,
+            RowOrder::Least => ranked.map(|value| Exact::whole(0).minus(value)),
+            RowOrder::Key => None,
+        };
+        let mut score = oriented.map_or(i128::MIN, |value| value.floor.max(i128::MIN + 1));
+
+        self.sort_key.clear();
+        let mut group = 0;
+        if let Some(column) = choice.per {
+            push_ordered(
+                &split_columns(key).nth(column).unwrap_or_default(),
+                &mut self.sort_key,
+            );
+            group = self.sort_key.len();
+            self.sort_key.extend((score ^ i128::MAX).to_be_bytes());
+            score = 0;
+        }
+        if !self.sorter.wants(score) {
+            return Ok(());
+        }
+        if matches!(statistic, Statistic::Avg | Statistic::Share) {
+            let fraction = oriented.map_or([0; 32], Exact::fraction);
+            self.sort_key.extend(fraction.map(|byte| !byte));
+        }
+        let key_from = self.sort_key.len();
+        self.sort_key.extend_from_slice(key);
+
+        let print = |value: &Option<Exact>| value.map(Exact::rounded);
+        let row = Row {
+            key: Vec::new(),
+            count: now.count,
+            figures: now.values[..choice.shown].iter().map(print).collect(),
+            change: sides.get(1).map(|earlier| Change {
+                before: print(&earlier.values[0]),
+                increase: print(&ranked),
+                is_new: earlier.count == 0,
+            }),
+        };
+        let chosen = Chosen {
+            row,
+            group,
+            key_from,
+        };
+        self.sorter.push(score, &self.sort_key, &chosen)
+    }
+}
+
+/// What adds up rises from nothing. A percentile or an average has no increase without both values.
+fn increase(statistic: Statistic, now: Option<Exact>, before: Option<Exact>) -> Option<Exact> {
+    let nothing = matches!(statistic, Statistic::Sum | Statistic::Distinct)
+        .then(|| Exact::whole(0))
+        .filter(|_| now.or(before).is_some());
+    Some(now.or(nothing)?.minus(before.or(nothing)?))
+}
+
+/// Appends `value` so that it sorts as it does alone, whatever follows it.
+fn push_ordered(value: &[u8], out: &mut Vec<u8>) {
+    for &byte in value {
+        out.push(byte);
+        out.extend((byte == 0).then_some(1));
+    }
+    out.extend([0, 0]);
+}
