@@ -10,7 +10,7 @@ use super::discovery::{Discovered, Discovery};
 use super::evidence::Errand;
 use super::examine::Examiner;
 use super::inspect::inspect;
-use super::ledger::{Ledger, Notice, Severity, Subject};
+use super::ledger::{Ledger, Notice, ProblemSubject, Severity};
 use super::names::RotatedNames;
 use super::path::SharedPath;
 use super::pattern::SourcePattern;
@@ -324,15 +324,17 @@ impl Follower {
     /// A source of `reader` that cannot be read, with the cause, and whether none of its can.
     pub fn problem_of(&self, reader: ReaderId) -> (Option<String>, bool) {
         let reads = |pattern: &SourcePattern| pattern.readers.contains(&reader);
-        let is_own = |subject: &Subject| match subject {
-            Subject::Pattern(text) => self.demand.patterns.get(text).is_some_and(reads),
-            Subject::Spool(source) => (self.spools.iter())
+        let is_own = |subject: &ProblemSubject| match subject {
+            ProblemSubject::Pattern(text) => self.demand.patterns.get(text).is_some_and(reads),
+            ProblemSubject::Spool(source) => (self.spools.iter())
                 .any(|spool| spool.source == *source && spool.readers.contains(&reader)),
-            Subject::Directory(path) | Subject::File(path) => (self.demand.patterns.values())
-                .any(|pattern| reads(pattern) && path.starts_with(&pattern.base)),
+            ProblemSubject::Directory(path) | ProblemSubject::File(path) => {
+                (self.demand.patterns.values())
+                    .any(|pattern| reads(pattern) && path.starts_with(&pattern.base))
+            }
         };
         let own = || (self.ledger.problems.iter()).filter(|(subject, _)| is_own(subject));
-        let unmatched = own().filter(|(subject, _)| matches!(subject, Subject::Pattern(_)));
+        let unmatched = own().filter(|(subject, _)| matches!(subject, ProblemSubject::Pattern(_)));
         let sources = self
             .demand
             .patterns
