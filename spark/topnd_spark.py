@@ -8,26 +8,32 @@ import base64
 import contextlib
 import itertools
 import json
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark import Accumulator, SparkFiles
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession, Window
 from pyspark.sql import functions as F
 
-EXPORT_FORMAT = 1
+EXPORT_FORMATS = (1, 2)
 # Both modes give these columns. `sum` is null where rows are ranked by count.
 AMOUNTS = "key binary, count long, sum decimal(38, 9)"
 ARROW_AMOUNTS = pa.schema(
     [("key", pa.binary()), ("count", pa.int64()), ("sum", pa.decimal128(38, 9))]
 )
+# With measures, a row belongs to a strand, and may count the lines of one value.
+STRANDS = f"{AMOUNTS}, _strand string, _value binary"
+PAIRS = ["p50", "distinct"]
 BOM = b"\xef\xbb\xbf"
 # How files begin that Spark would split into lines without decoding them.
 NOT_TEXT = {
@@ -43,7 +49,7 @@ SPLIT_TABLE = "a CSV file must fit one partition: raise spark.sql.files.maxParti
 
 def read_exports(spark: SparkSession, args: argparse.Namespace) -> DataFrame:
     """One directory holds one file for each day and host, so no count is there twice."""
-    columns = f"{AMOUNTS}, definition string, format_version int, day string, host string"
+    columns = f"{STRANDS}, definition string, format_version int, day string, host string"
     reader = spark.read.schema(columns).option("pathGlobFilter", "counts.parquet")
     rows = reader.parquet(f"{args.dir}/view={args.view}")
     day = F.col("day")
@@ -57,14 +63,16 @@ def read_exports(spark: SparkSession, args: argparse.Namespace) -> DataFrame:
     )
     found = kinds.collect()
     for kind in found:
-        if kind.format_version != EXPORT_FORMAT:
-            sys.exit(f"the host {kind.host} has a file that is no export of format {EXPORT_FORMAT}")
+        if kind.format_version not in EXPORT_FORMATS:
+            sys.exit(f"the host {kind.host} has a file that is no export of format 1 or 2")
         if kind.day == "all" and (args.since or args.until):
             sys.exit(f"the view `{args.view}` keeps only totals on the host {kind.host}")
     if len(found) > 1:
         named = ", and ".join(f"`{kind.definition}` on the host {kind.host}" for kind in found)
         sys.exit(f"the view `{args.view}` has definitions that cannot be added up: {named}")
-    return rows
+    if not any("--sum " in kind.definition for kind in found):
+        rows = rows.withColumn("sum", F.when(F.col("_strand") != "count", F.col("sum")))
+    return rows.fillna("count", "_strand")
 
 
 def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:
@@ -129,17 +137,52 @@ def parse_rows(output: IO[bytes]) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([keys, counts, sums], schema=ARROW_AMOUNTS)
 
 
+def through_pipe(
+    top: list[str], text: Iterable[bytes], messages: IO[bytes]
+) -> Generator[pa.RecordBatch, None, int]:
+    """Counts with `topnd top --all`, and returns its exit code."""
+    command, pipe = [*top, "--all", "-o", "json", "-"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages) as topnd:
+        assert topnd.stdin and topnd.stdout
+        # topnd prints nothing before the end of its input. If it stops early, it says why.
+        with contextlib.suppress(BrokenPipeError), topnd.stdin:
+            topnd.stdin.writelines(text)
+        yield from parse_rows(topnd.stdout)
+    return topnd.returncode
+
+
+def through_store(
+    top: list[str], text: Iterable[bytes], messages: IO[bytes]
+) -> Generator[pa.RecordBatch, None, int]:
+    """Percentiles do not add up, so this counts into a store and gives the rows of its export."""
+    with tempfile.TemporaryDirectory() as work:
+        with open(f"{work}/log", "wb") as log:
+            log.writelines(text)
+        topnd = [top[0], "--store", f"{work}/store"]
+        for command in (
+            ["ingest", *top[2:], "--final", "--no-windows", f"{work}/log"],
+            ["export", "--host", "partition", "--to", f"{work}/out"],
+        ):
+            if code := subprocess.run([*topnd, *command], stderr=messages).returncode:
+                return code
+        for path in Path(work, "out").glob("*/*/*/counts.parquet"):
+            columns = [*ARROW_AMOUNTS.names, "_strand", "_value"]
+            yield from pq.ParquetFile(path).iter_batches(columns=columns)
+    return 0
+
+
 def combine(
-    batches: Iterable[pa.RecordBatch], binary: str, options: list[str], rejected: Accumulator[int]
+    batches: Iterable[pa.RecordBatch], args: argparse.Namespace, rejected: Accumulator[int]
 ) -> Iterator[pa.RecordBatch]:
-    """Pipes one partition through `topnd top --all`."""
+    """Has topnd count one partition."""
     batches = iter(batches)
     if (first := next(batches, None)) is None:
         return
     lead, _, text = joined(first).partition(b"\n")
     piece = json.loads(lead)
-    shipped = Path(SparkFiles.get(binary))
-    top = [str(shipped) if shipped.is_file() else binary, "top", *options]
+    shipped = Path(SparkFiles.get(args.topnd))
+    top = [str(shipped) if shipped.is_file() else args.topnd, "top", *args.options]
+    top += [f"--measure={measure}" for measure in args.measures]
     # After a BOM, topnd takes no bytes from the middle of a file for a BOM or an archive's magic.
     opening = (BOM if piece["start"] else b"") + text
     if not piece["is_whole"] and not piece["start"]:
@@ -148,20 +191,15 @@ def combine(
             raise RuntimeError(f"{piece['path']}: {SPLIT_TABLE}")
 
     with tempfile.NamedTemporaryFile() as report, tempfile.TemporaryFile() as messages:
-        command = [*top, "--all", "-o", "json", "--report", report.name, "-"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages) as topnd:
-            assert topnd.stdin and topnd.stdout
-            # topnd prints nothing before the end of its input. If it stops early, it says why.
-            with contextlib.suppress(BrokenPipeError), topnd.stdin:
-                topnd.stdin.writelines(itertools.chain([opening], map(joined, batches)))
-            yield from parse_rows(topnd.stdout)
+        count = through_store if args.measures else through_pipe
+        whole = itertools.chain([opening], map(joined, batches))
+        code = yield from count([*top, "--report", report.name], whole, messages)
         where = f"{piece['path']} from byte {piece['start']}"
-        if topnd.returncode != 0:
+        if code != 0:
             messages.seek(0)
             said = messages.read().decode(errors="replace").strip()
             hint = f" (note that {SPLIT_TABLE})" if piece["start"] else ""
-            raise RuntimeError(f"topnd ended with {topnd.returncode} on {where}: {said}{hint}")
+            raise RuntimeError(f"topnd ended with {code} on {where}: {said}{hint}")
         read = json.load(report)
     if len(read["files"]) > 1:
         raise RuntimeError("the options after -- name a file, which every partition would count")
@@ -195,8 +233,79 @@ def rank(amounts: DataFrame, number: int, skips_empty: bool) -> Iterator[bytes]:
         totals = totals.where(F.when(F.length("key") > 0, F.col("count")).isNotNull())
     order = [F.coalesce("sum", "count").desc(), F.col("key")]
     for key, count, total in totals.orderBy(*order).limit(number).collect():
-        shown = "" if total is None else f"{total:.9f}".rstrip("0").rstrip(".") + "\t"
-        yield f"{shown}{count}\t".encode() + bytes(key) + b"\n"
+        lead = "" if total is None else f"{shown(Fraction(total))}\t"
+        yield f"{lead}{count}\t".encode() + bytes(key) + b"\n"
+
+
+def statistic(strands: DataFrame, names: list[str], measure: str) -> DataFrame:
+    """Each key's exact value of `measure`, as `top` over `bottom`."""
+    (word, _, subject), one = measure.partition("("), F.lit(1).alias("bottom")
+    if measure == "count":
+        return totals_of(strands, "count").select("key", F.col("count").alias("top"), one)
+    kinds = {"share": ["share"], "sum": ["sum", *PAIRS], "avg": ["sum", *PAIRS]}.get(word, PAIRS)
+    name = next((name for kind in kinds if (name := f"{kind}({subject}") in names), None)
+    if name is None or not re.fullmatch(r"sum|avg|share|min|max|distinct|p[\d.]+", word):
+        sys.exit(f"{measure} does not follow from what is kept: {', '.join(sorted(names))}")
+    rows = totals_of(strands, name)
+    if word == "distinct":
+        return rows.groupBy("key").agg(F.count("*").alias("top"), one)
+    if name.startswith(tuple(PAIRS)):
+        number = F.col("_value").cast("string").try_cast("decimal(29, 9)")
+        rows = rows.withColumn("number", number).dropna(subset="number")
+        rows = rows.withColumn("sum", F.col("number") * F.col("count"))
+    if word in ("sum", "avg", "share"):
+        bottom = one if word == "sum" else F.sum("count").alias("bottom")
+        return rows.groupBy("key").agg(F.sum("sum").alias("top"), bottom)
+    part = Fraction({"min": "0", "max": "100"}.get(word, word[1:])) / 100
+    of_key = Window.partitionBy("key")
+    passed, lines = F.sum("count").over(of_key.orderBy("number")), F.sum("count").over(of_key)
+    reached = rows.withColumn("is_past", passed * part.denominator >= lines * part.numerator)
+    return reached.where("is_past").groupBy("key").agg(F.min("number").alias("top"), one)
+
+
+def totals_of(strands: DataFrame, name: str) -> DataFrame:
+    rows = strands.where(F.col("_strand") == name).groupBy("key", "_value")
+    return rows.agg(F.sum("count").alias("count"), F.sum("sum").alias("sum"))
+
+
+def rank_measures(strands: DataFrame, measures: list[str], number: int) -> Iterator[bytes]:
+    """By the exact value of the first measure. A key without one comes last."""
+    strands = strands.persist()
+    names = [row[0] for row in strands.select("_strand").distinct().collect()]
+    table = totals_of(strands, "count").select("key")
+    for measure in measures:
+        values = statistic(strands, names, measure).select("key", F.struct("top", "bottom"))
+        table = table.join(values, "key", "left")
+
+    def exact(row: Row) -> tuple[bytes, list[Fraction | None]]:
+        return bytes(row[0]), [value and Fraction(value[0]) / value[1] for value in row[1:]]
+
+    def order(row: tuple[bytes, list[Fraction | None]]) -> tuple[bool, Fraction, bytes]:
+        return row[1][0] is None, -(row[1][0] or Fraction()), row[0]
+
+    for key, figures in table.rdd.map(exact).takeOrdered(number, order):
+        yield "".join(f"{shown(figure)}\t" for figure in figures).encode() + key + b"\n"
+
+
+def shown(figure: Fraction | None) -> str:
+    """To nine decimals, and halves away from zero."""
+    if figure is None:
+        return "-"
+    whole, rest = divmod(int(abs(figure) * 10**9 + Fraction(1, 2)), 10**9)
+    sign = "-" if figure < 0 and (whole or rest) else ""
+    return f"{sign}{whole}.{rest:09}".rstrip("0").rstrip(".")
+
+
+def measure_list(text: str) -> list[str]:
+    """Splits at the commas outside parentheses."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
 
 
 def positive(text: str) -> int:
@@ -223,6 +332,9 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     raw.add_argument("--no-combiner", action="store_true", help="count by Spark alone")
     for mode in (exports, raw):
         mode.add_argument("-n", "--number", type=positive, default=10, metavar="N")
+        mode.add_argument(
+            "-m", "--measure", dest="measures", type=measure_list, action="extend", default=[]
+        )
         mode.add_argument("--to", type=Path, metavar="FILE", help="write the rows to this file")
 
     end = words.index("--") if "--" in words else len(words)
@@ -230,7 +342,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     args.options = words[end + 1 :]
     if args.mode == "exports" and args.options:
         parser.error("exports have their keys already: only `raw` takes options after --")
+    if any(re.match(r"-m|--measure", option) for option in args.options):
+        parser.error("give -m before --, since measures do not add up as counts do")
+    if args.measures == ["count"]:
+        args.measures = []
     if args.mode == "raw" and args.no_combiner:
+        if args.measures:
+            parser.error("measures need the combiner")
         plain = argparse.ArgumentParser(prog="--no-combiner --", add_help=False)
         plain.add_argument("-f", "--fields", type=field_list, action="extend", default=[])
         args.fields = plain.parse_args(args.options).fields
@@ -242,17 +360,24 @@ def main() -> None:
     with SparkSession.builder.appName("topnd").getOrCreate() as spark:
         # An overflow must fail the job, and not become null.
         spark.conf.set("spark.sql.ansi.enabled", "true")
+        spark.conf.set("spark.sql.decimalOperations.allowPrecisionLoss", "false")
         rejected = spark.sparkContext.accumulator(0)
         is_plain = args.mode == "raw" and args.no_combiner
         if args.mode == "exports":
             amounts = read_exports(spark, args)
+            if not args.measures:
+                amounts = amounts.where(F.col("_strand") == "count")
         elif is_plain:
             amounts = keys_without_combiner(read_lines(spark, args.paths), args.fields)
         else:
             amounts = as_text(read_lines(spark, args.paths)).mapInArrow(
-                lambda batches: combine(batches, args.topnd, args.options, rejected), AMOUNTS
+                lambda batches: combine(batches, args, rejected),
+                STRANDS if args.measures else AMOUNTS,
             )
-        rows = b"".join(rank(amounts, args.number, skips_empty=is_plain))
+        if args.measures:
+            rows = b"".join(rank_measures(amounts, args.measures, args.number))
+        else:
+            rows = b"".join(rank(amounts, args.number, skips_empty=is_plain))
     if rejected.value:
         print(f"warning: topnd rejected {rejected.value} lines", file=sys.stderr)
     (args.to.write_bytes if args.to else sys.stdout.buffer.write)(rows)

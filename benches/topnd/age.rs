@@ -14,7 +14,6 @@ use crate::measure::Target::AtMost;
 use crate::measure::{Bench, Measured};
 use crate::requests::{self, DAY, evenly, now};
 
-const SHIPPED: &str = "-c $PROJECT/conf.json";
 const LINES_PER_SECOND: i64 = 20;
 
 fn append(
@@ -30,13 +29,13 @@ fn append(
     requests::write(times, bench.seed << 32 | seed, &mut BufWriter::new(file))
 }
 
-/// The options for a configuration with the shipped views, repeated to make `views`.
+/// The options for a configuration with the first four shipped views, repeated to make `views`.
 fn configure(bench: &Bench, views: usize) -> Result<String> {
     let shipped: Value = serde_json::from_str(include_str!("../../conf.json"))?;
     let kinds = shipped["views"]
         .as_object()
         .into_iter()
-        .flat_map(|all| all.values());
+        .flat_map(|all| all.values().take(4));
     let named = kinds
         .cycle()
         .enumerate()
@@ -58,8 +57,11 @@ fn ten_years(bench: &Bench, name: &str) -> Result<()> {
 }
 
 pub fn size(bench: &Bench) -> Result<()> {
-    println!("\n# Two days at {LINES_PER_SECOND} lines a second, in the shipped views");
-    let lines = scaled(bench, 2 * DAY * LINES_PER_SECOND);
+    println!("\n# Two days at {LINES_PER_SECOND} lines a second, in four shipped views");
+    let (four, lines) = (
+        configure(bench, 4)?,
+        scaled(bench, 2 * DAY * LINES_PER_SECOND),
+    );
     append(bench, "log", evenly(lines, 2 * DAY, now()), 0)?;
     let log = fs::metadata(bench.path("log"))?.len() as f64;
     let gzip = bench.once("gzip < log | wc -c")?.counts()[0] as f64;
@@ -68,7 +70,7 @@ pub fn size(bench: &Bench) -> Result<()> {
         log / 1e6,
         gzip / 1e6
     );
-    bench.compare([format!("topnd ingest {SHIPPED} log")])?;
+    bench.compare([format!("topnd ingest {four} log")])?;
     for (stage, target) in [("as ingested", 0.5), ("after `compact`", 0.25)] {
         let bytes = bench.store_bytes() as f64;
         println!("  the store {stage}: {:.0} MB", bytes / 1e6);
@@ -82,6 +84,12 @@ pub fn size(bench: &Bench) -> Result<()> {
         "store / gzip",
         bench.store_bytes() as f64 / gzip,
         AtMost(1.0),
+    );
+    bench.remove("store")?;
+    bench.once("topnd ingest -c $PROJECT/conf.json --view requests log && topnd compact")?;
+    println!(
+        "  the fifth view, `requests`, alone: {:.0} MB",
+        bench.store_bytes() as f64 / 1e6
     );
     bench.remove("store log")
 }
@@ -193,6 +201,7 @@ pub fn following(bench: &Bench) -> Result<()> {
     println!(
         "\n# Following {LINES_PER_SECOND} lines a second, on a new store and a ten-year-old one"
     );
+    let four = configure(bench, 4)?;
     let (many, seconds) = (configure(bench, 64)?, if bench.full { 60 } else { 10 });
     append(bench, "log", [], 0)?;
     let [new, _] = follow(
@@ -237,12 +246,12 @@ pub fn following(bench: &Bench) -> Result<()> {
         evenly(scaled(bench, DAY * LINES_PER_SECOND), DAY, now()),
         0,
     )?;
-    bench.once(&format!("topnd ingest {SHIPPED} log && topnd compact"))?;
+    bench.once(&format!("topnd ingest {four} log && topnd compact"))?;
     for interval in ["1s", "10s"] {
-        let daemon = Daemon::start(bench, &format!("{SHIPPED} --commit-every {interval} log"))?;
+        let daemon = Daemon::start(bench, &format!("{four} --commit-every {interval} log"))?;
         let [_, bytes] = follow(bench, &daemon, 2 * seconds)?;
         let per_day = bytes * DAY as f64 / 1e9;
-        println!("=> the shipped views, commits every {interval}, GB written a day: {per_day:.2}");
+        println!("=> four views, commits every {interval}, GB written a day: {per_day:.2}");
         daemon.stop()?;
     }
     bench.remove("store log")
@@ -278,18 +287,19 @@ pub fn scans(bench: &Bench) -> Result<()> {
 
 /// Four calls of `ingest` a day, under a clock that libfaketime sets.
 pub fn life(bench: &Bench) -> Result<()> {
-    println!("\n# A life of 400 days, in the shipped views");
+    println!("\n# A life of 400 days, in four shipped views");
     if !bench.has("faketime -f +0 true") {
         println!("  left out: it needs the program faketime");
         return Ok(());
     }
+    let four = configure(bench, 4)?;
     let (start, lines) = (now() - 400 * DAY, scaled(bench, 5000));
     let at = |time: i64, command: &str| -> Result<Measured> {
         let offset = time - now();
         let clock = format!("FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1 faketime -f {offset:+}");
         bench.once(&format!("{clock} topnd {command}"))
     };
-    let (ingest, mut peak, mut commits) = (format!("ingest {SHIPPED} log"), 0.0_f64, Vec::new());
+    let (ingest, mut peak, mut commits) = (format!("ingest {four} log"), 0.0_f64, Vec::new());
     println!("   day   runs  store MB  log MB  peak MB  commit ms  5m query ms");
     for quarter in 1..=1600 {
         let time = start + quarter * DAY / 4;

@@ -13,7 +13,8 @@ fn top(arguments: &str) -> String {
     format!("topnd top -n 100 {arguments}")
 }
 
-pub fn peers(bench: &Bench) -> Result<()> {
+/// The peers that `$PYTHON` has.
+pub fn present_peers(bench: &Bench) -> Vec<&'static str> {
     let mut peers = vec!["chdb", "duckdb"];
     peers.retain(|module| {
         let is_there = bench.has(&format!("$PYTHON -c 'import {module}'"));
@@ -22,6 +23,24 @@ pub fn peers(bench: &Bench) -> Result<()> {
         }
         is_there
     });
+    peers
+}
+
+/// The time is that of the query alone.
+pub fn ask_peer(bench: &Bench, peer: &str, file: &str, question: &str) -> Result<Measured> {
+    let whole = bench.once(&format!(
+        "$PYTHON $PROJECT/benches/peers.py {peer} {file} {question}"
+    ))?;
+    let (seconds, figures) = (whole.output.split_once('\n')).context("the peer printed nothing")?;
+    Ok(Measured {
+        seconds: seconds.parse()?,
+        output: figures.to_owned(),
+        ..whole
+    })
+}
+
+pub fn peers(bench: &Bench) -> Result<()> {
+    let peers = present_peers(bench);
     for (workload, target) in [
         (Long, 0.35),
         (Zipf, 0.5),
@@ -30,31 +49,17 @@ pub fn peers(bench: &Bench) -> Result<()> {
         (Unique, 1.0),
     ] {
         let file = bench.input(workload)?;
-        let (flag, field, keys) = if workload == Access {
-            ("-f 7 ", "7", "cut -d' ' -f7")
+        let (flag, question, keys) = if workload == Access {
+            ("-f 7 ", "path", "cut -d' ' -f7")
         } else {
-            ("", "", "cat")
+            ("", "line", "cat")
         };
         println!("\n# {file}");
         let own = [top(&format!("{flag}{file}")), format!("wc -l {file}")];
         let measured = bench.rounds(own.len() + peers.len(), |index| {
             match index.checked_sub(own.len()) {
                 None => bench.once(&own[index]),
-                Some(peer) => {
-                    let whole = bench.once(&format!(
-                        "$PYTHON $PROJECT/benches/peers.py {} {file} {field}",
-                        peers[peer]
-                    ))?;
-                    let (seconds, counts) = whole
-                        .output
-                        .split_once('\n')
-                        .context("the peer printed nothing")?;
-                    Ok(Measured {
-                        seconds: seconds.parse()?,
-                        output: counts.to_owned(),
-                        ..whole
-                    })
-                }
+                Some(peer) => ask_peer(bench, peers[peer], &file, question),
             }
         })?;
         let names = own.iter().map(String::as_str).chain(peers.iter().copied());

@@ -4,6 +4,7 @@ mod age;
 mod counting;
 mod daemon;
 mod measure;
+mod measures;
 mod requests;
 mod spark;
 mod store;
@@ -25,6 +26,8 @@ enum Section {
     Memory,
     /// Named fields and several views
     Keys,
+    /// Percentiles and distinct counts
+    Measures,
     /// `uniq` beside mawk
     Uniq,
     /// Queries, look-ups and disk space
@@ -91,6 +94,7 @@ fn main() -> anyhow::Result<()> {
             Section::Scaling => counting::scaling(&bench),
             Section::Memory => counting::memory(&bench),
             Section::Keys => counting::keys(&bench),
+            Section::Measures => measures::run(&bench),
             Section::Uniq => counting::uniq(&bench),
             Section::Store => store::queries(&bench),
             Section::Windows => store::windows(&bench),

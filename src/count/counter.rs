@@ -25,7 +25,7 @@ pub enum Output {
 }
 
 /// What all counters of a round share.
-pub struct Destination {
+pub struct RoundContext {
     pub hasher: Hasher,
     pub run_ids: RunIds,
     /// Of each view's strands.
@@ -43,13 +43,13 @@ pub struct Counter<'a> {
     shelves: Vec<(Shelf, u8)>,
     /// The number of the run of the keys. Those of the other strands follow it.
     numbers: HashMap<Shelf, u32>,
-    destination: &'a Destination,
+    destination: &'a RoundContext,
     writer: Sender<Output>,
 }
 
 impl<'a> Counter<'a> {
     pub(super) fn new(
-        destination: &'a Destination,
+        destination: &'a RoundContext,
         writer: Sender<Output>,
         batch_bytes: usize,
     ) -> Counter<'a> {
@@ -182,7 +182,7 @@ impl<'a> Counter<'a> {
 /// Builds the runs of a batch, and sends them to the writer.
 struct RunOutlet<'a> {
     shelves: &'a [(Shelf, u8)],
-    destination: &'a Destination,
+    destination: &'a RoundContext,
     writer: &'a Sender<Output>,
     open: Option<RunBuilder>,
     /// The time of the open run's step 0, and the length of a step.

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{IngestSettings, Mode, Result};
-use crate::store::{Catalog, Clock, Effort, Run, RunSet, Snapshot, Store, ViewId, Window};
+use crate::store::{Catalog, Effort, Run, RunSet, Snapshot, Store, StoreClock, ViewId, Window};
 
 /// Trimming starts a little below the limit, so that counting can go on beside it. It goes well
 /// below, which saves trimming at every commit. Both are percentages.
@@ -21,7 +21,7 @@ pub struct Expiry<'a> {
     /// Beside `settings.views`.
     view_ids: Vec<ViewId>,
     /// Ahead of the stored one while there is nothing to commit.
-    clock: Option<Clock>,
+    clock: Option<StoreClock>,
     /// When the horizons were last looked at.
     minute: Option<i64>,
     /// The minute and size at which there was no span to drop.
@@ -37,7 +37,7 @@ impl<'a> Expiry<'a> {
         Expiry {
             settings,
             view_ids: view_ids.to_vec(),
-            clock: catalog.clock.or(catalog.last_commit.map(Clock::at)),
+            clock: catalog.clock.or(catalog.last_commit.map(StoreClock::at)),
             minute: None,
             stuck: None,
         }
@@ -51,7 +51,7 @@ impl<'a> Expiry<'a> {
         is_tidy: impl Fn(&mut Store, Effort) -> Result<bool>,
         now: i64,
     ) -> Result<bool> {
-        let clock = self.clock.get_or_insert(Clock::at(now));
+        let clock = self.clock.get_or_insert(StoreClock::at(now));
         let before = *clock;
         let jumped_from = clock.observe(now);
         if let Some(time) = jumped_from {

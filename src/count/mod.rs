@@ -33,8 +33,8 @@ pub use ingester::{Ingester, Progress};
 pub use one_off::{Counted, OneOff, Places, RecordStream, Reread, records_of};
 pub use retry::retry_rejects;
 pub use scratch::Scratch;
-pub use settings::{IngestSettings, Mode, spool_dir};
-pub use views::ViewSettings;
+pub use settings::{IngestSettings, spool_dir};
+pub use views::{Mode, ViewSettings};
 
 use crate::budget::Budget;
 use crate::key::FormatError;

@@ -9,7 +9,7 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::counter::{Counter, Destination, Output};
+use super::counter::{Counter, Output, RoundContext};
 use crate::budget::Budget;
 use crate::store::{RejectLimits, StoreError, Transaction};
 
@@ -39,7 +39,7 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
     reduce: impl Fn(&mut Counter, Receiver<W>) -> Result<S, E> + Sync,
     feed: impl FnOnce(&Feed<W>) -> Result<(), E>,
 ) -> Result<Vec<S>, E> {
-    let destination = Destination {
+    let destination = RoundContext {
         hasher: transaction.catalog.hasher(),
         run_ids: transaction.run_ids.clone(),
         layouts: transaction

@@ -4,20 +4,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
-use super::{DiskLimits, Result, ViewSettings, limits};
+use super::{DiskLimits, Mode, Result, ViewSettings, limits};
 use crate::budget::Budget;
 use crate::source::{FollowOptions, Follower, Limits, Subscription};
 use crate::store::{RejectLimits, ViewId};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    /// Keep going as the files grow.
-    Follow,
-    /// Add what is there now.
-    Merge,
-    /// Count what is there now afresh, unseen until [`Ingester::finish`](super::Ingester::finish).
-    Replace,
-}
 
 #[derive(Clone, Debug)]
 pub struct IngestSettings {

@@ -3,10 +3,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{CountError, Mode, Result};
+use super::{CountError, Result};
 use crate::key::{KeySpec, Strand};
 use crate::source::is_spool;
 use crate::store::{Catalog, Horizons, Layout, Retention, StoredStrand, Transaction, View, ViewId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Keep going as the files grow.
+    Follow,
+    /// Add what is there now.
+    Merge,
+    /// Count what is there now afresh, unseen until [`Ingester::finish`](super::Ingester::finish).
+    Replace,
+}
 
 #[derive(Clone, Debug)]
 pub struct ViewSettings {

@@ -1,4 +1,8 @@
-//! The service: follow, commit once a second, merge in between, and outlast failures.
+//! The service. One loop reads what is new, commits it, and merges until the next commit is due.
+//!
+//! Signals and the watchdog are looked at between those steps, each of which is short. After a failed
+//! write the loop reopens the store and goes on from the stored offsets. Its heartbeat tells readers
+//! how far behind it is.
 
 pub mod metrics;
 mod pace;

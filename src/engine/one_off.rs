@@ -8,7 +8,7 @@ use jiff::ZonedDateTime;
 
 use super::answer::Answer;
 use super::question::Question;
-use super::recipe::{Recipe, Shape};
+use super::recipe::{CountsShape, Recipe};
 use super::stores::{Engine, mistake};
 use crate::count::{Counted, Findings, OneOff, Places, Reread, Scratch};
 use crate::key::KeySpec;
@@ -63,7 +63,7 @@ impl<'a> FileQuestion<'a> {
         let period = question.period;
         let window = period.is_windowed().then(|| period.window(question.now));
         let strands: Vec<String> = spec.strands().iter().map(ToString::to_string).collect();
-        let shape = Shape {
+        let shape = CountsShape {
             definition: spec.definition(),
             columns: spec.columns(),
             has_sum: spec.has_sum(),

@@ -12,7 +12,7 @@ use crate::key::{
     ColumnSampler, Decimal, Measure, Narrowing, Resources, Statistic, Strand, StrandKind,
     measures_of, quote,
 };
-use crate::query::{Choice, Counts, Formula, Having, KeyFilter, Slot, Tabulation, Workspace};
+use crate::query::{Choice, Counts, Formula, Having, KeyFilter, StrandSlot, Tabulation, Workspace};
 
 /// The column that stands for a count's span, in a view that has none of that name.
 pub(super) const TIME: &str = "time";
@@ -29,7 +29,7 @@ const OPERATORS: [(&str, Accepts); 7] = [
 ];
 
 /// What is known of counts without reading them.
-pub(super) struct Shape<'a> {
+pub(super) struct CountsShape<'a> {
     pub definition: &'a str,
     pub columns: &'a [String],
     pub has_sum: bool,
@@ -40,7 +40,7 @@ pub(super) struct Shape<'a> {
     pub measures: &'a [String],
 }
 
-impl Shape<'_> {
+impl CountsShape<'_> {
     /// The number and kind of the strand that gives `measure`.
     fn strand_for(&self, measure: &Measure) -> Option<(u8, bool)> {
         let Some(subject) = measure.subject.as_ref().map(ToString::to_string) else {
@@ -64,7 +64,7 @@ pub(super) struct Recipe {
     /// Then, if the question is by time, applies to the key with its time as a further column.
     pub by_time: Option<Narrowing>,
     /// The stored strands that are read, the keys' own first.
-    pub slots: Vec<Slot>,
+    pub slots: Vec<StrandSlot>,
     /// Further slots, which are made from the key's own columns.
     pub sampler: ColumnSampler,
     choice: Choice,
@@ -74,7 +74,7 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
-    pub fn new(shape: &Shape, question: &Question, resources: &Resources) -> Result<Recipe> {
+    pub fn new(shape: &CountsShape, question: &Question, resources: &Resources) -> Result<Recipe> {
         let (filter, by_time) = narrowings(shape, question, resources)?;
         let columns = by_time.as_ref().unwrap_or(&filter).columns().to_vec();
         let asked = match &question.measures[..] {
@@ -133,7 +133,7 @@ impl Recipe {
             .transpose()?,
             limit: question.limit,
         };
-        let slot = |&(strand, has_pairs)| Slot { strand, has_pairs };
+        let slot = |&(strand, has_pairs)| StrandSlot { strand, has_pairs };
         Ok(Recipe {
             filter,
             by_time,
@@ -164,12 +164,12 @@ impl Recipe {
     }
 
     /// The slots of a scratch store that the keys were regrouped into.
-    pub fn regrouped_slots(&self) -> Vec<Slot> {
+    pub fn regrouped_slots(&self) -> Vec<StrandSlot> {
         let stored = self.slots.iter().map(|slot| slot.has_pairs);
         let derived = (self.sampler.strands().iter()).map(|strand| strand.kind.has_pairs());
         let slots = (0..).zip(stored.chain(derived));
         slots
-            .map(|(strand, has_pairs)| Slot { strand, has_pairs })
+            .map(|(strand, has_pairs)| StrandSlot { strand, has_pairs })
             .collect()
     }
 
@@ -228,7 +228,7 @@ pub(super) fn not_numbers(lines: u64) -> Option<String> {
 }
 
 fn narrowings(
-    shape: &Shape,
+    shape: &CountsShape,
     question: &Question,
     resources: &Resources,
 ) -> Result<(Narrowing, Option<Narrowing>)> {
@@ -302,7 +302,7 @@ fn column_named(columns: &[String], name: &str) -> Result<usize> {
 }
 
 /// Shows the view that would answer.
-fn not_kept(shape: &Shape, derived: &[Measure], lacking: &Strand) -> anyhow::Error {
+fn not_kept(shape: &CountsShape, derived: &[Measure], lacking: &Strand) -> anyhow::Error {
     let is_lacking = |measure: &&Measure| {
         (measure.subject.as_ref()).is_some_and(|of| of.to_string() == lacking.subject.to_string())
     };

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::answer::{Answer, Summary};
 use super::freshness::Freshness;
 use super::question::Question;
-use super::recipe::{Recipe, Shape};
+use super::recipe::{CountsShape, Recipe};
 use super::regroup::{Regrouper, rank_regrouped, regroup, scratch_for};
 use super::stores::Engine;
 use crate::fleet::Selection;
@@ -110,7 +110,7 @@ impl<'a> StoreState<'a> {
 
     fn prepare(&self, question: &Question) -> Result<(Recipe, Counts<'a>, Summary)> {
         let view = self.view(question)?;
-        let shape = Shape {
+        let shape = CountsShape {
             definition: &view.definition,
             columns: &view.columns,
             has_sum: view.layout.sums,
@@ -157,7 +157,7 @@ pub fn merge(engine: &Engine, paths: &[PathBuf], question: &Question) -> Result<
     let (view, budget) = (question.view.as_deref(), engine.space.budget);
     let mut selection = Selection::new(paths, view, &question.period, question.now, budget)?;
     let definition = selection.definition.clone();
-    let shape = Shape {
+    let shape = CountsShape {
         definition: &definition.flags,
         columns: &definition.columns,
         has_sum: definition.has_sum,

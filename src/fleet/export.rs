@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::header::{Definition, Origin};
 use super::layout::{self, Day, Host};
-use super::reader::Reader;
-use super::schema::Row;
-use super::writer::Writer;
+use super::reader::ExportReader;
+use super::schema::ExportRow;
+use super::writer::ExportWriter;
 use super::{Fault, Result, at};
 use crate::hash::Hash;
 use crate::query::{QueryError, Workspace, each_amount};
@@ -96,7 +96,7 @@ struct Partition<'a> {
 }
 
 #[derive(PartialEq)]
-enum Action {
+enum DayAction {
     Leave,
     Remove,
     Write,
@@ -123,13 +123,17 @@ impl<'a> Export<'a> {
             );
         }
         // Removals go first: after a crash, counts may be missing but never doubled.
-        for (_, partition) in plan.iter().filter(|(action, _)| *action == Action::Remove) {
+        for (_, partition) in plan
+            .iter()
+            .filter(|(action, _)| *action == DayAction::Remove)
+        {
             fs::remove_file(&partition.path).map_err(at(&partition.path))?;
         }
         let share_run = |(_, a): &(_, Partition), (_, b): &(_, Partition)| {
             a.view.id == b.view.id && b.shares_run
         };
-        let is_written = |step: &&(Action, _)| matches!(step.0, Action::Write | Action::Extend);
+        let is_written =
+            |step: &&(DayAction, _)| matches!(step.0, DayAction::Write | DayAction::Extend);
         for days in plan.chunk_by(share_run) {
             let written: Vec<_> = days.iter().filter(is_written).collect();
             (written.chunks(FILES_AT_ONCE)).try_for_each(|days| self.write(days))?;
@@ -165,17 +169,23 @@ impl<'a> Export<'a> {
         Ok(days.into_iter().map(partition).collect())
     }
 
-    fn decide(&self, partition: &Partition) -> Result<Action> {
+    fn decide(&self, partition: &Partition) -> Result<DayAction> {
         let (view, path, held) = (partition.view, &partition.path, partition.held);
-        let write_or = |otherwise| if held > 0 { Action::Write } else { otherwise };
+        let write_or = |otherwise| {
+            if held > 0 {
+                DayAction::Write
+            } else {
+                otherwise
+            }
+        };
         let lose = |what: String| match self.replaces {
-            true => Ok(write_or(Action::Remove)),
+            true => Ok(write_or(DayAction::Remove)),
             false => Err(at(path)(Fault::WouldLose(what))),
         };
-        let old = match Reader::open(path) {
+        let old = match ExportReader::open(path) {
             Ok(old) => old,
             Err(Fault::Io(error)) if error.kind() == ErrorKind::NotFound => {
-                return Ok(write_or(Action::Leave));
+                return Ok(write_or(DayAction::Leave));
             }
             Err(fault @ Fault::Io(_)) => return Err(at(path)(fault)),
             Err(fault) => return lose(format!("what cannot be read: {fault}")),
@@ -208,22 +218,22 @@ impl<'a> Export<'a> {
             lose(format!("{exported} lines where the store has only {held}"))
         } else if held == 0 || is_same && !self.replaces {
             // Once the store has grown coarser, the file has the same counts in finer spans.
-            Ok(Action::Leave)
+            Ok(DayAction::Leave)
         } else if dropped > 0 {
-            Ok(Action::Extend)
+            Ok(DayAction::Extend)
         } else {
-            Ok(Action::Write)
+            Ok(DayAction::Write)
         }
     }
 
     /// `days` are of one view, and in order.
-    fn write(&self, days: &[&(Action, Partition)]) -> Result<()> {
+    fn write(&self, days: &[&(DayAction, Partition)]) -> Result<()> {
         let (view, mut writers) = (days[0].1.view, Vec::new());
         for (index, (action, Partition { day, path, .. })) in days.iter().enumerate() {
             let (unfinished, tmp_dir) = (self.destination.unfinished(index), &self.space.tmp_dir);
-            let mut writer = Writer::create(&unfinished, self.origin(view), *day, tmp_dir)?;
-            if *action == Action::Extend {
-                let old = Reader::open(path).map_err(at(path))?;
+            let mut writer = ExportWriter::create(&unfinished, self.origin(view), *day, tmp_dir)?;
+            if *action == DayAction::Extend {
+                let old = ExportReader::open(path).map_err(at(path))?;
                 each_dropped_row(old, view, |row| writer.push(row))?;
             }
             writers.push(writer);
@@ -242,7 +252,7 @@ impl<'a> Export<'a> {
                 |key, span, amount| {
                     let day = span.and_then(|span| day_of(view, span.since));
                     match days.binary_search_by_key(&day, |(_, file)| file.day) {
-                        Ok(file) => writers[file].push(Row {
+                        Ok(file) => writers[file].push(ExportRow {
                             strand,
                             key,
                             span,
@@ -280,11 +290,11 @@ fn day_of(view: &View, time: i64) -> Day {
 
 /// Visits the rows that lie wholly before what the view keeps.
 fn each_dropped_row(
-    mut old: Reader,
+    mut old: ExportReader,
     view: &View,
-    mut visit: impl FnMut(Row) -> Result<()>,
+    mut visit: impl FnMut(ExportRow) -> Result<()>,
 ) -> Result<()> {
-    let is_dropped = |row: &Row| row.span.is_some_and(|span| span.until <= view.kept_from());
+    let is_dropped = |row: &ExportRow| row.span.is_some_and(|span| span.until <= view.kept_from());
     while let Some(batch) = old.next_batch()? {
         batch.rows().filter(is_dropped).try_for_each(&mut visit)?;
     }

@@ -9,14 +9,14 @@ use parquet::data_type::{ByteArray, ByteArrayType, DataType, FixedLenByteArrayTy
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
 use super::header::{Definition, Header};
-use super::schema::{self, MILLIS_PER_SECOND, Row};
+use super::schema::{self, ExportRow, MILLIS_PER_SECOND};
 use super::{Fault, FleetError, at};
 use crate::store::{Amount, Window};
 
 const BATCH_BYTES: usize = 128 << 10;
 const BATCH_ROWS: usize = 2048;
 
-pub struct Reader {
+pub struct ExportReader {
     pub header: Header,
     path: PathBuf,
     file: File,
@@ -26,7 +26,7 @@ pub struct Reader {
     lines_read: u64,
 }
 
-pub struct Batch {
+pub struct RowBatch {
     keys: Vec<ByteArray>,
     /// Empty in a view without windows.
     spans: Vec<Window>,
@@ -35,9 +35,9 @@ pub struct Batch {
     strands: Vec<u8>,
 }
 
-impl Batch {
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (self.keys.iter().zip(&self.amounts).enumerate()).map(|(index, (key, &amount))| Row {
+impl RowBatch {
+    pub fn rows(&self) -> impl Iterator<Item = ExportRow<'_>> {
+        (self.keys.iter().zip(&self.amounts).enumerate()).map(|(index, (key, &amount))| ExportRow {
             strand: self.strands.get(index).copied().unwrap_or(0),
             key: key.data(),
             span: self.spans.get(index).copied(),
@@ -46,9 +46,9 @@ impl Batch {
     }
 }
 
-impl Reader {
+impl ExportReader {
     /// Reads only the footer.
-    pub fn open(path: &Path) -> Result<Reader, Fault> {
+    pub fn open(path: &Path) -> Result<ExportReader, Fault> {
         // Opening a pipe would wait for ever.
         if !path.metadata()?.is_file() {
             return Err(std::io::Error::other("not a regular file").into());
@@ -56,7 +56,7 @@ impl Reader {
         let file = File::open(path)?;
         let parquet = SerializedFileReader::new(file.try_clone()?).map_err(Fault::NotParquet)?;
         let metadata = parquet.metadata().file_metadata().key_value_metadata();
-        Ok(Reader {
+        Ok(ExportReader {
             header: Header::from_metadata(metadata.map_or(&[], Vec::as_slice))?,
             path: path.to_owned(),
             file,
@@ -68,7 +68,7 @@ impl Reader {
     }
 
     /// `None` after the last row.
-    pub fn next_batch(&mut self) -> Result<Option<Batch>, FleetError> {
+    pub fn next_batch(&mut self) -> Result<Option<RowBatch>, FleetError> {
         let batch = self.read().map_err(|fault| match fault {
             Fault::Parquet(error) => Fault::Damaged(error.to_string()),
             other => other,
@@ -76,7 +76,7 @@ impl Reader {
         batch.map_err(at(&self.path))
     }
 
-    fn read(&mut self) -> Result<Option<Batch>, Fault> {
+    fn read(&mut self) -> Result<Option<RowBatch>, Fault> {
         if self.next_group == 0 {
             self.verify()?;
         }
@@ -169,7 +169,7 @@ impl Columns {
         })
     }
 
-    fn read(&mut self, header: &Header) -> Result<Option<Batch>, Fault> {
+    fn read(&mut self, header: &Header) -> Result<Option<RowBatch>, Fault> {
         let step = (BATCH_BYTES / header.contents.longest_key.max(1)).clamp(1, BATCH_ROWS);
         let (mut keys, mut bytes) = (Vec::new(), 0);
         while keys.len() < BATCH_ROWS && bytes < BATCH_BYTES {
@@ -212,7 +212,7 @@ impl Columns {
                 strands.push(strand as u8);
             }
         }
-        Ok((rows > 0).then(|| Batch {
+        Ok((rows > 0).then(|| RowBatch {
             strands,
             keys,
             spans: spans.collect(),

@@ -46,7 +46,7 @@ const RESERVED: [&str; 10] = [
 ];
 
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct ExportRow<'a> {
     pub strand: u8,
     /// In a strand of pairs, the value and the key.
     pub key: &'a [u8],

@@ -9,8 +9,8 @@ use crossbeam_channel::Receiver;
 
 use super::header::{Definition, Header};
 use super::layout::{self, Day};
-use super::reader::{Batch, Reader};
-use super::schema::Row;
+use super::reader::{ExportReader, RowBatch};
+use super::schema::ExportRow;
 use super::window::{CoarseSpans, reach};
 use super::{Fault, FleetError, Result, at};
 use crate::budget::Budget;
@@ -106,7 +106,7 @@ impl Selection {
     ) -> Result<Selection> {
         let mut listing = Listing::default();
         let mut list = |path: &Path| {
-            let header = Reader::open(path).map_err(at(path))?.header;
+            let header = ExportReader::open(path).map_err(at(path))?.header;
             if view.is_none_or(|view| view == header.origin.view) {
                 listing.add(path, header, reach(period, now))?;
             }
@@ -167,10 +167,10 @@ impl Selection {
         &mut self,
         scratch: &mut Scratch,
         new_state: impl Fn() -> S + Sync,
-        add: impl Fn(&mut S, &mut Counter, usize, Row) -> crate::store::Result<()> + Sync,
+        add: impl Fn(&mut S, &mut Counter, usize, ExportRow) -> crate::store::Result<()> + Sync,
     ) -> Result<([Amount; 2], Vec<S>)> {
         let mut files = std::mem::take(&mut self.files).into_iter();
-        let mut open: Option<(Reader, PathBuf)> = None;
+        let mut open: Option<(ExportReader, PathBuf)> = None;
         let mut next_batch = || loop {
             if let Some((reader, path)) = &mut open
                 && let Some(batch) = reader.next_batch()?
@@ -185,11 +185,12 @@ impl Selection {
             };
             open = Some((self.reopen(&path).map_err(at(&path))?, path));
         };
-        let reduce = |counter: &mut Counter, batches: Receiver<Batch>| {
+        let reduce = |counter: &mut Counter, batches: Receiver<RowBatch>| {
             let (mut state, mut totals) = (new_state(), [Amount::default(); 2]);
             for batch in batches {
                 for (side, window) in self.sides.iter().enumerate() {
-                    let is_inside = |row: &Row| row.span.is_none_or(|span| window.overlaps(span));
+                    let is_inside =
+                        |row: &ExportRow| row.span.is_none_or(|span| window.overlaps(span));
                     for row in batch.rows().filter(is_inside) {
                         if row.strand == 0 {
                             totals[side].add(row.amount)?;
@@ -213,8 +214,8 @@ impl Selection {
     }
 
     /// A host may have exported again since the file was listed, which seldom matters.
-    fn reopen(&self, path: &Path) -> std::result::Result<Reader, Fault> {
-        let reader = Reader::open(path)?;
+    fn reopen(&self, path: &Path) -> std::result::Result<ExportReader, Fault> {
+        let reader = ExportReader::open(path)?;
         let longest_key = reader.header.contents.longest_key;
         if reader.header.origin.definition != *self.definition {
             return Err(Fault::Changed);
@@ -227,7 +228,7 @@ impl Selection {
     }
 
     /// It does matter if the new export has a span that the window cuts.
-    fn check_edges(&self, batch: &Batch) -> std::result::Result<(), Fault> {
+    fn check_edges(&self, batch: &RowBatch) -> std::result::Result<(), Fault> {
         let is_cut = |span| {
             let mut windows = self.sides.iter();
             windows.any(|window| window.overlaps(span) && !window.encloses(span))

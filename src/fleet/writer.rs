@@ -19,7 +19,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 
 use super::header::{Contents, Header, Origin};
 use super::layout::Day;
-use super::schema::{self, MILLIS_PER_SECOND, Row, SUM_LIMIT};
+use super::schema::{self, ExportRow, MILLIS_PER_SECOND, SUM_LIMIT};
 use super::{Fault, Result, at};
 use crate::key::{split_columns, split_pair};
 use crate::store::{Amount, Grain, Window};
@@ -29,16 +29,16 @@ const PAGE_BYTES: usize = 256 << 10;
 const BATCH_ROWS: usize = 1024;
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub struct Writer {
+pub struct ExportWriter {
     parquet: SerializedFileWriter<Checksummed>,
     path: PathBuf,
     header: Header,
-    group: Group,
+    group: RowGroup,
     tmp_dir: PathBuf,
 }
 
-impl Writer {
-    pub fn create(path: &Path, origin: Origin, day: Day, tmp_dir: &Path) -> Result<Writer> {
+impl ExportWriter {
+    pub fn create(path: &Path, origin: Origin, day: Day, tmp_dir: &Path) -> Result<ExportWriter> {
         let schema = schema::schema(&origin.definition.columns, origin.definition.format() > 1)
             .map_err(at(path))?;
         let column = |index: usize| schema.get_fields()[index].name().into();
@@ -61,7 +61,7 @@ impl Writer {
             file: File::create(path).map_err(at(path))?,
             crc: crc32fast::Hasher::new(),
         };
-        Ok(Writer {
+        Ok(ExportWriter {
             parquet: SerializedFileWriter::new(file, schema, Arc::new(properties.build()))
                 .map_err(at(path))?,
             path: path.to_owned(),
@@ -71,12 +71,12 @@ impl Writer {
                 day,
                 contents: Contents::default(),
             },
-            group: Group::new(tmp_dir).map_err(at(tmp_dir))?,
+            group: RowGroup::new(tmp_dir).map_err(at(tmp_dir))?,
             tmp_dir: tmp_dir.to_owned(),
         })
     }
 
-    pub fn push(&mut self, row: Row) -> Result<()> {
+    pub fn push(&mut self, row: ExportRow) -> Result<()> {
         let contents = &mut self.header.contents;
         let lines = if row.strand == 0 { row.amount.count } else { 0 };
         contents.lines = contents.lines.saturating_add(lines);
@@ -115,7 +115,7 @@ impl Writer {
         if self.group.bytes > 0 {
             self.group.rows.flush().map_err(at(&self.tmp_dir))?;
             self.write_columns().map_err(at(&self.path))?;
-            self.group = Group::new(&self.tmp_dir).map_err(at(&self.tmp_dir))?;
+            self.group = RowGroup::new(&self.tmp_dir).map_err(at(&self.tmp_dir))?;
         }
         Ok(())
     }
@@ -166,7 +166,7 @@ impl Writer {
     }
 }
 
-fn value_and_key<'a>(row: Row<'a>, has_pairs: &[bool]) -> (&'a [u8], &'a [u8]) {
+fn value_and_key<'a>(row: ExportRow<'a>, has_pairs: &[bool]) -> (&'a [u8], &'a [u8]) {
     match has_pairs[usize::from(row.strand)] {
         true => split_pair(row.key),
         false => (&[], row.key),
@@ -174,19 +174,19 @@ fn value_and_key<'a>(row: Row<'a>, has_pairs: &[bool]) -> (&'a [u8], &'a [u8]) {
 }
 
 /// The rows of one row group, in a scratch file.
-struct Group {
+struct RowGroup {
     rows: BufWriter<File>,
     bytes: usize,
 }
 
-impl Group {
-    fn new(tmp_dir: &Path) -> io::Result<Group> {
+impl RowGroup {
+    fn new(tmp_dir: &Path) -> io::Result<RowGroup> {
         let rows = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(tmp_dir)?);
-        Ok(Group { rows, bytes: 0 })
+        Ok(RowGroup { rows, bytes: 0 })
     }
 
     /// An empty span stands for none.
-    fn push(&mut self, row: Row) -> io::Result<()> {
+    fn push(&mut self, row: ExportRow) -> io::Result<()> {
         let span = row.span.unwrap_or(Window { since: 0, until: 0 });
         let parts: [&[u8]; _] = [
             &span.since.to_ne_bytes(),
@@ -203,7 +203,7 @@ impl Group {
         })
     }
 
-    fn read<'k>(rows: &mut impl Read, key: &'k mut Vec<u8>) -> io::Result<Row<'k>> {
+    fn read<'k>(rows: &mut impl Read, key: &'k mut Vec<u8>) -> io::Result<ExportRow<'k>> {
         fn take<const N: usize>(rows: &mut impl Read) -> io::Result<[u8; N]> {
             let mut bytes = [0; N];
             rows.read_exact(&mut bytes).map(|()| bytes)
@@ -215,7 +215,7 @@ impl Group {
         let [strand] = take(rows)?;
         key.resize(usize::from_ne_bytes(take(rows)?), 0);
         rows.read_exact(key)?;
-        Ok(Row {
+        Ok(ExportRow {
             strand,
             key,
             span: (since < until).then_some(Window { since, until }),
@@ -227,7 +227,7 @@ impl Group {
     fn copy<T: DataType>(
         &self,
         column: &mut SerializedColumnWriter,
-        value: impl Fn(Row) -> Option<T::T>,
+        value: impl Fn(ExportRow) -> Option<T::T>,
     ) -> parquet::errors::Result<()> {
         let column: &mut ColumnWriterImpl<T> = column.typed();
         let is_optional = column.get_descriptor().max_def_level() > 0;
@@ -238,7 +238,7 @@ impl Group {
             let mut bytes = 0;
             while levels.len() < BATCH_ROWS && bytes < BUFFER_BYTES && !rows.fill_buf()?.is_empty()
             {
-                let value = value(Group::read(&mut rows, &mut key)?);
+                let value = value(RowGroup::read(&mut rows, &mut key)?);
                 levels.push(i16::from(value.is_some()));
                 values.extend(value);
                 bytes += key.len();

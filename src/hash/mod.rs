@@ -1,4 +1,7 @@
 //! Salted MD5, of one key or of many at once.
+//!
+//! Every hash starts from a store's own random block. A [`KeyBatch`] holds keys in the padded form
+//! that MD5 reads, so that sixteen of like length can be hashed side by side in vector lanes.
 
 mod keys;
 mod lanes;

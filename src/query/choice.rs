@@ -5,7 +5,7 @@
 use std::cmp::Ordering;
 
 use super::exact::Exact;
-use super::row::{Change, Chosen, Row};
+use super::row::{Chosen, Comparison, Row};
 use super::sorter::Sorter;
 use super::{Result, Workspace};
 use crate::key::{Decimal, Statistic, split_columns};
@@ -116,7 +116,7 @@ impl<'a> Chooser<'a> {
             key: Vec::new(),
             count: now.count,
             figures: now.values[..choice.shown].iter().map(print).collect(),
-            change: sides.get(1).map(|earlier| Change {
+            change: sides.get(1).map(|earlier| Comparison {
                 before: print(&earlier.values[0]),
                 increase: print(&ranked),
                 is_new: earlier.count == 0,

@@ -27,8 +27,8 @@ pub use choice::{Choice, Formula, Having, RowOrder};
 pub use history::History;
 pub use located::{KeyFetcher, MOST_LOCATED_ROWS};
 pub use marks::Marks;
-pub use row::{Change, Ranking, Row};
-pub use tabulate::{KeyFilter, Slot, Tabulation};
+pub use row::{Comparison, Ranking, Row};
+pub use tabulate::{KeyFilter, StrandSlot, Tabulation};
 pub use window::{Coverage, Period};
 
 use crate::budget::Budget;

@@ -17,12 +17,12 @@ pub struct Row {
     /// Beside the answer's measures; `None` where no line has a value.
     pub figures: Vec<Option<Decimal>>,
     /// Present where two windows are compared.
-    pub change: Option<Change>,
+    pub change: Option<Comparison>,
 }
 
 /// How the first measure differs from that in the earlier window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
+pub struct Comparison {
     pub before: Option<Decimal>,
     pub increase: Option<Decimal>,
     /// The earlier window has no line with the key.
@@ -60,7 +60,7 @@ impl ByAmount {
         row.figures
             .extend(self.has_sum.then_some(Some(Decimal(amount.sum))));
         (row.figures).push(Some(Decimal(i128::from(amount.count) * 1_000_000_000)));
-        row.change = self.compares.then(|| Change {
+        row.change = self.compares.then(|| Comparison {
             before: figure(baseline.measure(self.has_sum)),
             increase: figure(self.score(amount, baseline)),
             is_new: baseline.count == 0,

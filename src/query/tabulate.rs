@@ -26,7 +26,7 @@ const BYTES_PER_KEY: usize = 4 * size_of::<(Vec<u8>, Facts)>();
 
 /// A strand that formulas draw on. The first slot is the keys themselves.
 #[derive(Clone, Copy, Debug)]
-pub struct Slot {
+pub struct StrandSlot {
     pub strand: u8,
     pub has_pairs: bool,
 }
@@ -81,7 +81,7 @@ impl Facts {
 
 pub struct Tabulation<'a> {
     pub counts: &'a Counts<'a>,
-    pub slots: &'a [Slot],
+    pub slots: &'a [StrandSlot],
     pub choice: &'a Choice,
     pub filter: KeyFilter<'a>,
     pub space: &'a Workspace,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::run::RunId;
-use super::{Clock, Result, Run, View, ViewId};
+use super::{Result, Run, StoreClock, View, ViewId};
 use crate::hash::Hasher;
 
 /// Raised whenever an older topnd could misread what a newer one stores.
@@ -16,7 +16,7 @@ pub struct Catalog {
     /// When lines or offsets were last committed, in Unix seconds.
     pub last_commit: Option<i64>,
     /// `None` until the store first ages in format 2.
-    pub clock: Option<Clock>,
+    pub clock: Option<StoreClock>,
     /// In the order in which they answer a query that names none.
     pub views: Vec<View>,
     next_view: ViewId,

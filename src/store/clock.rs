@@ -11,16 +11,16 @@ use super::DAY;
 const LONGEST_PAUSE: i64 = 35 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Clock {
+pub struct StoreClock {
     /// The system's time when it was last looked at.
     seen: i64,
     /// A jump that is not yet believed: the store's time before it, and the system's after.
     doubted: Option<(i64, i64)>,
 }
 
-impl Clock {
-    pub fn at(seen: i64) -> Clock {
-        Clock {
+impl StoreClock {
+    pub fn at(seen: i64) -> StoreClock {
+        StoreClock {
             seen,
             doubted: None,
         }
@@ -46,7 +46,7 @@ impl Clock {
         }
         let has_stood = (0..=LONGEST_PAUSE).contains(&gap);
         let trusted = if has_stood { before } else { self.time() };
-        *self = Clock {
+        *self = StoreClock {
             seen: now,
             doubted: (now - trusted > DAY).then_some((trusted, now)),
         };
@@ -76,7 +76,7 @@ mod tests {
             &[(-YEAR, -YEAR), (60, -YEAR), (DAY + 60, DAY + 60)],
         ];
         for case in cases {
-            let (mut clock, mut before) = (Clock::at(0), 0);
+            let (mut clock, mut before) = (StoreClock::at(0), 0);
             for &(now, expected) in case {
                 let jumped_from = ((now - before).abs() > DAY).then_some(before);
                 let found = (clock.observe(now), clock.time());

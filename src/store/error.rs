@@ -5,14 +5,16 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use super::{FORMAT_VERSION, Result, Role};
+use super::Result;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("nothing has been counted there yet: `topnd run` or `topnd ingest` creates it")]
     Missing,
-    #[error("it has one writer at a time, and {0}")]
-    Busy(Role),
+    #[error("it has one writer at a time, and a topnd daemon is running on it: stop that first")]
+    DaemonRunning,
+    #[error("it has one writer at a time, and another topnd command is writing to it")]
+    Busy,
     #[error("another program holds the file open")]
     Held,
     #[error(
@@ -21,10 +23,8 @@ pub enum StoreError {
     NeedsRecovery,
     #[error("the file is not a topnd store, or its start was overwritten; it was left as it is")]
     Foreign,
-    #[error(
-        "it has format {0} and this topnd reads up to format {FORMAT_VERSION}: use a newer topnd"
-    )]
-    Newer(u32),
+    #[error("it has format {0} and this topnd reads up to format {1}: use a newer topnd")]
+    Newer(u32, u32),
     #[error("it is damaged ({0}): restore a backup, or move it away to count afresh")]
     Damaged(String),
     #[error("internal error, which is a fault in topnd and no sign of damage: {0}")]

@@ -21,11 +21,9 @@ const BYTES_PER_SECOND: i64 = 16;
 /// Beyond every heartbeat, a lock whose length is the seconds between commits.
 const INTERVAL_START: i64 = 1 << 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    #[error("a topnd daemon is running on it: stop that first")]
     Daemon = 1,
-    #[error("another topnd command is writing to it")]
     Command = 2,
 }
 
@@ -70,11 +68,11 @@ impl WriterLock {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 let is_daemon =
                     holder(&file, 0, 1)?.is_some_and(|(_, len)| len == Role::Daemon as i64);
-                Err(StoreError::Busy(if is_daemon {
-                    Role::Daemon
+                Err(if is_daemon {
+                    StoreError::DaemonRunning
                 } else {
-                    Role::Command
-                }))
+                    StoreError::Busy
+                })
             }
             Err(error) => Err(error.into()),
         }
@@ -155,7 +153,7 @@ mod tests {
         let lock = WriterLock::take(dir.path(), Role::Daemon).unwrap();
         assert!(matches!(
             WriterLock::take(dir.path(), Role::Command),
-            Err(StoreError::Busy(Role::Daemon))
+            Err(StoreError::DaemonRunning)
         ));
         for (caught_up_at, health, commit_every) in [
             (None, Health::Running, 1),

@@ -43,7 +43,7 @@ mod view;
 pub use amount::{Amount, Step, add_up_steps};
 pub use builder::{KeyAt, RunBuilder};
 pub use catalog::{Catalog, FORMAT_VERSION};
-pub use clock::Clock;
+pub use clock::StoreClock;
 pub use copy::{Eraser, back_up, erase, shrink};
 pub use cursor::Lookup;
 pub use digest::{HEAD_LEN, RunHead};
@@ -54,7 +54,7 @@ pub use lock::{Health, Heartbeat, Role, heartbeat};
 pub use open::{Reader, Store};
 pub use page::Page;
 pub use plan::Effort;
-pub use record::{Layout, Record};
+pub use record::Record;
 pub use rejects::{Reject, RejectLimits, RejectSet};
 pub use retract::{CountedLine, retract};
 pub use run::{Run, RunIds};
@@ -65,7 +65,7 @@ pub use span::{DAY, Grain, Span, Window};
 pub use text::TextReader;
 pub use transaction::Transaction;
 pub use verify::verify;
-pub use view::{Provisional, Reading, StoredStrand, Tallies, View, ViewId};
+pub use view::{Layout, Provisional, Reading, StoredStrand, Tallies, View, ViewId};
 
 #[cfg(test)]
 pub use faults::Faults;

@@ -267,7 +267,7 @@ fn open_for_writing(dir: &Path) -> Result<Guarded<Database>> {
     // Merely opening for writing changes the file, so it is looked at read-only first.
     let looked = guarded(|| Ok(builder().open_read_only(dir.join(FILE_NAME))?))
         .and_then(|database| Snapshot::of(&database));
-    if let Err(refusal @ (StoreError::Newer(_) | StoreError::Foreign)) = looked.map(drop) {
+    if let Err(refusal @ (StoreError::Newer(..) | StoreError::Foreign)) = looked.map(drop) {
         return Err(refusal);
     }
     patiently(|| guarded(|| Ok(builder().open(dir.join(FILE_NAME))?))).map(Guarded::new)

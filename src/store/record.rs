@@ -3,26 +3,14 @@
 //! Records are in hash order, so each stores only the gap from the hash before. Their keys' text
 //! is in the same order, so each offset follows from the lengths before it.
 
-use serde::{Deserialize, Serialize};
-
 use super::amount::{push_sum, push_varint, take_sum, take_varint};
-use super::{Amount, Grain, Result, Run, Step, StoreError, Window};
+use super::{Amount, Grain, Layout, Result, Run, Step, StoreError, Window};
 use crate::hash::Hash;
 
 /// Places in the input take 48 bits: up to 256 TiB.
 const PLACE_LEN: usize = 6;
 /// A decoder loads a whole hash at a time, so this many bytes must follow what it is to read.
 pub(super) const SLACK: usize = size_of::<Hash>();
-
-/// What the runs of a view hold beside hashes, offsets and counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Layout {
-    pub sums: bool,
-    /// Offsets point into the run's own text, and not into the input.
-    pub text: bool,
-    /// Runs of several pages carry a head and a Bloom filter.
-    pub indexed: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {

@@ -33,7 +33,7 @@ impl Snapshot {
         let version = get(&meta.ok_or(StoreError::Foreign)?, Table::Meta, VERSION_KEY)?;
         let version = from_json(&version.ok_or(StoreError::Foreign)?)?;
         if version > FORMAT_VERSION {
-            return Err(StoreError::Newer(version));
+            return Err(StoreError::Newer(version, FORMAT_VERSION));
         }
         let pages = guarded(|| Ok(transaction.open_table(Table::Pages.definition())?))?;
         Ok(Snapshot {

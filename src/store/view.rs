@@ -2,9 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Horizons, Layout, Window};
+use super::{Horizons, Window};
 
 pub type ViewId = u32;
+
+/// What the runs of a view hold beside hashes, offsets and counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub sums: bool,
+    /// Offsets point into the run's own text, and not into the input.
+    pub text: bool,
+    /// Runs of several pages carry a head and a Bloom filter.
+    pub indexed: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -183,3 +183,44 @@ fn a_failing_topnd_or_an_unreadable_log_fails_the_job() {
     sandbox.write("wide.log", b"\xff\xfex\0\n\0");
     spark(&sandbox, "raw", "wide.log").exits(1, &["wide.log is UTF-16"]);
 }
+
+const MEASURES: &str = "avg(ms),p99.9(ms),p50(ms),max(ms),distinct(user),share(status>=500),count";
+
+const DUCKDB_MEASURES: &str = r#"
+import duckdb
+show = lambda value: "-" if value is None else f"{value:.9f}".rstrip("0").rstrip(".")
+for *figures, route in duckdb.sql("""
+    select avg(ms) a, quantile_disc(ms, 0.999), quantile_disc(ms, 0.5), max(ms), nullif(count(distinct "user"), 0),
+        avg((status >= 500)::int), count(*), route
+    from read_json('*.log') group by route order by a desc nulls last, route limit 10""").fetchall():
+    print(*map(show, figures), route, sep="\t")
+"#;
+
+#[test]
+#[ignore = "needs pyspark, duckdb and Java"]
+fn spark_duckdb_merge_and_top_agree_on_measures() {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(1));
+    let options = format!("-k route -m {MEASURES}");
+    for host in ["a", "b"] {
+        let line = |_| {
+            let (route, status) = (random.u32(..8), [200, 200, 503][random.usize(..3)]);
+            let ms = (route > 0 && random.u8(..9) > 0).then(|| random.u32(..40 * route));
+            let user = format!("u{}", random.u32(..9 + 30 * route));
+            format!(
+                "{}\n",
+                serde_json::json!({"route": format!("/{route}"), "ms": ms, "user": user, "status": status})
+            )
+        };
+        sandbox.ingest(host, (0..250).map(line).collect::<String>(), &options);
+        sandbox.export(host, "").ok();
+    }
+    let top = rows(sandbox.call(&format!("top {options} a.log b.log")));
+    assert_eq!(python(&sandbox, DUCKDB_MEASURES), top);
+    assert_eq!(rows(sandbox.call("merge out")), top);
+    assert_eq!(
+        rows(spark(&sandbox, "exports", &format!("out -m {MEASURES}"))),
+        top
+    );
+    let raw = format!("a.log b.log -m {MEASURES} -- -k route");
+    assert_eq!(rows(spark(&sandbox, "raw", &raw)), top);
+}

@@ -1,4 +1,5 @@
-//! One file a command.
+//! One file for each command: its flags as `Args`, and `run`, which hands them to the engine and
+//! prints the result.
 
 mod append;
 mod backup;

@@ -8,13 +8,13 @@ use bstr::ByteSlice;
 
 use super::{Stdout, Summary, show};
 use crate::key::split_columns;
-use crate::query::{Change, Ranking, Row};
+use crate::query::{Comparison, Ranking, Row};
 
 /// The cells that lead a row. In a comparison, `before` gives those of the earlier window.
 fn numbers<const N: usize>(
     summary: &Summary,
     row: &Row,
-    before: impl Fn(Change) -> [String; N],
+    before: impl Fn(Comparison) -> [String; N],
 ) -> Vec<String> {
     let mut figures = row.figures.iter().map(|&figure| show(figure));
     let Some(change) = row.change else {
@@ -43,7 +43,7 @@ pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
 
 pub fn write_tsv_row(summary: &Summary, row: &Row, key: &[u8], out: &mut Stdout) -> Result<()> {
     if summary.is_measured || summary.has_sum || summary.compares() {
-        let before = |change: Change| {
+        let before = |change: Comparison| {
             [if change.is_new {
                 "new".into()
             } else {
@@ -75,7 +75,7 @@ pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> 
     csv.write_record(header.iter().map(|name| inert(name.as_bytes().into())))
         .map_err(into_io)?;
     while let Some(row) = ranking.next_row()? {
-        let before = |change: Change| [show(change.before), change.is_new.to_string()];
+        let before = |change: Comparison| [show(change.before), change.is_new.to_string()];
         let numbers = numbers(summary, row, before).into_iter();
         let mut cells: Vec<Cow<[u8]>> = numbers.map(|cell| cell.into_bytes().into()).collect();
         match summary.columns.is_empty() {

@@ -1,4 +1,7 @@
-//! Printing results.
+//! Prints an answer in the format asked for, a row at a time, so that a long one needs no memory.
+//!
+//! Warnings go to standard error first. Whatever the format, log text cannot steer a terminal or
+//! become a formula.
 
 mod cells;
 mod delimited;
