@@ -156,7 +156,7 @@ def through_store(
 ) -> Generator[pa.RecordBatch, None, int]:
     """Percentiles do not add up, so this counts into a store and gives the rows of its export."""
     with tempfile.TemporaryDirectory() as work:
-        with open(f"{work}/log", "wb") as log:
+        with Path(work, "log").open("wb") as log:
             log.writelines(text)
         topnd = [top[0], "--store", f"{work}/store"]
         for command in (
