@@ -129,7 +129,11 @@ impl Budget {
     /// What is left beside compiled patterns, and the caches that each thread keeps for its keys.
     pub fn beside_patterns(&self, shared: usize, per_thread: usize) -> Budget {
         let fed = self.most_pattern_bytes().saturating_sub(shared) / per_thread.max(1);
-        let threads = self.threads.min(fed).max(1);
+        let threads = if per_thread == 0 {
+            self.threads
+        } else {
+            self.threads.min(fed).max(1)
+        };
         Budget { threads, ..*self }.beside(shared + threads * per_thread)
     }
 

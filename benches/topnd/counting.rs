@@ -216,6 +216,19 @@ pub fn keys(bench: &Bench) -> Result<()> {
         AtMost(1.5),
     );
     bench.remove("npm.log")?;
+    let [agent, masked, browser] = bench.compare(
+        ["agent", "agent|mask", "agent|browser"].map(|key| top(&format!("-k '{key}' {file}"))),
+    )?;
+    bench.report(
+        "agent|mask / agent",
+        masked.seconds / agent.seconds,
+        AtMost(1.3),
+    );
+    bench.report(
+        "agent|browser / agent",
+        browser.seconds / agent.seconds,
+        AtMost(1.3),
+    );
     let ingest = |view: &str| format!("topnd ingest -c $PROJECT/conf.json {view}{file}");
     let [one, four] = bench.compare([ingest("--view paths "), ingest("")])?;
     bench.report("four views / one", four.seconds / one.seconds, AtMost(2.5));

@@ -54,6 +54,8 @@ pub struct Config {
     pub log_format: Option<String>,
     #[serde(deserialize_with = "formats")]
     pub formats: Vec<(String, String)>,
+    #[serde(deserialize_with = "paths")]
+    pub geo: Vec<PathBuf>,
     pub time: Option<String>,
     #[serde(deserialize_with = "views")]
     pub views: Vec<(String, ViewConfig)>,
@@ -161,6 +163,7 @@ impl Config {
         for source in own_sources
             .flatten()
             .chain(&mut config.sources)
+            .chain(&mut config.geo)
             .filter(|source| !is_spool(source))
         {
             *source = dir.join(&source);
@@ -212,6 +215,14 @@ fn as_topn_reads(text: &str) -> Option<String> {
     } else {
         Value::Object(known).to_string()
     })
+}
+
+/// One path, or a list of them.
+fn paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(path) => Ok(vec![path.into()]),
+        list => Vec::deserialize(list).map_err(Error::custom),
+    }
 }
 
 /// The user's own formats, each a name and a template.

@@ -12,7 +12,7 @@ use super::config::{Config, SYSTEM_CONFIG};
 use super::usage;
 use crate::budget::Budget;
 use crate::engine::Engine;
-use crate::key::Resources;
+use crate::key::{GeoFiles, Resources};
 use crate::query::Workspace;
 use crate::store;
 
@@ -49,6 +49,10 @@ pub struct Globals {
     /// Where scratch files go [default: $TMPDIR, else /var/tmp]
     #[arg(long, global = true, env = "TOPND_TMP_DIR", value_name = "DIR")]
     tmp_dir: Option<PathBuf>,
+
+    /// A MaxMind or DB-IP .mmdb file for the transforms country, city and asn (repeatable)
+    #[arg(long, global = true, value_name = "FILE")]
+    geo: Vec<PathBuf>,
 }
 
 /// When a command reads the system's configuration, if it was given no other.
@@ -107,8 +111,17 @@ impl Context {
             views: config.views.len().max(1),
             max_line: budget.max_line,
             formats: config.formats.clone(),
+            geo: GeoFiles::new(if globals.geo.is_empty() {
+                config.geo.clone()
+            } else {
+                globals.geo
+            }),
             ..Resources::default()
         };
+        // Any command may come to load these files, unless they are too large for that.
+        let geo_bytes = Some(config.resources.geo.bytes())
+            .filter(|&bytes| bytes <= budget.most_pattern_bytes());
+        let budget = budget.beside_patterns(geo_bytes.unwrap_or(0), 0);
         let tmp_dir = [
             globals.tmp_dir,
             config.tmp_file_dir.clone(),

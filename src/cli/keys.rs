@@ -14,8 +14,8 @@ use crate::key::{KeyOptions, input_names};
 struct KeyFlags {
     /// Count these named fields, such as 'ip' or 'path|route,status'
     ///
-    /// Transforms follow a bar: cidr(24,64), lower, route, mask, seconds, host, param(NAME),
-    /// round(N), minute, hour, day.
+    /// Transforms follow a bar: cidr(24,64), lower, route, mask, template, host, param(NAME),
+    /// seconds, round(N), minute, hour, day, browser, os, bot, and with --geo country, city, asn.
     #[arg(short, long, value_name = "NAME,...")]
     key: Vec<String>,
 

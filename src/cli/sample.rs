@@ -12,7 +12,7 @@ use super::output::{Stdout, printable};
 use crate::count::{RecordStream, limits, records_of};
 use crate::engine::instant;
 use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome, split_pair};
-use crate::source::name_of;
+use crate::source::{live_path, name_of};
 
 /// Prints the first `limit` lines of each file.
 pub fn print(
@@ -41,6 +41,7 @@ pub fn print(
                     &[(Arc::clone(spec), format.clone())],
                     now.time_zone().clone(),
                 );
+                keyer.set_source(&live_path(&name));
                 for (line, at, is_overlong) in
                     records_of(&body, budget.max_line).take(limit - shown)
                 {

@@ -216,7 +216,7 @@ impl<'a> Intake<'a> {
                         let (name, targets) = (Arc::clone(&name), vec![view.target(Ok(format))]);
                         send(
                             feed,
-                            Arc::new(Source { id, name, targets }),
+                            Source::named(id, name, targets),
                             Body::Records(records),
                         );
                     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::key::{Format, KeySpec, Records};
-use crate::source::{Chunk, PlainFile};
+use crate::source::{Chunk, PlainFile, live_path};
 use crate::store::{Horizons, RejectSet, ViewId, Window};
 
 pub struct Job {
@@ -19,7 +19,20 @@ pub struct Job {
 pub struct Source {
     pub id: u64,
     pub name: Arc<str>,
+    /// The log's live name, which is `_file` in keys.
+    pub log: Arc<str>,
     pub targets: Vec<Target>,
+}
+
+impl Source {
+    pub fn named(id: u64, name: Arc<str>, targets: Vec<Target>) -> Arc<Source> {
+        Arc::new(Source {
+            id,
+            log: live_path(&name),
+            name,
+            targets,
+        })
+    }
 }
 
 /// One view's way of reading one source.

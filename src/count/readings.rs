@@ -127,6 +127,7 @@ impl<'a> Readings<'a> {
             Arc::new(Source {
                 id: piece.generation,
                 name: Arc::clone(&piece.name),
+                log: Arc::clone(&piece.log),
                 targets,
             })
         };
@@ -286,6 +287,7 @@ impl<'a> Readings<'a> {
                 lines: from_line..*first_line,
                 read: since..self.now,
                 spec: view.spec,
+                log: &piece.log,
                 wants_time: view.horizons.is_some(),
                 zone: &self.zone,
             };
@@ -328,11 +330,7 @@ impl<'a> Readings<'a> {
                 reading.is_changed = true;
                 let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
                 send(
-                    Arc::new(Source {
-                        id: generation,
-                        name,
-                        targets,
-                    }),
+                    Source::named(generation, name, targets),
                     Body::Records(records),
                 );
             }

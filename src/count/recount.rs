@@ -26,6 +26,7 @@ pub(super) struct EarlierLines<'a> {
     /// When the first was read, and the present.
     pub read: Range<i64>,
     pub spec: &'a Arc<KeySpec>,
+    pub log: &'a str,
     pub wants_time: bool,
     pub zone: &'a TimeZone,
 }
@@ -127,6 +128,7 @@ impl EarlierLines<'_> {
                 &[(Arc::clone(self.spec), Format::clone(format))],
                 self.zone.clone(),
             );
+            keyer.set_source(self.log);
             for record @ (text, at, is_overlong) in records.iter() {
                 keyer.line(text, self.read.end, self.wants_time, |_, outcome| {
                     let mut tallies = Tallies::default();

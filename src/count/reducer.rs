@@ -30,6 +30,7 @@ impl Reducer {
             let started = Instant::now();
             parser.take_if(|parser| !parser.serves(&job.source));
             let parser = parser.get_or_insert_with(|| RecordParser::new(&job.source, self));
+            parser.keyer.set_source(&job.source.log);
             let mut sink = Sink::new(counter, &job, &mut findings, self.keeps_rejects);
             let spot = |offset, line| Spot {
                 offset,

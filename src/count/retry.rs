@@ -60,11 +60,7 @@ pub fn retry_rejects(
             };
             last = Some(((id, view.id), format.clone()));
             let job = Job {
-                source: Arc::new(Source {
-                    id,
-                    name,
-                    targets: vec![view.target(format)],
-                }),
+                source: Source::named(id, name, vec![view.target(format)]),
                 numbering: Numbering::None,
                 now: set.time,
                 body: Body::Rejects(set),

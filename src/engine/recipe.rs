@@ -102,8 +102,9 @@ impl Recipe {
 
         let is_derived = |measure: &&Measure| shape.strand_for(measure).is_none();
         let derived: Vec<Measure> = measures.iter().filter(is_derived).cloned().collect();
-        let sampler = ColumnSampler::new(shape.columns, Strand::for_all(&derived))
+        let sampler = ColumnSampler::new(shape.columns, Strand::for_all(&derived), resources)
             .map_err(|lacking| not_kept(shape, &derived, &lacking))?;
+        sampler.load_geo(resources).map_err(mistake)?;
         let mut strands = vec![(0, false)];
         strands.extend(
             measures

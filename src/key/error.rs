@@ -21,6 +21,11 @@ pub enum SpecError {
         "{0}: the patterns need more than their share of the memory limit; raise --memory, or use fewer or simpler ones, such as (?-u:\\w) for \\w"
     )]
     Memory(&'static str),
+    #[error(
+        "--geo: the files take {} MB, and the memory limit leaves {} MB for them; raise --memory, or give only those that are needed",
+        .bytes.div_ceil(1_000_000), .room / 1_000_000
+    )]
+    GeoMemory { bytes: usize, room: usize },
 }
 
 impl SpecError {

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use super::{
     format::{FieldReader, Format},
     outcome::{Outcome, Reason},
+    provenance::Provenance,
     spec::KeySpec,
     timing::OwnTime,
     transform::Rewriter,
@@ -63,7 +64,22 @@ impl Keyer {
         };
         Keyer {
             groups: formats.into_iter().map(group).collect(),
-            rewriter: Rewriter::new(zone, 0),
+            rewriter: Rewriter::new(
+                zone,
+                0,
+                views
+                    .first()
+                    .map(|(spec, _)| Arc::clone(&spec.geo))
+                    .unwrap_or_default(),
+            ),
+        }
+    }
+
+    /// Says which log the next lines are from, by its live name.
+    pub fn set_source(&mut self, log: &str) {
+        let provenance = Provenance::of(log);
+        for (_, view) in self.groups.iter_mut().flat_map(|group| &mut group.views) {
+            view.provenance.clone_from(&provenance);
         }
     }
 

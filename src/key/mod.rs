@@ -1,4 +1,5 @@
-//! A line to its key, weight and time, or a reason to drop it. No I/O.
+//! A line to its key, weight and time, or a reason to drop it. The only files that this module
+//! reads are those of `--geo`.
 //!
 //! [`KeyOptions`] become a validated [`KeySpec`], which detects each source's [`Format`]. A
 //! [`Keyer`] binds the names in several specs to the fields of their formats, and then turns each
@@ -19,6 +20,7 @@ mod operand;
 mod options;
 mod outcome;
 mod pattern;
+mod provenance;
 mod records;
 mod resources;
 mod samples;
@@ -53,3 +55,4 @@ pub use records::{FrameState, LinePlace, Records};
 pub use resources::Resources;
 pub use samples::Samples;
 pub use spec::KeySpec;
+pub use transform::GeoFiles;

@@ -9,12 +9,12 @@ use super::{
     condition::Condition,
     decimal::NumberMarks,
     error::SpecError,
-    format::Dialect,
     measure::{Measure, Strand, is_missing},
     pattern::{Greps, PatternCompiler},
     resources::Resources,
     samples::Samples,
     term::Term,
+    time::DateOrder,
     transform::Rewriter,
 };
 
@@ -66,9 +66,16 @@ impl Narrowing {
             .into_iter()
             .map(|term| Ok((locate("--by", &term, names)?, term)))
             .collect::<Result<_, SpecError>>()?;
+        let conditions: Vec<(usize, Condition)> = conditions.collect::<Result<_, SpecError>>()?;
+        let terms = || {
+            by.iter()
+                .map(|(_, term)| term)
+                .chain(conditions.iter().map(|(_, condition)| &condition.term))
+        };
+        resources.load_geo(terms())?;
         Ok(Narrowing {
             greps,
-            conditions: conditions.collect::<Result<_, SpecError>>()?,
+            conditions,
             columns: match by.len() {
                 0 => columns.to_vec(),
                 1 if is_raw => Vec::new(),
@@ -76,7 +83,11 @@ impl Narrowing {
             },
             by,
             is_raw,
-            rewriter: Rewriter::new(TimeZone::system(), Timestamp::now().as_second()),
+            rewriter: Rewriter::new(
+                TimeZone::system(),
+                Timestamp::now().as_second(),
+                resources.geo.clone(),
+            ),
         })
     }
 
@@ -111,9 +122,13 @@ impl Narrowing {
             let value = column(*index);
             let value = self
                 .rewriter
-                .transform(&condition.term.transforms, &value, dialect(&condition.term))
+                .transform(
+                    &condition.term.transforms,
+                    &value,
+                    spelling(&condition.term),
+                )
                 .ok()?;
-            if condition.holds(value, dialect(&condition.term).marks) != Ok(true) {
+            if condition.holds(value, spelling(&condition.term).0) != Ok(true) {
                 return None;
             }
         }
@@ -128,7 +143,7 @@ impl Narrowing {
             let value = column(*index);
             let value = self
                 .rewriter
-                .transform(&term.transforms, &value, dialect(term));
+                .transform(&term.transforms, &value, spelling(term));
             // The counts are in the store, so a value that cannot be read is still shown.
             let value = value.unwrap_or(b"-");
             if self.columns.is_empty() {
@@ -153,7 +168,11 @@ pub struct ColumnSampler {
 
 impl ColumnSampler {
     /// Fails with the first of `strands` that is of no column.
-    pub fn new(columns: &[String], strands: Vec<Strand>) -> Result<ColumnSampler, Box<Strand>> {
+    pub fn new(
+        columns: &[String],
+        strands: Vec<Strand>,
+        resources: &Resources,
+    ) -> Result<ColumnSampler, Box<Strand>> {
         let column = |strand: &Strand| match &strand.subject.term {
             term if columns.is_empty() && term.name == RAW_COLUMN => Ok(None),
             term => {
@@ -163,9 +182,18 @@ impl ColumnSampler {
         Ok(ColumnSampler {
             columns: strands.iter().map(column).collect::<Result<_, _>>()?,
             strands,
-            rewriter: Rewriter::new(TimeZone::system(), Timestamp::now().as_second()),
+            rewriter: Rewriter::new(
+                TimeZone::system(),
+                Timestamp::now().as_second(),
+                resources.geo.clone(),
+            ),
             samples: Samples::default(),
         })
+    }
+
+    /// Has the files of `--geo` loaded, if a measure looks addresses up.
+    pub fn load_geo(&self, resources: &Resources) -> Result<(), SpecError> {
+        resources.load_geo(self.strands.iter().map(|strand| &strand.subject.term))
     }
 
     pub fn strands(&self) -> &[Strand] {
@@ -197,11 +225,11 @@ impl ColumnSampler {
                 true => Ok(value),
                 false => self
                     .rewriter
-                    .transform(&term.transforms, value, dialect(term)),
+                    .transform(&term.transforms, value, spelling(term)),
             };
             let sample = |value| {
                 strand
-                    .sample((Some(value), dialect(term).marks), key, &mut self.samples)
+                    .sample((Some(value), spelling(term).0), key, &mut self.samples)
                     .is_ok()
             };
             if !value.is_ok_and(sample) {
@@ -213,11 +241,11 @@ impl ColumnSampler {
     }
 }
 
-fn dialect(term: &Term) -> Dialect {
-    Dialect {
-        marks: NumberMarks::Plain.or_list_for(term.name),
-        ..Dialect::default()
-    }
+fn spelling(term: &Term) -> (NumberMarks, DateOrder) {
+    (
+        NumberMarks::Plain.or_list_for(term.name),
+        DateOrder::Unknown,
+    )
 }
 
 fn locate(option: &'static str, term: &Term, names: &[String]) -> Result<usize, SpecError> {

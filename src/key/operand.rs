@@ -7,6 +7,7 @@ use super::{
     format::{Dialect, Field, FieldReader, Format, Parsed},
     outcome::{Label, Reason},
     pattern::Groups,
+    provenance::{self, Provenance},
     spec::{KeySpec, TermSource},
     split::FieldSplitter,
     term::Term,
@@ -28,6 +29,8 @@ pub enum Locator {
     Field(Field),
     Position(usize),
     Group(usize),
+    /// A field of the log's name, and the format's own of the same name.
+    Provenance(usize, Option<Field>),
     Nowhere,
 }
 
@@ -36,9 +39,10 @@ impl Operand {
         let place = match spec.origin_in(format, term) {
             TermSource::Group(index) => Locator::Group(index),
             TermSource::Position(number) => Locator::Position(number),
-            TermSource::Format => reader
-                .bind(term.name)
-                .map_or(Locator::Nowhere, Locator::Field),
+            TermSource::Format => match (provenance::index_of(term.name), reader.bind(term.name)) {
+                (Some(index), own) => Locator::Provenance(index, own),
+                (None, own) => own.map_or(Locator::Nowhere, Locator::Field),
+            },
         };
         let mut dialect = match place {
             Locator::Field(field) => reader.dialect(field),
@@ -70,6 +74,7 @@ pub struct Values<'a> {
     pub text: &'a [u8],
     pub parsed: &'a Parsed<'a>,
     pub finder: &'a Finder,
+    pub provenance: &'a Provenance,
     /// A blank line that is kept has every field, empty.
     pub is_blank: bool,
 }
@@ -85,7 +90,8 @@ impl<'a> Values<'a> {
     where
         'a: 'b,
     {
-        match rewriter.transform(&operand.transforms, self.get(operand)?, operand.dialect) {
+        let spelling = (operand.dialect.marks, operand.dialect.dates);
+        match rewriter.transform(&operand.transforms, self.get(operand)?, spelling) {
             Ok(value) => Ok(value),
             Err(_) if self.is_blank => Ok(b""),
             Err(error) => Err(error.in_field(operand.name)),
@@ -106,6 +112,9 @@ impl<'a> Values<'a> {
                 .regex
                 .as_ref()
                 .map(|(groups, _)| &self.text[groups.get(index)]),
+            Locator::Provenance(index, own) => self
+                .provenance
+                .get(index, own.and_then(|field| self.parsed.get(field))),
             Locator::Nowhere => None,
         };
         match (value, operand.place) {

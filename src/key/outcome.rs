@@ -101,6 +101,7 @@ pub enum Reason {
     NoTime,
     /// Rewriting made the key longer than this many bytes.
     LongKey(usize),
+    DamagedGeo(Label),
 }
 
 impl Reason {
@@ -125,6 +126,10 @@ impl fmt::Display for Reason {
                 write!(f, "the key grows longer than --max-line ({limit} bytes)")
             }
             Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
+            Reason::DamagedGeo(name) => write!(
+                f,
+                "a --geo file is damaged where it describes this '{name}'"
+            ),
             Reason::Number(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
             Reason::NoTime => f.write_str("no timestamp"),

@@ -2,7 +2,7 @@
 //! of the regex crate directly, since that tells how much memory a pattern takes, which is charged
 //! to the memory limit.
 
-use std::{iter::Sum, ops::Range, sync::atomic::Ordering};
+use std::{iter::Sum, ops::Range};
 
 use regex_automata::{
     Input, PatternID,
@@ -22,6 +22,8 @@ pub const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 /// The most that one direction of a search may cache, for each pattern and thread.
 const MAX_CACHE_BYTES: usize = 1 << 20;
+/// With less, a search falls back on an engine that is a hundred times slower.
+const MIN_CACHE_BYTES: usize = 32 << 10;
 /// What the regex crate's backtracker takes, which is fixed.
 const BACKTRACKER_BYTES: usize = 256 << 10;
 
@@ -51,13 +53,10 @@ pub struct PatternCompiler {
 impl PatternCompiler {
     /// The more `patterns` there are, the smaller is the cache of each.
     pub fn new(resources: &Resources, patterns: usize) -> PatternCompiler {
-        let share = resources
-            .pattern_bytes
-            .saturating_sub(resources.taken.load(Ordering::Relaxed));
         PatternCompiler {
-            limit: share,
-            cache_bytes: MAX_CACHE_BYTES
-                .min(resources.pattern_bytes / 8 / (patterns * resources.views).max(1)),
+            limit: resources.room(),
+            cache_bytes: (resources.pattern_bytes / 8 / (patterns * resources.views).max(1))
+                .clamp(MIN_CACHE_BYTES, MAX_CACHE_BYTES),
             used: KeyMemory::default(),
         }
     }
@@ -98,11 +97,14 @@ impl PatternCompiler {
             retried.ok_or_else(|| SpecError::invalid(option, pattern, problem))
         })?;
         // A search caches states forwards and backwards, and keeps each group for each compiled state.
+        // Plain text is found without a cache.
         let compiled = regex.memory_usage();
         self.used.shared += compiled;
-        self.used.per_thread += 2 * self.cache_bytes
-            + usize::from(backtracks) * BACKTRACKER_BYTES
-            + compiled * (regex.captures_len() + 1) / 3;
+        let is_literal =
+            regex_syntax::parse(pattern).is_ok_and(|parsed| parsed.properties().is_literal());
+        let caches = 2 * self.cache_bytes + usize::from(backtracks) * BACKTRACKER_BYTES;
+        self.used.per_thread +=
+            usize::from(!is_literal) * caches + compiled * (regex.captures_len() + 1) / 3;
         if self.used.shared + self.used.per_thread > self.limit {
             return Err(SpecError::Memory(option));
         }

@@ -1,11 +1,16 @@
 //! What a view draws on besides its own options: a share of the memory limit, and what the
 //! configuration defines for all views. The command line settles these once.
 
-use std::sync::{Arc, atomic::AtomicUsize};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use super::{error::SpecError, term::Term, transform::GeoFiles};
 
 #[derive(Clone, Debug)]
 pub struct Resources {
-    /// The bytes that the patterns of all views may take.
+    /// The bytes that the patterns of all views, and the files of `geo`, may take.
     pub pattern_bytes: usize,
     /// How many of them the views compiled so far have taken.
     pub taken: Arc<AtomicUsize>,
@@ -15,6 +20,31 @@ pub struct Resources {
     pub max_line: usize,
     /// The user's own formats: each a name and a template.
     pub formats: Vec<(String, String)>,
+    pub geo: Arc<GeoFiles>,
+}
+
+impl Resources {
+    /// What is left of `pattern_bytes`.
+    pub(super) fn room(&self) -> usize {
+        self.pattern_bytes
+            .saturating_sub(self.taken.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn take(&self, bytes: usize) {
+        self.taken.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// Loads the files of `geo` if `terms` need them.
+    pub(super) fn load_geo<'a>(
+        &self,
+        terms: impl Iterator<Item = &'a Term>,
+    ) -> Result<(), SpecError> {
+        let loaded = terms
+            .map(|term| term.transforms.load_geo(&self.geo, self.room()))
+            .sum::<Result<_, _>>()?;
+        self.take(loaded);
+        Ok(())
+    }
 }
 
 impl Default for Resources {
@@ -25,6 +55,7 @@ impl Default for Resources {
             views: 1,
             max_line: 1 << 20,
             formats: Vec::new(),
+            geo: Arc::default(),
         }
     }
 }

@@ -2,7 +2,7 @@
 //! patterns, knows the view's stored definition, and decides how a source is to be read for it. It
 //! is shared by all threads and never changes.
 
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
 
 use regex_automata::meta::Regex;
 
@@ -17,10 +17,11 @@ use super::{
     options::KeyOptions,
     outcome::{Label, label},
     pattern::{Greps, Groups, KeyMemory, PatternCompiler, Sed},
+    provenance,
     resources::Resources,
     split::Separator,
     term::{MAX_COLUMNS, Term},
-    transform::MEMO_BYTES,
+    transform::{GeoFiles, MEMO_BYTES},
 };
 
 /// How many of `--grep`, `--vgrep`, `--where` and `--sed` one view may have in all.
@@ -49,6 +50,7 @@ pub struct KeySpec {
     template: Option<Template>,
     own_formats: Vec<Template>,
     pub(super) max_key: usize,
+    pub(super) geo: Arc<GeoFiles>,
     memory: KeyMemory,
     keep_blank: bool,
     columns: Vec<String>,
@@ -140,6 +142,7 @@ impl KeySpec {
                 .map(|text| Template::parse(text))
                 .collect::<Result<_, _>>()?,
             max_key: resources.max_line,
+            geo: Arc::clone(&resources.geo),
             memory: patterns.used,
             template: options
                 .log_format
@@ -181,10 +184,8 @@ impl KeySpec {
             let names: Vec<String> = spec.strands.iter().map(Strand::to_string).collect();
             spec.definition += &format!(" --measure {}", quote(&names.join(",")));
         }
-        resources.taken.fetch_add(
-            spec.memory.shared + spec.memory.per_thread,
-            Ordering::Relaxed,
-        );
+        resources.take(spec.memory.shared + spec.memory.per_thread);
+        resources.load_geo(spec.terms())?;
         Ok(spec)
     }
 
@@ -327,7 +328,10 @@ impl KeySpec {
             input: self.input,
             template: self.template.as_ref(),
             own_formats: &self.own_formats,
-            names: named.map(|term| term.name).collect(),
+            names: named
+                .map(|term| term.name)
+                .filter(|name| provenance::index_of(name).is_none())
+                .collect(),
             time: self.requires_time && self.time.is_empty(),
         };
         let format = format::detect_records(
@@ -335,10 +339,25 @@ impl KeySpec {
             &needs,
             !self.options.no_header,
             self.multiline.as_ref(),
-        )?;
+        )
+        .or_else(|error| self.without_format(&needs, error))?;
         format
             .map(|format| self.check(&format, opening).map(|()| format))
             .transpose()
+    }
+
+    /// A view that names only fields of the log's name can do without a format.
+    fn without_format(
+        &self,
+        needs: &Needs,
+        error: FormatError,
+    ) -> Result<Option<Format>, FormatError> {
+        let is_needed = needs.time || !needs.names.is_empty() || self.input.is_some();
+        if is_needed {
+            Err(error)
+        } else {
+            Ok(Some(Format::plain()))
+        }
     }
 
     /// Fails if the options name a format with fixed fields, and a field that it lacks.
@@ -372,7 +391,9 @@ impl KeySpec {
                     .measured_terms()
                     .any(|measured| std::ptr::eq(measured, *term))
             });
-        if let Some(unknown) = named.find(|term| reader.bind(term.name).is_none()) {
+        if let Some(unknown) = named.find(|term| {
+            provenance::index_of(term.name).is_none() && reader.bind(term.name).is_none()
+        }) {
             return Err(FormatError::NoSuchField {
                 name: unknown.name.to_owned(),
                 format: format.to_string(),

@@ -13,6 +13,7 @@ use super::{
     operand::{Finder, Operand, Values},
     outcome::{Filter, Outcome, Reason},
     pattern::{Greps, Sed},
+    provenance::Provenance,
     samples::Samples,
     spec::{KeySpec, TermSource},
     split::FieldSplitter,
@@ -43,6 +44,7 @@ pub struct BoundView {
     keep_blank: bool,
     uses_fields: bool,
     unwraps: bool,
+    pub provenance: Provenance,
 }
 
 impl BoundView {
@@ -87,6 +89,7 @@ impl BoundView {
             keep_blank: spec.keeps_blank(),
             uses_fields: spec.counted_terms().next().is_some(),
             unwraps: spec.unwraps(),
+            provenance: Provenance::default(),
         }
     }
 
@@ -163,6 +166,7 @@ impl BoundView {
             text,
             parsed,
             finder: &self.finder,
+            provenance: &self.provenance,
             is_blank,
         };
         // A condition that fails outweighs one that cannot be tested, whichever comes first.

@@ -21,7 +21,7 @@ pub use chunker::{Chunk, FirstLines, Limits};
 pub use error::SourceError;
 pub use follow::{
     Checkpoint, FollowOptions, FollowStep, Follower, Piece, Quiet, Severity, SourcesStatus,
-    Subscription, describe,
+    Subscription, describe, live_path,
 };
 pub use lines::{count_newlines, lines};
 pub use open::{Opened, is_stdin, name_of, open, stream_of};

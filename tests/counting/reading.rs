@@ -1,4 +1,6 @@
-//! Formats and their limits, as a user meets them.
+//! Formats, transforms and their limits, as a user meets them.
+
+use serde_json::{Value, json};
 
 use crate::common::Sandbox;
 
@@ -85,14 +87,14 @@ fn patterns_past_the_memory_limit_are_refused_in_one_view_or_over_many() {
         |shape: &str| -> String { (0..200).map(|n| format!(" -v '{shape}z{n}'")).collect() };
     let top = |shape| sandbox.shell(&format!("topnd top --memory 32MB {} f", patterns(shape)));
     top(r"\w{20}").exits(2, &["--vgrep", "memory limit", "--memory"]);
-    assert_eq!(top("[a-c]+").ok(), "1\ta1\n");
+    assert_eq!(top("abc").ok(), "1\ta1\n");
 
     let views: serde_json::Map<_, _> = (0..20)
-        .map(|n| (format!("v{n}"), serde_json::json!({"grep": r"\w{20}"})))
+        .map(|n| (format!("v{n}"), json!({"grep": r"\w{20}"})))
         .collect();
     sandbox.write(
         "conf.json",
-        serde_json::json!({"memory": "32MB", "views": views}).to_string(),
+        json!({"memory": "32MB", "views": views}).to_string(),
     );
     sandbox
         .run(&["ingest", "-c", "conf.json", "f"])
@@ -109,4 +111,152 @@ fn a_key_that_substitutions_grow_past_the_line_limit_is_rejected() {
     ));
     ran.exits(0, &["longer than --max-line (1000 bytes)"]);
     assert_eq!(ran.text(), "1\tb\n");
+}
+
+/// A value in MaxMind's encoding, of which this needs only short texts, numbers, lists and maps.
+fn encoded(value: &Value) -> Vec<u8> {
+    match value {
+        Value::String(text) if text.len() < 29 => {
+            [&[2 << 5 | text.len() as u8], text.as_bytes()].concat()
+        }
+        Value::String(text) => [&[2 << 5 | 29, text.len() as u8 - 29], text.as_bytes()].concat(),
+        Value::Object(members) => {
+            let members = members
+                .iter()
+                .flat_map(|(key, value)| [encoded(&json!(key)), encoded(value)]);
+            let members: Vec<_> = members.collect();
+            [vec![7 << 5 | (members.len() / 2) as u8], members.concat()].concat()
+        }
+        Value::Array(_) => vec![0, 11 - 7],
+        // The type of a number is its width: 16, 32 or 64 bits.
+        number => match number.as_u64().unwrap() {
+            small @ ..100 => vec![5 << 5 | 1, small as u8],
+            middle @ ..1_000_000 => [&[6 << 5 | 4][..], &(middle as u32).to_be_bytes()].concat(),
+            large => [&[8, 9 - 7][..], &large.to_be_bytes()].concat(),
+        },
+    }
+}
+
+/// An IPv4 database that says `record` of 128.0.0.0/1, and nothing of the rest.
+fn mmdb(record: Value) -> Vec<u8> {
+    const NODES: u32 = 100;
+    let node =
+        |left: u32, right: u32| [&left.to_be_bytes()[1..], &right.to_be_bytes()[1..]].concat();
+    let metadata = json!({
+        "binary_format_major_version": 2, "binary_format_minor_version": 0, "build_epoch": 1_772_323_200,
+        "database_type": "Test", "description": {}, "ip_version": 4, "languages": [], "node_count": NODES,
+        "record_size": 24,
+    });
+    let tree = [
+        node(NODES, NODES + 16),
+        node(NODES, NODES).repeat(NODES as usize - 1),
+    ]
+    .concat();
+    [
+        tree,
+        vec![0; 16],
+        encoded(&record),
+        b"\xab\xcd\xefMaxMind.com".into(),
+        encoded(&metadata),
+    ]
+    .concat()
+}
+
+#[test]
+fn addresses_are_looked_up_in_the_users_files_when_counting_or_asking() {
+    let sandbox = Sandbox::new();
+    let city = |name| mmdb(json!({"country": {"iso_code": "NZ"}, "city": {"names": {"en": name}}}));
+    sandbox.write("city.mmdb", city("Nelson"));
+    sandbox.write(
+        "asn.mmdb",
+        mmdb(
+            json!({"autonomous_system_number": 64496, "autonomous_system_organization": "Example"}),
+        ),
+    );
+    let clients = [
+        "192.0.2.1",
+        "203.0.113.7",
+        "::ffff:192.0.2.2",
+        "10.0.0.1",
+        "2001:db8::1",
+    ];
+    sandbox.write(
+        "f",
+        clients.map(|ip| crate::access(ip, "/", 200, 1)).concat(),
+    );
+    sandbox.write("conf.json", r#"{"geo": ["city.mmdb", "asn.mmdb"]}"#);
+    let places = "ip|country,ip|city,ip|asn";
+    let expected = "3\tNZ\tNelson\tAS64496 Example\n2\t-\t-\t-\n";
+    assert_eq!(
+        sandbox.ok(&["top", "-c", "conf.json", "-k", places, "f"]),
+        expected
+    );
+
+    // A view of addresses is answered by the data of the day.
+    sandbox.ok(&["ingest", "-k", "ip", "f"]);
+    assert_eq!(
+        sandbox.ok(&["query", "-c", "conf.json", "--by", places]),
+        expected
+    );
+    sandbox.write("city.mmdb", city("Napier"));
+    assert_eq!(
+        sandbox.ok(&["query", "--geo", "city.mmdb", "--by", "ip|city", "-n", "1"]),
+        "3\tNapier\n"
+    );
+
+    let refused = |flags: &str, words: &[&str]| {
+        sandbox
+            .shell(&format!("topnd top -k 'ip|asn' {flags} f"))
+            .exits(2, words)
+    };
+    refused("", &["asn", "--geo FILE"]);
+    refused("--geo city.mmdb", &["asn", "has such data"]);
+    refused("--geo f", &["--geo 'f'", ".mmdb"]);
+    sandbox.write("large.mmdb", vec![0; 6_000_000]);
+    refused("--geo large.mmdb --memory 32MB", &["take 6 MB", "--memory"]);
+}
+
+#[test]
+fn archives_count_under_the_live_name_and_the_kubelets_paths_name_the_pod() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .shell("echo a > a.log; echo b > a.log.1; echo c | gzip > a.log.2.gz; echo d > b.log")
+        .ok();
+    assert_eq!(
+        sandbox.ok(&["top", "-k", "_file", "*.log*"]),
+        "3\ta.log\n1\tb.log\n"
+    );
+    assert_eq!(
+        sandbox.ok(&["top", "-k", "_file", "a.log", "a.log.1", "b.log"]),
+        "2\ta.log\n1\tb.log\n"
+    );
+    sandbox
+        .run(&["top", "-k", "_pod", "a.log"])
+        .exits(1, &["no field '_pod'"]);
+
+    sandbox.shell("echo e > b.log.old").ok();
+    sandbox.ok(&["ingest", "-k", "_file", "--rotated", "{name}.old", "*.log*"]);
+    let [a, b] = ["a.log", "b.log"].map(|name| sandbox.path(name).display().to_string());
+    assert_eq!(sandbox.ok(&["query"]), format!("3\t{a}\n2\t{b}\n"));
+
+    let (uid, id) = ("0b7e3c1a-1111-4222-8333-444455556660", "5f0c".repeat(16));
+    let line = r#"2026-03-01T10:00:00Z stdout F {"_pod":"forged","_file":"main.c"}"#;
+    sandbox
+        .shell(&format!("mkdir -p pods/shop_web-7d_{uid}/app containers"))
+        .ok();
+    sandbox.write(
+        &format!("pods/shop_web-7d_{uid}/app/0.log.20260301-100000"),
+        line,
+    );
+    sandbox.write(&format!("containers/web-7d_shop_app-{id}.log"), line);
+    assert_eq!(
+        sandbox.ok(&[
+            "top",
+            "-k",
+            "_namespace,_pod,_container,_file",
+            "pods/*/*/*",
+            "containers/*"
+        ]),
+        "2\tshop\tweb-7d\tapp\tmain.c\n"
+    );
 }

@@ -153,10 +153,6 @@ impl<'a> Feeder<'a> {
             timing: self.one_off.window.map_or(Timing::Ignored, Timing::Within),
         };
         let id = self.opened - 1;
-        Arc::new(Source {
-            id: id as u64,
-            name: name_of(&self.one_off.paths[id]),
-            targets: vec![target],
-        })
+        Source::named(id as u64, name_of(&self.one_off.paths[id]), vec![target])
     }
 }

@@ -91,6 +91,9 @@ impl Reread {
                 &[(Arc::clone(&self.spec), Format::clone(&format))],
                 self.zone.clone(),
             );
+            keyer.set_source(&source::live_path(&source::name_of(
+                &self.paths[stretch.input],
+            )));
             let (mut length, mut previous_end) = (SHORTEST_READ, 0);
             while let Some(&position) = positions.peek().filter(|&&position| position < end) {
                 // Reads grow while the positions lie close together.

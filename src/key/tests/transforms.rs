@@ -153,3 +153,62 @@ fn a_brace_that_starts_no_repetition_is_itself() {
     );
     assert_mentions(&refusal(&["-g", "{("], ""), "regex parse error");
 }
+
+#[test]
+fn a_template_keeps_the_fixed_words_of_a_message() {
+    assert_gives(
+        "template",
+        &[
+            (
+                "Accepted key for job-17 from 10.0.0.1:22  (took 1.5 ms)",
+                "Accepted key for <*> from <*> (took <*>)",
+            ),
+            (
+                "deleted 7, 8, 9 in /var/tmp on db.example.com at Sun Mar 1",
+                "deleted <*> in <*> on <*> at <*>",
+            ),
+            (
+                "mail to=<ann@example.com> sha1=ab12 ok=true size:12 status=sent",
+                "mail to=<<*>> sha1=<*> ok=<*> size:<*> status=sent",
+            ),
+            (
+                "java.io.IOException: I/O failed. Retrying...",
+                "java.io.IOException: I/O failed. Retrying...",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn an_agent_gives_its_browser_system_and_bot() {
+    for (agent, expected) in [
+        (
+            "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
+            "Firefox\tLinux\t-",
+        ),
+        (
+            "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36 Edg/126.0.0.0",
+            "Edge\tWindows 10\t-",
+        ),
+        (
+            "Mozilla/5.0 (Linux; Android 9; CUBOT X19) AppleWebKit/537.36 Chrome/99.0 Mobile Safari/537.36",
+            "Chrome\tAndroid\t-",
+        ),
+        (
+            "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
+            "Googlebot\t-\tGooglebot",
+        ),
+        (
+            "Mozilla/5.0 (Linux; Android 5.0) Chrome/60.0 Safari/537.36 (compatible; NewSpider; a@b.example)",
+            "NewSpider\tAndroid\tNewSpider",
+        ),
+        ("curl/8.5.0", "curl\t-\tcurl"),
+        ("Go-http-client/1.1", "Go-http-client\t-\tGo-http-client"),
+        ("-", "-\t-\t-"),
+    ] {
+        assert_eq!(
+            key(&["-e", "(?<a>.+)", "-k", "a|browser,a|os,a|bot"], agent),
+            expected
+        );
+    }
+}

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use crate::key::outcome::{Label, label};
+use super::geo::{GeoFact, GeoFiles};
+use crate::key::{
+    error::SpecError,
+    outcome::{Label, label},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
@@ -17,6 +21,11 @@ pub enum Transform {
     Minute,
     Hour,
     Day,
+    Template,
+    Browser,
+    Os,
+    Bot,
+    Geo(GeoFact),
 }
 
 /// Those that take no argument.
@@ -29,6 +38,13 @@ const NAMED: &[(&str, Transform)] = &[
     ("minute", Transform::Minute),
     ("hour", Transform::Hour),
     ("day", Transform::Day),
+    ("template", Transform::Template),
+    ("browser", Transform::Browser),
+    ("os", Transform::Os),
+    ("bot", Transform::Bot),
+    ("country", Transform::Geo(GeoFact::Country)),
+    ("city", Transform::Geo(GeoFact::City)),
+    ("asn", Transform::Geo(GeoFact::Asn)),
 ];
 
 impl Transform {
@@ -79,7 +95,15 @@ impl Transform {
 
     /// Whether looking its result up is cheaper than working it out.
     fn is_costly(self) -> bool {
-        matches!(self, Transform::Mask)
+        matches!(
+            self,
+            Transform::Mask
+                | Transform::Template
+                | Transform::Browser
+                | Transform::Os
+                | Transform::Bot
+                | Transform::Geo(_)
+        )
     }
 
     fn reads_number(self) -> bool {
@@ -132,6 +156,27 @@ impl Chain {
 
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Has `files` loaded if it looks addresses up, and returns the bytes that this newly took.
+    /// Fails if that is more than `room`, or if they lack the data.
+    pub fn load_geo(&self, files: &GeoFiles, room: usize) -> Result<usize, SpecError> {
+        let mut loaded = 0;
+        for step in &self.steps {
+            if let Transform::Geo(fact) = step {
+                if !files.is_loaded() {
+                    loaded = files.bytes();
+                }
+                if loaded > room {
+                    return Err(SpecError::GeoMemory {
+                        bytes: loaded,
+                        room,
+                    });
+                }
+                files.require(*fact, &step.to_string())?;
+            }
+        }
+        Ok(loaded)
     }
 
     pub fn is_remembered(&self) -> bool {

@@ -4,13 +4,17 @@
 //!
 //! `chain` parses and names them, and a [`Rewriter`] applies them.
 
+mod agents;
 mod chain;
+mod geo;
 mod ids;
 mod memo;
+mod messages;
 mod numbers;
 mod rewriter;
 mod urls;
 
 pub use chain::Chain;
+pub use geo::GeoFiles;
 pub use memo::MEMO_BYTES;
 pub use rewriter::Rewriter;

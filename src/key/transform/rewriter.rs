@@ -1,20 +1,21 @@
 //! Applies chains of transforms for one thread. It owns what they need besides the value: two buffers
 //! that take turns as input and output, the local zone, and the memo of costly results.
 
-use std::{io::Write, mem};
+use std::{io::Write, mem, sync::Arc};
 
 use bstr::ByteSlice;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
+    agents,
     chain::{Chain, Transform},
+    geo::GeoFiles,
     ids,
     memo::{Memo, Recall},
-    numbers, urls,
+    messages, numbers, urls,
 };
 use crate::key::{
     decimal::{NumberError, NumberMarks},
-    format::Dialect,
     outcome::{Label, Reason},
     time::{Clock, DateOrder, TimeError},
 };
@@ -22,6 +23,7 @@ use crate::key::{
 pub enum TransformError {
     Number(NumberError),
     Time(TimeError),
+    DamagedGeo,
 }
 
 impl TransformError {
@@ -29,6 +31,7 @@ impl TransformError {
         match self {
             TransformError::Number(error) => Reason::Number(name, error),
             TransformError::Time(error) => Reason::Time(name, error),
+            TransformError::DamagedGeo => Reason::DamagedGeo(name),
         }
     }
 }
@@ -38,13 +41,14 @@ pub struct Rewriter {
     /// Unix seconds, which supply the year to a time that has none.
     pub now: i64,
     calendar: Calendar,
+    geo: Arc<GeoFiles>,
     memo: Memo,
     current: Vec<u8>,
     next: Vec<u8>,
 }
 
 impl Rewriter {
-    pub fn new(zone: TimeZone, now: i64) -> Rewriter {
+    pub fn new(zone: TimeZone, now: i64, geo: Arc<GeoFiles>) -> Rewriter {
         Rewriter {
             now,
             calendar: Calendar {
@@ -52,18 +56,20 @@ impl Rewriter {
                 clocks: Default::default(),
                 shown: (0, Vec::new()),
             },
+            geo,
             memo: Memo::default(),
             current: Vec::new(),
             next: Vec::new(),
         }
     }
 
+    /// `spelling` is how the field writes numbers and dates.
     #[inline]
     pub fn transform<'a>(
         &'a mut self,
         chain: &Chain,
         value: &'a [u8],
-        dialect: Dialect,
+        spelling: (NumberMarks, DateOrder),
     ) -> Result<&'a [u8], TransformError> {
         if chain.is_empty() {
             return Ok(value);
@@ -71,10 +77,10 @@ impl Rewriter {
         match chain.memo_key.map(|key| (key, self.memo.find(key, value))) {
             Some((_, Recall::Hit(index))) => return Ok(self.memo.result(index)),
             Some((key, Recall::Miss(index, hash))) => {
-                self.work_out(chain, value, dialect)?;
+                self.work_out(chain, value, spelling)?;
                 self.memo.keep((index, hash), key, value, &self.current);
             }
-            _ => self.work_out(chain, value, dialect)?,
+            _ => self.work_out(chain, value, spelling)?,
         }
         Ok(&self.current)
     }
@@ -84,7 +90,7 @@ impl Rewriter {
         &mut self,
         chain: &Chain,
         first: &[u8],
-        Dialect { mut marks, dates }: Dialect,
+        (mut marks, dates): (NumberMarks, DateOrder),
     ) -> Result<(), TransformError> {
         for (index, step) in chain.steps.iter().enumerate() {
             let (value, out) = (
@@ -110,6 +116,14 @@ impl Rewriter {
                 Transform::Lower => value.to_lowercase_into(out),
                 Transform::Route => ids::route(value, out),
                 Transform::Mask => ids::mask(value, out),
+                Transform::Template => messages::template(value, out),
+                Transform::Browser => agents::browser(value, out),
+                Transform::Os => agents::os(value, out),
+                Transform::Bot => agents::bot(value, out),
+                Transform::Geo(fact) => self
+                    .geo
+                    .look_up(fact, value, out)
+                    .map_err(|_| TransformError::DamagedGeo)?,
                 Transform::Host => urls::host(value, out),
                 Transform::Param(name) => urls::param(value, name, out),
                 Transform::Seconds => {

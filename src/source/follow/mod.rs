@@ -35,5 +35,6 @@ mod text;
 
 pub use follower::Follower;
 pub use ledger::Severity;
+pub use names::live_path;
 pub use status::{SourcesStatus, describe};
 pub use terms::{Checkpoint, FollowOptions, FollowStep, Piece, Quiet, Subscription};

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::mem::discriminant;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::bytes::Regex;
 
@@ -133,6 +133,15 @@ impl RotatedNames {
             .or_else(|| by_date(name))
             .or_else(|| by_number(name))
     }
+}
+
+/// The path of the log that `path` is, or is an archive of, as far as the usual suffixes tell.
+pub fn live_path(path: &str) -> Arc<str> {
+    let path = Path::new(path);
+    let lineage = RotatedNames::default().lineage(path.file_name().unwrap_or_default());
+    path.with_file_name(lineage.live_name())
+        .to_string_lossy()
+        .into()
 }
 
 pub fn without_compression(name: &OsStr) -> &OsStr {

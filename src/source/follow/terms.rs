@@ -39,6 +39,8 @@ pub struct FollowOptions {
 pub struct Piece {
     pub generation: GenerationId,
     pub name: Arc<str>,
+    /// The live name of the log that the lines were written to.
+    pub log: Arc<str>,
     /// Those who have not had these lines yet.
     pub readers: Arc<[ReaderId]>,
     pub chunk: Chunk,

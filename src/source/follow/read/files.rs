@@ -158,6 +158,7 @@ impl FileReader {
                 return Some(Piece {
                     generation: id,
                     name,
+                    log: record.family.to_string().into(),
                     readers,
                     chunk,
                     opening,

@@ -192,6 +192,7 @@ impl SpoolReader {
         Some(Piece {
             generation: ledger.spools[&self.name].generation,
             name: Arc::from(self.source.to_string()),
+            log: Arc::from(self.source.to_string()),
             readers,
             chunk,
             opening: Opening::InFile(segment, 0..length, None),
