@@ -88,6 +88,7 @@ impl Reducer {
                             &mut buffer,
                         )?;
                         let lines = &buffer[read.skip..];
+                        let before = *sink.tallies(0);
                         parser.read(
                             &mut sink,
                             lines,
@@ -96,13 +97,18 @@ impl Reducer {
                             job.numbering,
                         );
                         // A title or a header is not parsed, so the first lines are always looked at.
+                        let after = sink.tallies(0);
+                        let (has_rejected, has_filtered) = (
+                            after.rejected > before.rejected,
+                            after.filtered > before.filtered,
+                        );
                         let has_work = |framer: &mut Framer| {
-                            (start == 0 || !framer.is_called_by_the_parser())
+                            (start == 0 || framer.may_have_work(has_rejected, has_filtered))
                                 && framer.has_work_in(lines)
                         };
-                        if (framer.as_mut()).is_some_and(|framer| {
-                            read.overlong.is_some() || sink.is_spoiled() || has_work(framer)
-                        }) {
+                        if (framer.as_mut())
+                            .is_some_and(|framer| read.overlong.is_some() || has_work(framer))
+                        {
                             needs_framing.store(true, Ordering::Relaxed);
                             break;
                         }

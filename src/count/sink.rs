@@ -77,11 +77,6 @@ impl<'a, 'c> Sink<'a, 'c> {
         self.job.now
     }
 
-    /// Whether a line has been rejected that the next may be part of.
-    pub fn is_spoiled(&self) -> bool {
-        (self.findings.first_rejects.values()).any(|first| first.spoils_later_lines)
-    }
-
     pub fn tallies(&mut self, target: usize) -> &mut Tallies {
         &mut self.lanes[target].tallies
     }

@@ -76,12 +76,16 @@ impl Framer {
             || self.format.has_directives()
     }
 
-    /// Whether its only work is quotes that the parser rejects if they are open, so that nobody has to
-    /// look for them beforehand.
-    pub fn is_called_by_the_parser(&self) -> bool {
-        self.joints
-            .quotes
-            .is_some_and(|quotes| !quotes.may_be_text())
+    /// Whether lines that the view has read can hold any work, if it has rejected or filtered some of
+    /// them. The parser rejects an open quote, and finds no field in syslog without a header.
+    pub fn may_have_work(&self, has_rejected: bool, has_filtered: bool) -> bool {
+        match self.joints.quotes {
+            Some(quotes) => has_rejected || quotes.may_be_text(),
+            None if self.joints.writes_whole_entries && self.joints.entries.is_some() => {
+                has_rejected || has_filtered
+            }
+            None => true,
+        }
     }
 
     /// Whether any of these lines would be joined to another, or changes the format.

@@ -81,6 +81,27 @@ fn a_stack_trace_counts_once_at_the_time_of_its_entry() {
 }
 
 #[test]
+fn a_continuation_far_into_a_syslog_file_belongs_to_its_entry() {
+    let sandbox = Sandbox::new();
+    let entries = "Mar  1 10:00:00 web1 cron[1]: ran\n".repeat(20_000);
+    sandbox.write(
+        "f",
+        format!("{entries}Mar  1 10:00:01 web1 app[2]: failed\n\tat buy\n"),
+    );
+    for (filter, rows) in [
+        ("", "20000\tran\n1\tfailed\\n\\tat buy\n"),
+        ("-v ran -g failed", "1\tfailed\\n\\tat buy\n"),
+    ] {
+        assert_eq!(
+            sandbox
+                .shell(&format!("topnd top -k message {filter} f 2>&1"))
+                .ok(),
+            rows
+        );
+    }
+}
+
+#[test]
 fn the_last_record_waits_for_a_quiet_log_or_for_final() {
     let sandbox = Sandbox::new();
     let options = ["--multiline", "^at", "--no-windows", "f"];
