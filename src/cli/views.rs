@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 
 use super::config::{self, Config, ViewConfig};
 use super::usage;
-use crate::key::{KeyOptions, KeySpec};
+use crate::key::{KeyOptions, KeySpec, SpecError};
 use crate::store::View;
 
 const DEFAULT_VIEW: &str = "default";
@@ -116,10 +116,13 @@ impl ViewArgs {
         });
         keys.no_header |= self.keys.no_header;
         keys.time = self.keys.time.clone().or(keys.time).or(config.time.clone());
+        let spec = match keys.sum.is_some() && !keys.measures.is_empty() {
+            true => Err(SpecError::Conflict("--sum", "--measure, which has sum(F),")),
+            false => KeySpec::within(&keys, resources),
+        };
         match view {
-            Some(_) => KeySpec::within(&keys, resources)
-                .with_context(|| format!("the configuration's views.{name}")),
-            None => KeySpec::within(&keys, resources).map_err(usage),
+            Some(_) => spec.with_context(|| format!("the configuration's views.{name}")),
+            None => spec.map_err(usage),
         }
     }
 }

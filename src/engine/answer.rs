@@ -22,6 +22,8 @@ pub struct Summary {
     pub has_sum: bool,
     /// The figures are a list of measures.
     pub is_measured: bool,
+    /// There are lines, and a measure that is printed or tested has a value in none.
+    pub lacks_values: bool,
     /// Over all keys, printed or not.
     pub total: Amount,
     /// Present where two windows are compared.

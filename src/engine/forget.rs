@@ -128,7 +128,11 @@ fn tests_for(
         let (mut tests, mut has_pairs) = (vec![keys.as_ref().ok().cloned()], vec![false]);
         for strand in &view.strands {
             let field = StrandKind::of(&strand.name).filter(|(kind, _)| kind.has_pairs());
-            let name = field.and_then(|(_, field)| field.split('|').next());
+            // A pattern such as an id of digits must not take durations that happen to hold them.
+            let is_meant = |(kind, _): &(StrandKind, &str)| {
+                *kind == StrandKind::Values || !conditions.is_empty()
+            };
+            let name = (field.filter(is_meant)).and_then(|(_, field)| field.split('|').next());
             tests.push(name.and_then(|name| narrowing(&[name.to_owned()], conditions).ok()));
             has_pairs.push(field.is_some());
         }

@@ -9,8 +9,8 @@ use super::answer::{Answer, Summary};
 use super::question::Question;
 use super::stores::mistake;
 use crate::key::{
-    ColumnSampler, Decimal, Measure, Narrowing, Resources, Statistic, Strand, StrandKind,
-    measures_of, quote,
+    ColumnSampler, Decimal, Measure, Narrowing, Resources, SpecError, Statistic, Strand,
+    StrandKind, measures_of, quote,
 };
 use crate::query::{Choice, Counts, Formula, Having, KeyFilter, StrandSlot, Tabulation, Workspace};
 
@@ -68,6 +68,8 @@ pub(super) struct Recipe {
     /// Further slots, which are made from the key's own columns.
     pub sampler: ColumnSampler,
     choice: Choice,
+    /// Those of the choice's formulas.
+    names: Vec<String>,
     /// The highest counts or sums will do, which heads may prove.
     is_plain: bool,
     summary: Summary,
@@ -141,6 +143,7 @@ impl Recipe {
             slots: strands.iter().map(slot).collect(),
             sampler,
             choice,
+            names: measures.iter().map(Measure::to_string).collect(),
             is_plain: !is_measured && !question.chooses_rows(),
             summary: Summary {
                 columns,
@@ -210,11 +213,12 @@ impl Recipe {
         let tabulated = tabulation.run()?;
         summary.warnings.extend(not_numbers(tabulated.not_numbers));
         let has_values = &tabulated.has_values;
-        for (name, formula) in summary.measures.iter().zip(&self.choice.formulas) {
-            if has_values[0] && !has_values[formula.slot] && only.is_none() {
-                summary
-                    .warnings
-                    .push(format!("no line has a value for {name}"));
+        for (name, formula) in self.names.iter().zip(&self.choice.formulas) {
+            let warning = format!("no line has a value for {name}");
+            let lacks = has_values[0] && !has_values[formula.slot] && only.is_none();
+            if lacks && !summary.warnings.contains(&warning) {
+                summary.lacks_values = true;
+                summary.warnings.push(warning);
             }
         }
         let ranking = tabulated.ranking;
@@ -277,7 +281,10 @@ fn parse_having(
     let (accepts, bound) = parsed.ok_or_else(wrong)?;
     let mut formula = 0;
     if !(has_sum && name.trim() == "sum") {
-        let named = measures_of(&[name.to_owned()], resources).map_err(mistake)?;
+        let named = measures_of(&[name.to_owned()], resources).map_err(|error| match error {
+            SpecError::Invalid { problem, .. } => mistake(format!("--having '{text}': {problem}")),
+            other => mistake(other),
+        })?;
         let [measure] = <[Measure; 1]>::try_from(named).map_err(|_| wrong())?;
         formula = measures.len();
         measures.push(measure);

@@ -212,7 +212,9 @@ impl<'a> Export<'a> {
             }
             _ => 0,
         };
-        let is_same = was.generation == now.generation && held + dropped == exported;
+        let is_same = (was.generation, was.forgotten_values)
+            == (now.generation, now.forgotten_values)
+            && held + dropped == exported;
         if held + dropped < exported {
             let exported = exported - dropped;
             lose(format!("{exported} lines where the store has only {held}"))
@@ -280,6 +282,7 @@ impl<'a> Export<'a> {
             store: format!("{store:016x}"),
             generation: view.id,
             measures: view.measures.clone(),
+            forgotten_values: view.forgotten_values.try_into().ok(),
         }
     }
 }

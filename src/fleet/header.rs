@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::num::NonZeroU64;
 
 use parquet::file::metadata::KeyValue;
 use serde::{Deserialize, Serialize};
@@ -89,6 +90,9 @@ pub struct Origin {
     /// What the view answers a question that names no measures with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub measures: Vec<String>,
+    /// Rises when `forget` removes measured values, which may leave the number of lines as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forgotten_values: Option<NonZeroU64>,
 }
 
 /// What the writer learns from the rows.

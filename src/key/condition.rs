@@ -203,6 +203,14 @@ impl Condition {
         })
     }
 
+    /// The text that values are compared with, where it is no number, pattern or network.
+    pub fn text(&self) -> Option<&str> {
+        match &self.test {
+            Test::Text(_, text) => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn orders_text(&self) -> bool {
         matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())
     }

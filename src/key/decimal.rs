@@ -106,8 +106,16 @@ pub struct Number {
     negative: bool,
     /// Rounded toward zero, and saturating.
     billionths: u128,
-    /// Whether rounding dropped anything.
-    rounded: bool,
+    /// What that rounding dropped.
+    rest: Rest,
+}
+
+/// A part of one billionth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Rest {
+    Nothing,
+    UnderHalf,
+    HalfOrMore,
 }
 
 impl Number {
@@ -120,7 +128,7 @@ impl Number {
             return Ok(Number {
                 negative: false,
                 billionths: u128::from(whole) * ONE,
-                rounded: false,
+                rest: Rest::Nothing,
             });
         }
         Number::read_marked(text.trim_ascii(), marks)
@@ -143,7 +151,7 @@ impl Number {
                 return Ok(Number {
                     negative: total < 0,
                     billionths: total.unsigned_abs(),
-                    rounded: false,
+                    rest: Rest::Nothing,
                 });
             }
             _ => {}
@@ -188,21 +196,23 @@ impl Number {
         };
 
         let mut places = whole.len() as i64 + exponent + DECIMALS;
-        let (mut billionths, mut rounded) = (0u128, false);
+        let (mut billionths, mut rest) = (0u128, Rest::Nothing);
         for digit in whole.iter().chain(fraction).map(|digit| digit - b'0') {
             if places > 0 {
                 billionths = billionths.saturating_mul(10).saturating_add(digit.into());
-                places -= 1;
-            } else {
-                rounded |= digit != 0;
+            } else if places == 0 && digit >= 5 {
+                rest = Rest::HalfOrMore;
+            } else if digit != 0 {
+                rest = rest.max(Rest::UnderHalf);
             }
+            places -= 1;
         }
         billionths = billionths.saturating_mul(10u128.saturating_pow(places.clamp(0, 40) as u32));
-        let negative = negative && (billionths != 0 || rounded);
+        let negative = negative && (billionths != 0 || rest != Rest::Nothing);
         Some(Number {
             negative,
             billionths,
-            rounded,
+            rest,
         })
     }
 
@@ -248,7 +258,7 @@ impl Number {
 
     fn exact(self) -> Result<i128, NumberError> {
         let magnitude = i128::try_from(self.billionths).map_err(|_| NumberError::TooLarge)?;
-        match (self.rounded, self.negative) {
+        match (self.rest != Rest::Nothing, self.negative) {
             (true, _) => Err(NumberError::TooFine),
             (_, true) => Ok(-magnitude),
             (_, false) => Ok(magnitude),
@@ -267,10 +277,17 @@ impl Number {
     /// The number in billionths, without any finer decimals.
     pub fn truncated(self) -> Result<i128, NumberError> {
         Number {
-            rounded: false,
+            rest: Rest::Nothing,
             ..self
         }
         .summand()
+    }
+
+    /// The nearest number of billionths. A half goes away from zero.
+    #[inline]
+    pub fn nearest(self) -> Result<i128, NumberError> {
+        let billionths = (self.billionths).saturating_add((self.rest == Rest::HalfOrMore).into());
+        Number { billionths, ..self }.truncated()
     }
 
     /// The whole part of a number that is not negative.
@@ -282,7 +299,7 @@ impl Number {
 
     /// Exact, provided that one of the two is a [`summand`](Number::summand).
     pub fn compare(self, other: Number) -> Ordering {
-        let by_size = (self.billionths, self.rounded).cmp(&(other.billionths, other.rounded));
+        let by_size = (self.billionths, self.rest).cmp(&(other.billionths, other.rest));
         let by_sign = other.negative.cmp(&self.negative);
         by_sign.then(if self.negative {
             by_size.reverse()

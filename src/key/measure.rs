@@ -211,6 +211,13 @@ impl Strand {
         strands.into_values().collect()
     }
 
+    /// Whether `value` stands for none. It is a value like any other to `share(referer!=-)`.
+    #[inline]
+    pub(super) fn leaves_out(&self, value: &[u8], marks: NumberMarks) -> bool {
+        let asked = || self.subject.condition.as_ref()?.text();
+        is_missing(value, marks) && !asked().is_some_and(|text| is_missing(text.as_bytes(), marks))
+    }
+
     /// Adds to `samples` what a line of `key` with `value` counts as.
     #[inline]
     pub(super) fn sample(
@@ -219,11 +226,11 @@ impl Strand {
         key: &[u8],
         samples: &mut Samples,
     ) -> Result<(), NumberError> {
-        let Some(value) = value.filter(|value| !is_missing(value, marks)) else {
+        let Some(value) = value.filter(|value| !self.leaves_out(value, marks)) else {
             samples.skip();
             return Ok(());
         };
-        let number = || Number::read(value, marks).and_then(Number::summand);
+        let number = || Number::read(value, marks).and_then(Number::nearest);
         let sum = match (self.kind, &self.subject.condition) {
             (_, Some(condition)) => i128::from(condition.holds(value, marks)?) * 1_000_000_000,
             (StrandKind::Sum, _) => number()?,
@@ -258,7 +265,7 @@ impl fmt::Display for Strand {
 }
 
 #[inline]
-pub(super) fn is_missing(value: &[u8], marks: NumberMarks) -> bool {
+fn is_missing(value: &[u8], marks: NumberMarks) -> bool {
     matches!(value, b"" | b"null") || marks.is_dash(value)
 }
 
@@ -275,5 +282,5 @@ pub fn split_pair(pair: &[u8]) -> (&[u8], &[u8]) {
 #[inline]
 pub fn number_in(value: &[u8]) -> Option<i128> {
     let number = Number::read(value, NumberMarks::Plain);
-    number.and_then(Number::summand).ok()
+    number.and_then(Number::nearest).ok()
 }

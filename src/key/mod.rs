@@ -40,7 +40,7 @@ mod tests;
 pub use columns::{push_column, split_columns};
 pub use decimal::Decimal;
 pub use definition::quote;
-pub use error::FormatError;
+pub use error::{FormatError, SpecError};
 pub use format::Format;
 #[cfg(test)]
 pub use format::{Entries, KNOWN_FORMATS};

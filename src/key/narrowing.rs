@@ -9,7 +9,7 @@ use super::{
     condition::Condition,
     decimal::NumberMarks,
     error::SpecError,
-    measure::{Measure, Strand, is_missing},
+    measure::{Measure, Strand},
     pattern::{Greps, PatternCompiler},
     resources::Resources,
     samples::Samples,
@@ -221,7 +221,7 @@ impl ColumnSampler {
             let term = &strand.subject.term;
             let value = column.and_then(|index| split_columns(stored).nth(index));
             let value = value.as_deref().unwrap_or(stored);
-            let value = match is_missing(value, NumberMarks::Plain) {
+            let value = match strand.leaves_out(value, NumberMarks::Plain) {
                 true => Ok(value),
                 false => self
                     .rewriter

@@ -9,7 +9,7 @@ use super::{
     condition::Condition,
     decimal::Number,
     format::{FieldReader, Format, LineKind, Parsed},
-    measure::{Strand, is_missing},
+    measure::Strand,
     operand::{Finder, Operand, Values},
     outcome::{Filter, Outcome, Reason},
     pattern::{Greps, Sed},
@@ -221,7 +221,7 @@ fn sample(
     for (operand, strand) in strands {
         let value = match values.get(operand) {
             Err(Reason::NoField(_) | Reason::NotLogged(_)) => None,
-            Ok(value) if is_missing(value, operand.dialect.marks) => None,
+            Ok(value) if strand.leaves_out(value, operand.dialect.marks) => None,
             Ok(value) if operand.transforms.is_empty() => Some(value),
             _ => Some(values.transformed(operand, rewriter)?),
         };

@@ -132,12 +132,12 @@ fn rewrite_run(
     let (digest, mut pages) = merge::rewrite(&inputs, &output, 0..=Hash::MAX, memory, keeps, emit)?;
     let (output, last_pages) = digest.close();
     pages.extend(last_pages);
-    if let Some(view) = transaction
-        .catalog
-        .view_mut(view.id)
-        .filter(|_| output.strand == 0)
-    {
-        view.forgotten += inputs.total()?.count.saturating_sub(output.total.count);
+    if let Some(view) = transaction.catalog.view_mut(view.id) {
+        let forgotten = match output.strand {
+            0 => &mut view.forgotten,
+            _ => &mut view.forgotten_values,
+        };
+        *forgotten += inputs.total()?.count.saturating_sub(output.total.count);
     }
     if output.records > 0 {
         transaction.put_pages(&pages)?;

@@ -44,6 +44,9 @@ pub struct View {
     /// The counted lines whose keys `forget` has removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgotten: u64,
+    /// The measured values that it has removed, once for each line.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forgotten_values: u64,
     /// Runs that begin before what is kept are to be rewritten at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_trimming: bool,
@@ -94,6 +97,7 @@ impl View {
             tallies: Tallies::default(),
             rejected_lately: 0,
             forgotten: 0,
+            forgotten_values: 0,
             is_trimming: false,
             state: ViewState::default(),
         }

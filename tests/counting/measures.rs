@@ -79,6 +79,25 @@ fn rows_can_be_chosen_by_a_test_the_least_a_column_or_their_key() {
 }
 
 #[test]
+fn a_share_can_be_of_absent_values_and_floats_are_rounded() {
+    let sandbox = Sandbox::new();
+    let lines =
+        "k=a by=- t=0.30000000000000004\nk=a by=x t=0.0999999999996\nk=a by=- t=5e-10\nk=a\n";
+    sandbox.write("log", lines);
+    for (measures, row) in [
+        (
+            "share(by!=-),share(by=-),share(by=x)",
+            "0.333333333\t0.666666667\t1",
+        ),
+        ("sum(t),min(t),p50(t)", "0.400000001\t0.000000001\t0.1"),
+        ("min(t|round(3)),p50(t|round(9))", "0.000000001\t0.1"),
+    ] {
+        let ran = sandbox.shell(&format!("topnd top -k k -m '{measures}' log"));
+        assert_eq!(ran.ok(), format!("{row}\ta\n"), "{measures}");
+    }
+}
+
+#[test]
 fn mistakes_and_text_that_is_no_number_are_named() {
     let sandbox = requests();
     for (options, words) in [
@@ -86,6 +105,8 @@ fn mistakes_and_text_that_is_no_number_are_named() {
         ("-m 'p101(took)'", "p0 to p100"),
         ("-m 'count(took)'", "expected count"),
         ("--having count", "count>=50"),
+        ("--having 'change>0'", "--having 'change>0': expected count"),
+        ("--sum took -m count", "cannot be used together"),
         ("--per user", "the columns are: route"),
     ] {
         sandbox
@@ -95,6 +116,12 @@ fn mistakes_and_text_that_is_no_number_are_named() {
     sandbox
         .shell("topnd top -k route -m 'p99(tok)' log")
         .exits(0, &["no line has a value for p99(tok)"]);
+    sandbox
+        .shell("topnd top -k route --having 'p99(tok)>1' log")
+        .exits(0, &["no line has a value for p99(tok)"]);
+    sandbox
+        .shell("topnd ingest -k route -m 'p99(tok)' log && topnd check --crit 1 >&2")
+        .exits(3, &["UNKNOWN"]);
     sandbox.append("log", "route=/d took=long\n");
     let ran = sandbox.shell("topnd top -k route -m 'count,sum(took)' log");
     ran.exits(0, &["1 line rejected", "'took' is not a number"]);
@@ -134,6 +161,11 @@ fn a_store_answers_what_follows_from_what_it_keeps_and_shows_the_view_for_the_re
         call("query -m 'distinct(user),count' -n 1").ok(),
         "2\t10\t/a\n"
     );
+    assert_eq!(
+        call("export --to out 2>log2 >&2 && topnd merge -m 'distinct(user)' -n 1 out").ok(),
+        "2\t/a\n"
+    );
+    assert!(!call("forget -g 0.1").ok().contains("measured value"));
     call("forget -g /b && topnd verify").ok();
     assert_eq!(call("query -m 'max(took)'").ok(), "0.1\t/a\n-\t/c\n");
 }

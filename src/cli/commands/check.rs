@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::cli::Exit;
 use crate::cli::context::{Context, Globals, SystemConfig};
@@ -107,6 +107,9 @@ impl Args {
         StoreState::read(&context.engine, now, |state| {
             let (view, answer) = (state.view(&question)?, state.answer(&question)?);
             let lag = state.freshness.current_within(view, self.max_lag.0)?;
+            if answer.summary.lacks_values {
+                bail!("{}: {}", view.name, answer.summary.warnings.join("; "));
+            }
             let mut rows = answer.ranking.into_rows(KEY_BYTES + 1)?;
             rows.retain(|row| row.figures[0].is_some());
             Ok(self.judge(&view.name, &answer.summary, &rows, lag))

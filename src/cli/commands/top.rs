@@ -25,7 +25,7 @@ Examples:
   topnd top -k 'path|route' -m 'p99(duration),count,share(status>=500)' --having 'count>=50' access.log
   journalctl -o json | topnd top -k 'MESSAGE|mask'")]
 pub struct Args {
-    /// Plain, gzip or zstd files; none or - is standard input
+    /// Plain or compressed files; none or - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 

@@ -31,6 +31,7 @@ impl Entries {
             // A web server in a container mixes its access log with its errors.
             None => app::begins_entry(text) || access::recognises(text),
         };
-        (!begins).then_some(text)
+        // The hole that a truncation leaves is part of no entry.
+        (!begins && !text.starts_with(b"\0")).then_some(text)
     }
 }

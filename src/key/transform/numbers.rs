@@ -62,14 +62,14 @@ pub fn round(
     marks: NumberMarks,
     out: &mut Vec<u8>,
 ) -> Result<(), NumberError> {
-    let rounded = Number::read(value, marks)
-        .and_then(Number::truncated)
-        .map(|billionths| {
-            let dropped =
-                (billionths.abs().checked_ilog10().unwrap_or(0) + 1).saturating_sub(digits);
-            let step = 10i128.pow(dropped);
-            (billionths.abs() + step / 2) / step * step * billionths.signum()
-        });
+    let rounded = Number::read(value, marks).and_then(|number| {
+        let billionths = number.truncated()?;
+        let length = billionths.abs().checked_ilog10().unwrap_or(0) + 1;
+        match 10i128.pow(length.saturating_sub(digits)) {
+            1 => number.nearest(),
+            step => Ok((billionths.abs() + step / 2) / step * step * billionths.signum()),
+        }
+    });
     write_number(rounded, value, out)
 }
 
