@@ -39,10 +39,10 @@ impl DiskLimits {
         self.max_disk.map(|bytes| bytes / 2)
     }
 
-    /// A commit takes at least one chunk of lines, in each of `views`, and that must fit too.
-    pub fn largest_chunk(&self, views: usize) -> usize {
+    /// A commit takes at least one chunk of lines, in each of `strands`, and that must fit too.
+    pub fn largest_chunk(&self, strands: usize) -> usize {
         let room = self.max_disk.map_or(u64::MAX, |bytes| bytes / 16);
-        usize::try_from(room / views.max(1) as u64).unwrap_or(usize::MAX)
+        usize::try_from(room / strands.max(1) as u64).unwrap_or(usize::MAX)
     }
 
     /// The bytes that the next transaction may add to the store in `dir`.

@@ -34,6 +34,12 @@ fn show(time: i64) -> String {
 
 impl<'a> Expiry<'a> {
     pub fn new(settings: &'a IngestSettings, view_ids: &[ViewId], catalog: &Catalog) -> Self {
+        let size = crate::store::disk_usage(&settings.store_dir).unwrap_or(0);
+        if settings.disk.max_disk.is_some_and(|most| size > most) {
+            log::warn!(
+                "the store's file is larger than maxDisk, and stays so until `topnd compact` returns its free pages"
+            );
+        }
         Expiry {
             settings,
             view_ids: view_ids.to_vec(),

@@ -65,7 +65,7 @@ impl Period {
         if !view.has_windows() {
             return Err(QueryError::NoWindows(view.name.clone()));
         }
-        let kept_from = view.kept_from();
+        let whole_from = (view.horizons.as_ref()).map(|horizons| horizons.whole_from(now));
         let asked = self.window(now);
         let mut window = view.widen(asked);
         if let Some(back) = self.versus {
@@ -96,9 +96,7 @@ impl Period {
             window: Some(Window { since, ..window }),
             baseline,
             widened: window.since < window.until && (is_earlier || is_later),
-            dropped_before: earliest
-                .is_some_and(|earliest| earliest < kept_from)
-                .then_some(kept_from),
+            dropped_before: whole_from.filter(|&from| earliest.is_some_and(|time| time < from)),
         };
         Ok((found, coverage))
     }

@@ -77,6 +77,10 @@ pub struct Horizons {
     /// Counts beyond the horizons that a wrong clock made coarser than they say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     islands: Vec<(Grain, Window)>,
+    /// Once the horizons have been set back: counts from before the first time were dropped. So
+    /// were those before the second, if the clock that set them back was the wrong one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lost: Option<(i64, i64)>,
 }
 
 impl Default for Horizons {
@@ -88,6 +92,7 @@ impl Default for Horizons {
             minutes_from: start,
             keep: None,
             islands: Vec::new(),
+            lost: None,
         }
     }
 }
@@ -161,6 +166,12 @@ impl Horizons {
     /// Moves the horizons forward to where `retention` puts them at `now`.
     pub fn age(&mut self, retention: &Retention, now: i64) {
         self.keep = retention.keep;
+        // A clock that comes up to the second time without a jump has been right all along.
+        if let Some((certain, feared)) = &mut self.lost
+            && (*feared - DAY..*feared).contains(&now)
+        {
+            *feared = *certain;
+        }
         // The cut is made first, in spans that are certain to be there.
         if let Some(keep) = retention.keep {
             self.drop_before(now - keep);
@@ -171,6 +182,12 @@ impl Horizons {
         self.hours_from = self.hours_from.max(hours_from.start);
         let overtaken = self.hours_from.max(self.kept_from);
         self.islands.retain(|(_, island)| island.until > overtaken);
+    }
+
+    /// The time before which counts may have been dropped.
+    pub fn whole_from(&self, now: i64) -> i64 {
+        let lost = (self.lost).map(|(certain, feared)| if now < feared { certain } else { feared });
+        self.kept_from.max(lost.unwrap_or(self.kept_from))
     }
 
     /// Gives up the spans that are wholly before `time`.
@@ -205,7 +222,9 @@ impl Horizons {
             *island = island.hull(extent);
         }
         let islands = islands.into_iter();
+        let feared = self.whole_from(i64::MAX);
         *self = Horizons {
+            lost: (feared > Window::ALL.since).then_some((feared.min(now), feared)),
             // Not the very start, so that it is still known that counts were dropped.
             kept_from: match self.kept_from > Window::ALL.since {
                 true => Grain::Day.at(now.min(0)).start,
@@ -216,5 +235,27 @@ impl Horizons {
                 .collect(),
             ..Horizons::default()
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_dropped_is_remembered_whichever_clock_was_wrong() {
+        let retention = Retention {
+            keep: Some(3 * DAY),
+            ..Retention::default()
+        };
+        let mut horizons = Horizons::default();
+        horizons.age(&retention, 120 * DAY);
+        horizons.rewind([].into_iter(), 101 * DAY);
+        horizons.age(&retention, 101 * DAY);
+        assert_eq!(horizons.whole_from(102 * DAY), 101 * DAY);
+        assert_eq!(horizons.whole_from(120 * DAY), 117 * DAY);
+
+        horizons.age(&Retention::default(), 117 * DAY - 60);
+        assert_eq!(horizons.whole_from(120 * DAY), 101 * DAY);
     }
 }
