@@ -50,20 +50,30 @@ pub fn is_address(text: &[u8]) -> bool {
     is_ipv4(text) || is_ipv6(text)
 }
 
-/// Unlike the standard parser, this takes zeros in front, as in `010.000.000.001`.
 #[inline]
 fn is_ipv4(text: &[u8]) -> bool {
-    let (mut dots, mut octet, mut has_digit) = (0, 0u32, false);
-    for &byte in text {
-        match byte {
-            b'0'..=b'9' if octet < 26 => {
-                (octet, has_digit) = (octet * 10 + u32::from(byte - b'0'), true)
-            }
-            b'.' if has_digit && octet < 256 => (dots, octet, has_digit) = (dots + 1, 0, false),
-            _ => return false,
+    ipv4_length(text) == Some(text.len())
+}
+
+/// The length of the address that `text` starts with. Unlike the standard parser, this takes zeros
+/// in front, as in `010.000.000.001`.
+#[inline(always)]
+pub fn ipv4_length(text: &[u8]) -> Option<usize> {
+    let mut rest = text;
+    for octet in 0..4 {
+        if octet > 0 {
+            rest = rest.strip_prefix(b".")?;
         }
+        rest = match rest {
+            [b'0'..=b'1', b'0'..=b'9', b'0'..=b'9', rest @ ..]
+            | [b'2', b'0'..=b'4', b'0'..=b'9', rest @ ..]
+            | [b'2', b'5', b'0'..=b'5', rest @ ..]
+            | [b'0'..=b'9', b'0'..=b'9', rest @ ..]
+            | [b'0'..=b'9', rest @ ..] => rest,
+            _ => return None,
+        };
     }
-    dots == 3 && has_digit && octet < 256
+    Some(text.len() - rest.len())
 }
 
 pub fn is_ipv6(text: &[u8]) -> bool {

@@ -15,7 +15,7 @@ use crate::key::{
 };
 
 enum TemplateStep {
-    Literal(Vec<u8>),
+    Literal(FixedText),
     Value(ValueStep),
     /// The first part that fits. The last is empty where all may be missing.
     Choice(Vec<Alternative>),
@@ -24,9 +24,87 @@ enum TemplateStep {
 struct ValueStep {
     /// An index into the parser's names.
     name: Option<usize>,
+    /// Where the value goes, if it is wanted.
+    slot: Option<usize>,
+    shortcut: Shortcut,
     shape: Shape,
-    then: Vec<u8>,
+    then: FixedText,
     beyond: Beyond,
+}
+
+/// Where a value usually ends. If its `then` is not there, the general rules decide.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    /// At the first of these two bytes.
+    At([u8; 2]),
+    Digits,
+    Status,
+    Ipv4,
+    None,
+}
+
+impl Shortcut {
+    fn of(shape: Shape, then: &[u8], has_escapes: bool) -> Shortcut {
+        match (shape, then) {
+            (Shape::Number, _) => Shortcut::Digits,
+            (_, [] | [b'"']) | (Shape::Time | Shape::Level, _) => Shortcut::None,
+            (Shape::Status | Shape::Address, [b'0'..=b'9' | b'.', ..]) => Shortcut::None,
+            (Shape::Status, _) => Shortcut::Status,
+            (Shape::Address, _) => Shortcut::Ipv4,
+            (_, [b'"', ..]) => Shortcut::At([b'"', if has_escapes { b'\\' } else { b'"' }]),
+            (Shape::LocalTime | Shape::Request | Shape::List, [b' ', ..]) => Shortcut::None,
+            (Shape::Word, [first, ..]) => Shortcut::At([*first, b' ']),
+            (_, [first, ..]) => Shortcut::At([*first; 2]),
+        }
+    }
+
+    #[inline(always)]
+    fn end(self, line: &[u8], start: usize) -> Option<usize> {
+        match self {
+            Shortcut::At(stops) => find(line, start, stops),
+            Shortcut::Digits => number_end(line, start),
+            Shortcut::Status => matches!(
+                line.get(start..)?,
+                [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..]
+            )
+            .then_some(start + 3),
+            Shortcut::Ipv4 => web::ipv4_length(line.get(start..)?).map(|length| start + length),
+            Shortcut::None => None,
+        }
+    }
+}
+
+/// Text between values. A call into `memcmp` costs more than comparing its few bytes as one number.
+struct FixedText {
+    bytes: Vec<u8>,
+    head: u128,
+    mask: u128,
+}
+
+impl FixedText {
+    fn new(text: &str) -> FixedText {
+        let packed = |byte_of: fn(u8) -> u8| {
+            text.bytes()
+                .take(16)
+                .rev()
+                .fold(0, |all, byte| all << 8 | u128::from(byte_of(byte)))
+        };
+        FixedText {
+            bytes: text.into(),
+            head: packed(|byte| byte),
+            mask: packed(|_| 0xff),
+        }
+    }
+
+    #[inline(always)]
+    fn is_at(&self, line: &[u8], at: usize) -> bool {
+        match line.get(at..at + 16).and_then(<[u8]>::first_chunk) {
+            Some(&block) if self.bytes.len() <= 16 => {
+                u128::from_le_bytes(block) & self.mask == self.head
+            }
+            _ => has_at(line, at, &self.bytes),
+        }
+    }
 }
 
 /// What comes after a value and the text that follows it.
@@ -65,6 +143,7 @@ impl TemplateParser {
             variables: &template.variables,
             at: 0,
             names: Vec::new(),
+            has_escapes: !template.unescaped,
         };
         let steps = builder.sequence(&template.lead, &[]).steps;
         let is_optional = |step: &TemplateStep| matches!(step, TemplateStep::Choice(parts) if parts.last().is_some_and(|last| last.steps.is_empty()));
@@ -95,7 +174,9 @@ impl TemplateParser {
                 .rposition(fills_it)
                 .map_or(0, |last| last + 1),
         );
-        Some(*self.slots[index].get_or_insert(next_slot))
+        let slot = *self.slots[index].get_or_insert(next_slot);
+        assign(&mut self.steps, index, slot);
+        Some(slot)
     }
 
     /// Matches the whole line, since its first words alone would fit almost any text.
@@ -149,18 +230,23 @@ impl TemplateParser {
     ) -> Result<usize, LineFault> {
         for step in steps {
             at = match step {
-                TemplateStep::Literal(text) if has_at(line, at, text) => at + text.len(),
+                TemplateStep::Literal(text) if text.is_at(line, at) => at + text.bytes.len(),
                 TemplateStep::Literal(_) => return Err(self.mismatch),
                 TemplateStep::Value(value) => {
-                    if value.shape == Shape::Number {
-                        at = skip(line, at, |&byte| byte == b' ');
-                    }
-                    let end = self.value_end(value, line, at)?;
-                    if let Some(slot) = value.name.and_then(|name| self.slots[name]) {
+                    let end = match value.shortcut.end(line, at) {
+                        Some(end) if value.then.is_at(line, end) => end,
+                        _ => {
+                            if value.shape == Shape::Number {
+                                at = skip(line, at, |&byte| byte == b' ');
+                            }
+                            self.value_end(value, line, at)?
+                        }
+                    };
+                    if let Some(slot) = value.slot {
                         let escaped = self.has_escapes && find(&line[..end], at, [b'\\']).is_some();
                         slots.set_escaped(slot, line, at..end, escaped);
                     }
-                    end + value.then.len()
+                    end + value.then.bytes.len()
                 }
                 TemplateStep::Choice(parts) => self.choose(parts, line, at, slots)?,
             };
@@ -189,9 +275,9 @@ impl TemplateParser {
     }
 
     /// Where the value at `start` ends. Its `then` follows there.
-    #[inline(always)]
+    #[inline(never)]
     fn value_end(&self, step: &ValueStep, line: &[u8], start: usize) -> Result<usize, LineFault> {
-        let then = &step.then[..];
+        let then = &step.then.bytes[..];
         let followed = |end: &usize| has_at(line, *end, then);
         let end = match (step.shape, then) {
             (Shape::Number, _) => number_end(line, start).filter(followed),
@@ -233,7 +319,7 @@ impl TemplateParser {
             };
             let end = end.ok_or(fault)?;
             let closes = match (step.beyond, line.get(end + 1)) {
-                _ if step.then.len() > 1 => has_at(line, end, &step.then),
+                _ if step.then.bytes.len() > 1 => step.then.is_at(line, end),
                 (Beyond::Mark(next), Some(&byte)) => byte == next || byte == b' ',
                 (Beyond::Nothing, Some(&byte)) => self.has_escapes || byte == b' ',
                 _ => true,
@@ -246,7 +332,18 @@ impl TemplateParser {
     }
 }
 
-/// A call into `memcmp` costs more than these few bytes.
+fn assign(steps: &mut [TemplateStep], name: usize, slot: usize) {
+    for step in steps {
+        match step {
+            TemplateStep::Value(value) if value.name == Some(name) => value.slot = Some(slot),
+            TemplateStep::Choice(parts) => parts
+                .iter_mut()
+                .for_each(|part| assign(&mut part.steps, name, slot)),
+            _ => {}
+        }
+    }
+}
+
 #[inline(always)]
 fn has_at(line: &[u8], at: usize, text: &[u8]) -> bool {
     match text {
@@ -332,12 +429,14 @@ struct StepBuilder<'a> {
     variables: &'a [Variable],
     at: usize,
     names: Vec<String>,
+    has_escapes: bool,
 }
 
 impl StepBuilder<'_> {
     /// The steps up to the next `$|` or `$)`. Of a name that is `taken` already, the first value counts.
     fn sequence(&mut self, lead: &str, taken: &[usize]) -> Alternative {
-        let literal = |text: &str| (!text.is_empty()).then(|| TemplateStep::Literal(text.into()));
+        let literal =
+            |text: &str| (!text.is_empty()).then(|| TemplateStep::Literal(FixedText::new(text)));
         let mut part = Alternative {
             steps: Vec::from_iter(literal(lead)),
             names: Vec::new(),
@@ -369,7 +468,13 @@ impl StepBuilder<'_> {
                 part.steps.push(TemplateStep::Value(ValueStep {
                     name,
                     shape: variable.shape(),
-                    then: variable.then.clone().into(),
+                    slot: None,
+                    shortcut: Shortcut::of(
+                        variable.shape(),
+                        variable.then.as_bytes(),
+                        self.has_escapes,
+                    ),
+                    then: FixedText::new(&variable.then),
                     beyond: self.beyond(),
                 }));
             }

@@ -263,33 +263,17 @@ impl FieldReader {
 
     #[inline]
     pub fn read<'a>(&'a mut self, line: &'a [u8], want_time: bool) -> Parsed<'a> {
-        let (mut kind, unwrapped, wrapper) = match &mut self.unwrapper {
-            Some(unwrapper) if !is_blank(line) => {
-                let (payload, wrapper) = unwrapper.unwrap(line);
-                (
-                    payload.err().map_or(LineKind::Data, LineKind::Broken),
-                    payload.unwrap_or(line),
-                    Some(wrapper),
-                )
+        let (kind, unwrapped, text, wrapper) = match (&mut self.unwrapper, &mut self.syslog) {
+            (None, None) if !is_blank(line) => {
+                (self.payload.parse(line, want_time), line, line, None)
             }
-            _ => (LineKind::Data, line, None),
+            (unwrapper, syslog) => peel(line, unwrapper, syslog, &mut self.payload, want_time),
         };
-        if kind == LineKind::Data && is_blank(unwrapped) {
-            kind = LineKind::Blank;
-        }
-        let text = match &mut self.syslog {
-            Some(slots) => syslog::parse(unwrapped, slots).map(|message| &unwrapped[message]),
-            None => Ok(unwrapped),
-        };
-        match text {
-            Ok(text) if kind == LineKind::Data => kind = self.payload.parse(text, want_time),
-            _ => self.payload.skip(text.err()),
-        }
         let mut parsed = Parsed {
             line,
             payload: unwrapped,
             row: kind,
-            text: text.unwrap_or_default(),
+            text,
             format: &self.format,
             wrapper,
             syslog: self.syslog.as_ref(),
@@ -304,6 +288,41 @@ impl FieldReader {
     }
 }
 
+/// Parses a line that is blank or has envelopes. Returns what it is, its text without the container's
+/// envelope and without any, and the container's fields.
+#[inline(never)]
+fn peel<'a>(
+    line: &'a [u8],
+    unwrapper: &'a mut Option<Unwrapper>,
+    syslog: &mut Option<Slots>,
+    payload: &mut Payload,
+    want_time: bool,
+) -> (LineKind, &'a [u8], &'a [u8], Option<&'a Slots>) {
+    let (mut kind, unwrapped, wrapper) = match unwrapper {
+        Some(unwrapper) if !is_blank(line) => {
+            let (payload, wrapper) = unwrapper.unwrap(line);
+            (
+                payload.err().map_or(LineKind::Data, LineKind::Broken),
+                payload.unwrap_or(line),
+                Some(wrapper),
+            )
+        }
+        _ => (LineKind::Data, line, None),
+    };
+    if kind == LineKind::Data && is_blank(unwrapped) {
+        kind = LineKind::Blank;
+    }
+    let text = match syslog {
+        Some(slots) => syslog::parse(unwrapped, slots).map(|message| &unwrapped[message]),
+        None => Ok(unwrapped),
+    };
+    match text {
+        Ok(text) if kind == LineKind::Data => kind = payload.parse(text, want_time),
+        _ => payload.skip(text.err()),
+    }
+    (kind, unwrapped, text.unwrap_or_default(), wrapper)
+}
+
 impl InnerLayers {
     fn fill(&mut self, outer: &Parsed) {
         if let Some(field) = self.free_text {
@@ -315,11 +334,25 @@ impl InnerLayers {
             }
         }
         self.slots.clear();
-        let (mut joined, mut value) = (
-            std::mem::take(&mut self.joined),
-            std::mem::take(&mut self.value),
-        );
         for index in 0..self.derived.len() {
+            // The usual case needs no other layer, and so no copy.
+            if let Derived::By(rule, fields) = &self.derived[index]
+                && let [only @ Field::Payload(_)] = fields[..]
+            {
+                let mut is_valid = true;
+                if let Some(text) = outer.get(only) {
+                    self.slots
+                        .set_with(index, |out| is_valid = rule(text, out).is_some());
+                }
+                if !is_valid {
+                    self.slots.set_invalid(index);
+                }
+                continue;
+            }
+            let (mut joined, mut value) = (
+                std::mem::take(&mut self.joined),
+                std::mem::take(&mut self.value),
+            );
             value.clear();
             let parsed = Parsed {
                 inner: Some(self),
@@ -341,8 +374,8 @@ impl InnerLayers {
                 Some(None) => self.slots.set_invalid(index),
                 None => {}
             }
+            (self.joined, self.value) = (joined, value);
         }
-        (self.joined, self.value) = (joined, value);
     }
 }
 
