@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::question::Filters;
 use super::stores::{Engine, mistake};
@@ -102,6 +102,9 @@ pub fn forget(
         return Ok(engine.read_store(look)?.1);
     }
     engine.write_store(|store| {
+        if let Some(reason) = store::why_irreplaceable(engine.store_dir()?)? {
+            bail!("nothing was erased: {reason}");
+        }
         let (mut forgetting, losses) = look(&store.snapshot()?, store.catalog())?;
         // Even with no match, since freed pages may hold what has expired.
         store::erase(store, &mut forgetting, memory)?;

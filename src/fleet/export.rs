@@ -200,8 +200,10 @@ impl<'a> Export<'a> {
         }
 
         let (exported, kept_from) = (old.header.contents.lines, view.kept_from());
+        let horizons = view.horizons.as_ref().filter(|_| held == 0);
+        let gone_before = horizons.map_or(kept_from, |horizons| horizons.whole_from(i64::MAX));
         let dropped = match old.header.contents.extent {
-            Some((_, last)) if last <= kept_from => exported,
+            Some((_, last)) if last <= gone_before => exported,
             Some((first, _)) if first < kept_from => {
                 let mut lines = 0;
                 each_dropped_row(old, view, |row| {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::DAY;
 
-/// A monthly `ingest` confirms the jump of the one before. A longer gap is taken for another jump.
-const LONGEST_PAUSE: i64 = 35 * DAY;
+/// A quarterly `ingest` confirms the jump of the one before. A longer gap is taken for another jump.
+const LONGEST_PAUSE: i64 = 100 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoreClock {
@@ -28,8 +28,8 @@ impl StoreClock {
 
     /// The time to age by.
     pub fn time(&self) -> i64 {
-        self.doubted
-            .map_or(self.seen, |(from, to)| from + (self.seen - to).max(0))
+        let went_on = |(from, to): (i64, i64)| from + (self.seen - to).max(0);
+        self.doubted.map_or(self.seen, went_on).min(self.seen)
     }
 
     pub fn is_doubted(&self) -> bool {

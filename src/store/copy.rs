@@ -4,10 +4,13 @@
 //! appears by a rename, so a kill leaves the old state or the new.
 
 use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use foldhash::HashSet;
+use rustix::process::geteuid;
 
+use super::files::FILE_NAME;
 use super::lock::WriterLock;
 use super::run::{Encoding, RunIds};
 use super::tables::Table;
@@ -59,6 +62,18 @@ pub fn shrink(store: &mut Store, most_bytes: u64) -> Result<()> {
 /// Replaces the store's file by a copy without what `eraser` names, using about `memory` bytes.
 pub fn erase(store: &mut Store, eraser: &mut impl Eraser, memory: usize) -> Result<()> {
     replace(store, u64::MAX, eraser, memory)
+}
+
+/// Why a copy cannot take the place of the store's file in `dir`, if it cannot.
+pub fn why_irreplaceable(dir: &Path) -> Result<Option<&'static str>> {
+    let (file, user) = (dir.join(FILE_NAME).symlink_metadata()?, geteuid());
+    Ok(if file.is_symlink() || file.nlink() > 1 {
+        Some("the store's file is a link, and its other name would keep what it holds")
+    } else if !user.is_root() && user.as_raw() != file.uid() {
+        Some("only the store's owner or root can replace its file")
+    } else {
+        None
+    })
 }
 
 fn replace(store: &mut Store, bytes: u64, eraser: &mut impl Eraser, memory: usize) -> Result<()> {

@@ -222,11 +222,11 @@ impl Horizons {
             *island = island.hull(extent);
         }
         let islands = islands.into_iter();
-        let feared = self.whole_from(i64::MAX);
+        let (is_ahead, feared) = (self.kept_from > now, self.whole_from(i64::MAX));
         *self = Horizons {
-            lost: (feared > Window::ALL.since).then_some((feared.min(now), feared)),
+            lost: is_ahead.then_some((now, feared)).or(self.lost),
             // Not the very start, so that it is still known that counts were dropped.
-            kept_from: match self.kept_from > Window::ALL.since {
+            kept_from: match is_ahead {
                 true => Grain::Day.at(now.min(0)).start,
                 false => self.kept_from,
             },

@@ -44,7 +44,7 @@ pub use amount::{Amount, Step, add_up_steps};
 pub use builder::{KeyAt, RunBuilder};
 pub use catalog::{Catalog, FORMAT_VERSION};
 pub use clock::StoreClock;
-pub use copy::{Eraser, back_up, erase, shrink};
+pub use copy::{Eraser, back_up, erase, shrink, why_irreplaceable};
 pub use cursor::Lookup;
 pub use digest::{HEAD_LEN, RunHead};
 pub use error::{StoreError, hush_caught_panics};

@@ -151,6 +151,9 @@ impl Store {
             snapshot.each_run(None, |run| transaction.put_run(&run))?;
             drop(snapshot);
             transaction.commit()?;
+            log::info!(
+                "converted the store to format {FORMAT_VERSION}, which older releases refuse"
+            );
         }
         Ok(())
     }

@@ -63,6 +63,21 @@ fn a_forgotten_address_is_nowhere_in_the_file_and_is_not_counted_again() {
 }
 
 #[test]
+fn a_linked_file_is_refused_by_forget_and_compacted_in_place() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "secret\n");
+    let call = |call: &str| sandbox.shell(&format!("topnd {call} --store s"));
+    call("ingest log").ok();
+    sandbox
+        .shell("mv s/counts.redb far && ln -s ../far s/counts.redb")
+        .ok();
+    call("forget -g secret").exits(1, &["nothing was erased", "is a link"]);
+    call("compact").exits(0, &["shrunk in place"]);
+    sandbox.shell("test -L s/counts.redb").ok();
+    assert_eq!(call("query").ok(), "1\tsecret\n");
+}
+
+#[test]
 fn where_a_rejected_line_cannot_tell_it_goes() {
     for test in [
         ["--where", "ip=203.0.113.9"],

@@ -34,14 +34,18 @@ impl Args {
                 .clamp(1 << 20, QUOTA);
             while store.tidy(Effort::Everything, quota, &context.engine.space.budget, now)? > 0 {}
             // The estimate leaves out branches and offsets.
-            if store::free_space(dir)?.0 > store.catalog().held_bytes() / 8 * 9 + QUOTA {
-                store::shrink(store, store::disk_usage(dir)?)?;
-            } else {
-                log::warn!(
-                    "the disk has no room for a copy, so the store is shrunk in place; \
-                     if that is interrupted, its next opening reads all of it"
-                );
-                store.shrink_in_place()?;
+            let needed = store.catalog().held_bytes() / 8 * 9 + QUOTA;
+            let is_full = store::free_space(dir)?.0 <= needed;
+            let no_room = is_full.then_some("the disk has no room for a copy");
+            match store::why_irreplaceable(dir)?.or(no_room) {
+                None => store::shrink(store, store::disk_usage(dir)?)?,
+                Some(reason) => {
+                    log::warn!(
+                        "{reason}, so the store is shrunk in place; \
+                         if that is interrupted, its next opening reads all of it"
+                    );
+                    store.shrink_in_place()?;
+                }
             }
             Ok(before)
         })?;
