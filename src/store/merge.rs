@@ -16,7 +16,7 @@ use super::{
     Amount, HEAD_LEN, KeyAt, Page, Result, Run, RunBuilder, RunSet, Scanner, Slice, Snapshot, Step,
     StoreError, Transaction, View, Window, hash_ranges,
 };
-use crate::budget::Budget;
+use crate::budget::{Budget, release_small_blocks};
 use crate::hash::Hash;
 
 /// What handling a run costs beside its bytes, so that a transaction has a bounded number of them.
@@ -56,6 +56,9 @@ pub(super) fn carry_out(
         let parts = ((bytes / SHORTEST_PART) as usize).clamp(1, budget.threads);
         strides.push(Stride::new(job, share, parts, snapshot, transaction)?);
     }
+    if done >= SHORTEST_PART {
+        release_small_blocks();
+    }
     take_strides(&strides, transaction, budget).map(|()| done)
 }
 
@@ -74,8 +77,10 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
     }
     let appetite = |stride: &Stride| Scanner::appetite(std::slice::from_ref(&stride.inputs));
     let per_thread = strides.iter().map(appetite).max().unwrap_or(0) + THREAD_BYTES;
-    let threads = (budget.working / per_thread).clamp(1, budget.threads);
-    let memory = (budget.working / threads).saturating_sub(THREAD_BYTES);
+    // The rest is for what counting keeps between its commits.
+    let working = budget.working / 4 * 3;
+    let threads = (working / per_thread).clamp(1, budget.threads);
+    let memory = (working / threads).saturating_sub(THREAD_BYTES);
     let (outbox, inbox) = crossbeam_channel::bounded(2 * threads);
     thread::scope(|scope| {
         for outbox in std::iter::repeat_n(outbox, threads.min(parts.len())) {

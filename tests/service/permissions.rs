@@ -68,7 +68,8 @@ fn what_root_writes_does_not_lock_the_service_out() {
         let daemon =
             sandbox.spawn(&mut sandbox.command_as(SERVICE, SERVICE, &["run", "log", "spool:app"]));
         sandbox.awaits(&text);
-        eventually(2, || {
+        // The newest segment, `.last` and `.lock`.
+        eventually(3, || {
             fs::read_dir(sandbox.path("store/spool/app"))
                 .unwrap()
                 .count()

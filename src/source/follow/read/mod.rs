@@ -1,4 +1,7 @@
 //! Reads what is new in files and spools, a chunk at a time, and moves the readers' cursors past it.
+//!
+//! Files and spools each have a reader of their own. Both cut a chunk through one `Pass`, which
+//! serves every view whose cursor stands at the same place.
 
 mod descriptors;
 mod files;
