@@ -230,8 +230,12 @@ pub fn keys(bench: &Bench) -> Result<()> {
         AtMost(1.3),
     );
     let ingest = |view: &str| format!("topnd ingest -c $PROJECT/conf.json {view}{file}");
-    let [one, four] = bench.compare([ingest("--view paths "), ingest("")])?;
-    bench.report("four views / one", four.seconds / one.seconds, AtMost(2.5));
+    let [one, five] = bench.compare([ingest("--view paths "), ingest("")])?;
+    bench.report(
+        "the five shipped views / one",
+        five.seconds / one.seconds,
+        AtMost(2.5),
+    );
     bench.remove("store")
 }
 
