@@ -12,7 +12,7 @@ mod mistakes;
 mod narrow;
 mod output;
 mod progress;
-mod report;
+mod receipt;
 mod sample;
 mod threshold;
 mod time;

@@ -10,7 +10,7 @@ use crate::cli::context::Globals;
 use crate::cli::follow::FollowArgs;
 use crate::cli::output::grouped;
 use crate::cli::progress::ProgressBar;
-use crate::cli::report;
+use crate::cli::receipt;
 use crate::count::{IngestSettings, Mode};
 use crate::engine;
 
@@ -39,7 +39,7 @@ pub struct Args {
     mode: IngestMode,
 
     /// Write what was read to this file, as JSON
-    #[arg(long, value_name = "FILE", value_parser = report::destination())]
+    #[arg(long, value_name = "FILE", value_parser = receipt::destination())]
     report: Option<PathBuf>,
 
     #[command(flatten)]
@@ -61,7 +61,7 @@ impl Args {
         context.announce_store();
         let ingested = ProgressBar::during(|progress| {
             engine::ingest(&context.engine, &settings, progress, |ingested| {
-                let write = |path| report::write(path, start, &ingested.findings, &ingested.views);
+                let write = |path| receipt::write(path, start, &ingested.findings, &ingested.views);
                 self.report.as_deref().map_or(Ok(()), write)
             })
         })?;

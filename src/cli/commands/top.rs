@@ -10,7 +10,7 @@ use crate::cli::output::{self, RankArgs};
 use crate::cli::progress::ProgressBar;
 use crate::cli::time::WindowArgs;
 use crate::cli::views::ViewArgs;
-use crate::cli::{report, sample};
+use crate::cli::{receipt, sample};
 use crate::count::Scratch;
 use crate::engine::{self, FileQuestion};
 
@@ -37,7 +37,7 @@ pub struct Args {
     sample: bool,
 
     /// Write what was read to this file, as JSON
-    #[arg(long, value_name = "FILE", value_parser = report::destination())]
+    #[arg(long, value_name = "FILE", value_parser = receipt::destination())]
     report: Option<PathBuf>,
 
     #[command(flatten)]
@@ -62,7 +62,7 @@ impl Args {
         }
         let counted = ProgressBar::during(|progress| asked.count(&files, progress))?;
         if let Some(path) = &self.report {
-            report::write(
+            receipt::write(
                 path,
                 start,
                 &counted.findings,

@@ -1,4 +1,4 @@
-//! Tells what one call read, in the `--report` file.
+//! The receipt that `--report` writes: what one call read, as JSON.
 
 use std::fs::{self, File};
 use std::io::Read;
