@@ -8,7 +8,7 @@ use clap::CommandFactory;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use super::Cli;
-use super::output::Verdict;
+use super::check::Verdict;
 
 pub fn explain(mut error: clap::Error) -> ExitCode {
     let command = command_named();

@@ -1,6 +1,7 @@
 //! The command line. Each command turns its arguments and the configuration into settings or a
 //! question, hands those to the engine, and prints what comes back. Nothing else names clap.
 
+mod check;
 mod commands;
 mod config;
 mod context;
@@ -14,7 +15,6 @@ mod output;
 mod progress;
 mod receipt;
 mod sample;
-mod threshold;
 mod time;
 mod version;
 mod views;
@@ -71,18 +71,17 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if let Some(&Exit(code)) = error.downcast_ref() => code.into(),
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error:#}");
             ExitCode::from(if error.is::<Mistake>() { 2 } else { 1 })
         }
     }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    (error.downcast_ref::<io::Error>())
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::{Duration, Instant};
 
 use jiff::civil::{DateTime, Time};
 use jiff::{SpanRelativeTo, Timestamp, ToSpan, ZonedDateTime};
@@ -16,6 +17,19 @@ const LONGEST: i64 = 1000 * 365 * 86_400;
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Seconds(pub i64);
+
+impl Seconds {
+    pub fn duration(self) -> Duration {
+        Duration::from_secs(self.0.unsigned_abs())
+    }
+}
+
+/// How long to wait before a query that is due at each `interval`, after the one `started` then. A slow
+/// one rests as long as it ran, which lets the daemon reuse pages.
+pub fn rest(started: Instant, interval: Duration) -> Duration {
+    let took = started.elapsed();
+    interval.saturating_sub(took).max(took)
+}
 
 impl FromStr for Seconds {
     type Err = String;

@@ -7,6 +7,7 @@
 //! too, so that `cli` holds nothing but arguments and output.
 
 mod answer;
+mod drill;
 mod forget;
 mod freshness;
 mod ingest;

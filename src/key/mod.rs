@@ -55,4 +55,5 @@ pub use records::{FrameState, LinePlace, Records};
 pub use resources::Resources;
 pub use samples::Samples;
 pub use spec::KeySpec;
+pub use term::Term;
 pub use transform::GeoFiles;

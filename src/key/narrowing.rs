@@ -127,7 +127,9 @@ impl Narrowing {
                     &value,
                     spelling(&condition.term),
                 )
-                .ok()?;
+                .ok();
+            // What `--by` shows as a dash can be asked for as one.
+            let value = value.or((condition.text() == Some("-")).then_some(b"-"))?;
             if condition.holds(value, spelling(&condition.term).0) != Ok(true) {
                 return None;
             }

@@ -49,6 +49,15 @@ impl Term {
         })
     }
 
+    /// The column called `name`, as it is.
+    pub fn named(name: &str) -> Term {
+        Term {
+            name: label(name),
+            number: None,
+            transforms: Chain::default(),
+        }
+    }
+
     /// The terms of several comma-separated lists.
     pub fn parse_lists(option: &'static str, lists: &[String]) -> Result<Vec<Term>, SpecError> {
         let texts: Vec<&str> = lists

@@ -126,6 +126,75 @@ fn it_follows_the_log_and_obeys_its_keys() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn enter_opens_exactly_the_chosen_row_and_escape_goes_back() {
+    let sandbox = Sandbox::new();
+    let lines = |who: &str, path: &str, status: u16, times: usize| {
+        format!("{}\n", json!({"who": who, "path": path, "status": status})).repeat(times)
+    };
+    let odd = "a \"b\".*";
+    let log = [
+        lines("a \"b\"c", "/other", 500, 9),
+        lines(odd, "/cart", 500, 3),
+        lines(odd, "/cart", 502, 2),
+        lines(odd, "/pay", 500, 1),
+        lines(odd, "/fine", 200, 20),
+        lines("bot", "/cart", 500, 30),
+    ];
+    sandbox.write("log", log.concat());
+    let _daemon = follow(&sandbox, &["-k", "who,path,status", "log"]);
+    let call = r#"topnd live -v ^bot --where "status>=500" --by who -m "count,distinct(path)""#;
+    let terminal = Terminal::open(&sandbox, call);
+    let top = terminal.shows(&[
+        "not /^bot by who",
+        "distinct(path)",
+        "9 1 13.8%",
+        "6 2 9.2%",
+    ]);
+    assert_eq!(top.matches("bot").count(), 1, "{top}");
+
+    // The choice stays with its key when that changes places.
+    terminal.press(&["Down", "Down"]);
+    sandbox.append("log", lines("new", "/new", 500, 35));
+    terminal.shows(&["35 1 35.0%"]);
+    terminal.press(&["Enter"]);
+    let opened = terminal.shows(&[
+        &format!("who=\"{odd}\""),
+        "5 1 5.0%",
+        "/cart",
+        "/pay",
+        "Esc back",
+    ]);
+    assert!(
+        !opened.contains("/other") && !opened.contains("/fine"),
+        "{opened}"
+    );
+    terminal.press(&["Enter"]);
+    terminal.shows(&["3 1 3.0%", " 500 2 1 2.0%", " 502"]);
+    terminal.press(&["Enter"]);
+    terminal.shows(&["share time 3 1 3.0% 20"]);
+    terminal.press(&["Enter"]);
+    terminal.shows(&["fixed time", "share time 3 1 3.0% 20"]);
+    terminal.press(&["Enter"]);
+    terminal.shows(&["divides no further"]);
+
+    terminal.press(&["BSpace", "BSpace", "BSpace"]);
+    terminal.shows(&["last 15m", "/pay"]);
+    terminal.press(&["b"]);
+    terminal.shows(&["rate status 4 2 4.0%"]);
+    terminal.press(&["Escape"]);
+    assert!(
+        !terminal
+            .shows(&["by who", "35 1 35.0%"])
+            .contains("Esc back")
+    );
+    terminal.press(&["Enter"]);
+    terminal.shows(&["/pay"]);
+    terminal.press(&["q"]);
+    terminal.is_restored(0);
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn hostile_and_wide_keys_fit_any_width() {
     let sandbox = ingested(&[
         (now(), "\x1b]2;title\x07\x1b[2J", 1234),
@@ -157,6 +226,7 @@ fn signals_and_errors_leave_the_terminal_as_it_was() {
         terminal.is_restored(0);
     }
     Terminal::open(&Sandbox::new(), "topnd live").is_restored(1);
+    Terminal::open(&ingested(&[]), "topnd live --by nope").is_restored(2);
 }
 
 #[test]

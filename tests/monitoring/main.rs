@@ -10,6 +10,7 @@ mod get;
 mod live;
 mod metrics;
 mod staleness;
+mod watch;
 mod windows;
 
 use common::{Process, Sandbox, eventually};

@@ -3,12 +3,14 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::live::{self, Watched};
-use crate::cli::narrow::MeasureArgs;
+use crate::cli::narrow::NarrowArgs;
 use crate::cli::time::Seconds;
 use crate::cli::usage;
+use crate::engine::{Question, StoreState};
 use crate::query::QueryError;
 
 const DEFAULT_WINDOW: Seconds = Seconds(15 * 60);
@@ -16,11 +18,13 @@ const DEFAULT_WINDOW: Seconds = Seconds(15 * 60);
 /// Watch the top keys on a full screen that refreshes each second
 #[derive(clap::Args)]
 #[command(after_help = "\
-Keys: v and V switch the view, w and W the window, / filters, space pauses, q quits.
+Keys: Up and Down choose a row, Enter opens it and Esc goes back. b switches the column to group
+by, v the view and w the window. / filters, space pauses, q quits.
 
 Examples:
   topnd live
-  topnd live --view paths --since 1h --grep '^/api/'")]
+  topnd live --view paths --since 1h --grep '^/api/'
+  topnd live --view requests --where 'status>=500' --by ip -m 'count,distinct(path)'")]
 pub struct Args {
     /// The view to start with [default: defaultView, else the first]
     #[arg(long, value_name = "NAME")]
@@ -30,12 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "LENGTH")]
     since: Option<Seconds>,
 
-    /// The filter to start with
-    #[arg(short, long, value_name = "RE", allow_hyphen_values = true)]
-    grep: Option<String>,
-
     #[command(flatten)]
-    measures: MeasureArgs,
+    narrow: NarrowArgs,
 }
 
 impl Args {
@@ -45,22 +45,27 @@ impl Args {
                 "live needs a terminal; in a script, use `topnd query --since 15m`",
             ));
         }
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        let view = context.engine.read_store(|_, catalog| {
-            let view = context.engine.view(catalog, self.view.as_deref())?;
+        let engine = Context::new(globals, SystemConfig::ForStore)?.engine;
+        let mut base = self.narrow.narrow(Question {
+            view: self.view,
+            ..Question::default()
+        });
+        let mut subject = Watched {
+            filter: base.filters.grep.pop().unwrap_or_default(),
+            window: self.since.or(Some(DEFAULT_WINDOW)),
+            step: None,
+            base,
+        };
+        // A mistake is told before the screen is taken over.
+        let now = Timestamp::now().as_second();
+        subject.base.view = StoreState::read(&engine, now, |state| {
+            let (question, view) = subject.question(state, now)?;
             anyhow::ensure!(
                 self.since.is_none() || view.has_windows(),
                 QueryError::NoWindows(view.name.clone())
             );
-            Ok(view.name.clone())
+            Ok(state.summary(&question)?.view)
         })?;
-        let subject = Watched {
-            view,
-            window: self.since.or(Some(DEFAULT_WINDOW)),
-            measures: self.measures.measures,
-            filter: self.grep.unwrap_or_default(),
-        };
-        live::narrowing(&subject.filter).map_err(usage)?;
-        live::show(context, subject)
+        live::show(engine, subject)
     }
 }

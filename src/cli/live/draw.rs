@@ -4,7 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Paragraph, Row, Table, Wrap};
+use ratatui::widgets::{Paragraph, Row, Table, TableState, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::controls::Controls;
@@ -20,7 +20,7 @@ const GAP: usize = 2;
 const OTHER_LINES: u16 = 4;
 /// Other columns give way until the keys have this much room, or all that they need.
 const KEY_ROOM: usize = 24;
-const HELP: &str = "q quit  v view  w window  / filter  space pause";
+const HELP: &str = "b by  v view  w window  / filter  space pause  q quit";
 
 struct ScreenColumn {
     /// The header, then a cell for each key.
@@ -73,7 +73,7 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
     let [title, span, body, help] =
         Layout::vertical([line, line, Constraint::Fill(1), line]).areas(frame.area());
     let outcome = controls.answer().map(|answer| &answer.reading);
-    let reading = outcome.and_then(|outcome| outcome.as_ref().ok());
+    let reading = controls.shown();
     draw_title(frame, title, controls, reading);
     draw_help(frame, help, controls, reading);
     match outcome {
@@ -88,11 +88,21 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
             parts.extend(reading.summary.coverage.window.map(describe_window));
             frame.render_widget(fit(&parts.join(", "), span.width.into()).dim(), span);
             match reading.entries.is_empty() {
+                true if lines > 0 && controls.subject.filter.is_empty() => {
+                    frame.render_widget("no key matches in this window", body)
+                }
                 true if lines > 0 => {
                     frame.render_widget("no key matches the filter; Esc clears it", body)
                 }
                 true => frame.render_widget("no lines in this window", body),
-                false => frame.render_widget(table(reading, body.width.into()), body),
+                false => {
+                    let mut state = TableState::new().with_selected(controls.selected());
+                    frame.render_stateful_widget(
+                        table(reading, body.width.into()),
+                        body,
+                        &mut state,
+                    )
+                }
             }
         }
     }
@@ -101,14 +111,28 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
 fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Shown>) {
     let subject = &controls.subject;
     let window = match subject.window {
-        _ if reading.is_some_and(|reading| !reading.has_windows) => "totals only".to_owned(),
+        _ if reading.is_some_and(|reading| !reading.view.has_windows()) => "totals only".to_owned(),
+        _ if subject.step.is_some() => "fixed time".to_owned(),
         Some(length) => format!("last {length}"),
         None => "all time".to_owned(),
     };
-    let mut title = format!("{}  {window}", subject.view);
-    if !subject.filter.is_empty() {
-        title += &format!("  /{}", printable(subject.filter.as_bytes()));
-    }
+    let filters = &subject.base.filters;
+    let mut parts = vec![subject.base.view.clone().unwrap_or_default(), window];
+    parts.extend(filters.conditions.iter().cloned());
+    parts.extend(
+        filters
+            .vgrep
+            .iter()
+            .map(|pattern| format!("not /{pattern}")),
+    );
+    let patterns = filters.grep.iter().chain([&subject.filter]);
+    parts.extend(
+        patterns
+            .filter(|text| !text.is_empty())
+            .map(|text| format!("/{text}")),
+    );
+    parts.extend((!filters.by.is_empty()).then(|| format!("by {}", filters.by.join(","))));
+    let title = printable(parts.join("  ").as_bytes()).into_owned();
     let state = match reading.map(|reading| &reading.freshness) {
         _ if controls.is_paused => "paused".yellow(),
         None => Span::default(),
@@ -139,9 +163,19 @@ fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option
         return;
     }
     let warning = reading.and_then(|reading| reading.summary.warnings.last());
-    let line = warning.map_or(HELP.dim(), |warning| {
-        fit(&printable(warning.as_bytes()), area.width.into()).yellow()
-    });
+    let back = if controls.can_go_back() {
+        "Esc back  "
+    } else {
+        ""
+    };
+    let help = format!("Enter open  {back}{HELP}").dim();
+    let line = controls
+        .notice
+        .as_ref()
+        .or(warning)
+        .map_or(help, |warning| {
+            fit(&printable(warning.as_bytes()), area.width.into()).yellow()
+        });
     frame.render_widget(line, area);
 }
 
@@ -220,7 +254,8 @@ fn table(reading: &Shown, width: usize) -> Table<'static> {
         .iter()
         .map(|column| Constraint::Length(column.width as u16));
     Table::new((1..=entries.len()).map(row), widths)
-        .header(row(0).reversed())
+        .header(row(0).bold().underlined())
+        .row_highlight_style(Style::new().reversed())
         .column_spacing(GAP as u16)
 }
 
@@ -246,7 +281,8 @@ mod tests {
     use crate::cli::live::poll::{Polled, Watched};
     use crate::cli::output::key_cells;
     use crate::cli::time::Seconds;
-    use crate::engine::{Freshness, Summary};
+    use crate::engine::{Freshness, Question, Summary};
+    use crate::store::{Layout, View};
 
     #[test]
     fn a_count_is_whole_or_visibly_cut_at_any_size() {
@@ -258,6 +294,7 @@ mod tests {
                 count: 1_234_567,
                 figures: vec!["1234567".parse().ok()],
                 history: vec![1; 16],
+                ..ScreenRow::default()
             }],
             summary: Summary {
                 columns,
@@ -265,15 +302,18 @@ mod tests {
                 ..Summary::default()
             },
             freshness: Freshness::of(tempfile::tempdir().unwrap().path(), 0).unwrap(),
-            has_windows: true,
+            question: Question::default(),
+            view: View::new(Layout {
+                sums: false,
+                text: true,
+                indexed: true,
+            }),
             seconds: Some(900),
             step: Some(Seconds(60)),
         };
         let subject = Watched {
-            view: "errors".to_owned(),
-            window: None,
-            measures: Vec::new(),
             filter: "日本".repeat(30),
+            ..Watched::default()
         };
         let mut controls = Controls::new(subject.clone());
         controls.take(Polled {

@@ -10,16 +10,16 @@ use std::mem::ManuallyDrop;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, bounded, select, unbounded};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-pub use poll::{Watched, narrowing};
+pub use poll::Watched;
 
-use super::context::Context;
+use crate::engine::Engine;
 use controls::Controls;
 use poll::Request;
 
@@ -51,13 +51,13 @@ fn feed<T: Send + 'static>(mut next: impl FnMut() -> T + Send + 'static) -> Rece
     receiver
 }
 
-pub fn show(context: Context, subject: Watched) -> Result<()> {
+pub fn show(engine: Engine, subject: Watched) -> Result<()> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let signals = feed(move || signals.forever().next());
     let mut screen = Screen::enter().context("cannot take over the terminal")?;
     let events = feed(event::read);
     let ((ask, requests), (tell, answers)) = (unbounded(), bounded(1));
-    thread::spawn(move || poll::serve(&context, &requests, &tell));
+    thread::spawn(move || poll::serve(&engine, &requests, &tell));
 
     let (mut controls, mut asked) = (Controls::new(subject), None);
     loop {

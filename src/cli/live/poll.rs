@@ -7,23 +7,41 @@ use crossbeam_channel::{Receiver, Sender};
 use jiff::Timestamp;
 
 use super::TICK;
-use crate::cli::context::Context;
 use crate::cli::output::key_cells;
-use crate::cli::time::Seconds;
-use crate::engine::{Freshness, Question, StoreState, Summary};
-use crate::key::{Decimal, Narrowing};
+use crate::cli::time::{Seconds, rest};
+use crate::engine::{Engine, Freshness, Question, StoreState, Summary};
+use crate::hash::Hash;
+use crate::key::Decimal;
+use crate::store::{View, Window};
 
 const MOST_STEPS: usize = 20;
+/// A key can be a megabyte long. Of one over this, only the start and the hash are kept.
+const MOST_KEY_BYTES: usize = 16 << 10;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Watched {
-    pub view: String,
+    /// The view, the narrowing and the measures.
+    pub base: Question,
     /// `None` for all that is kept. A view without windows ignores it.
     pub window: Option<Seconds>,
-    /// Empty for the view's own.
-    pub measures: Vec<String>,
-    /// A regular expression, or empty.
+    /// The step of time that was opened, which stands in for the window.
+    pub step: Option<Window>,
+    /// A further `--grep`, or empty.
     pub filter: String,
+}
+
+impl Watched {
+    /// Also gives the view that it is about.
+    pub fn question<'a>(&self, state: &StoreState<'a>, now: i64) -> Result<(Question, &'a View)> {
+        let (mut question, view) = (self.base.clone(), state.view(&self.base)?);
+        let window = self.window.filter(|_| view.has_windows());
+        let since = self.step.map(|step| step.since);
+        question.now = now;
+        question.period.since = since.or(window.map(|length| now - length.0));
+        question.period.until = self.step.map(|step| step.until);
+        (question.filters.grep).extend((!self.filter.is_empty()).then(|| self.filter.clone()));
+        Ok((question, view))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -41,16 +59,20 @@ pub struct Polled {
 }
 
 pub struct Shown {
+    pub question: Question,
+    pub view: View,
     pub summary: Summary,
     pub freshness: Freshness,
-    pub has_windows: bool,
     /// How much of the window has passed.
     pub seconds: Option<i64>,
     pub step: Option<Seconds>,
     pub entries: Vec<ScreenRow>,
 }
 
+#[derive(Default)]
 pub struct ScreenRow {
+    pub key: Option<Vec<u8>>,
+    pub hash: Hash,
     /// The key's columns, cut short and harmless.
     pub cells: Vec<String>,
     pub count: u64,
@@ -58,62 +80,45 @@ pub struct ScreenRow {
     pub history: Vec<i128>,
 }
 
-pub fn narrowing(filter: &str) -> Result<Narrowing> {
-    let patterns = Vec::from_iter((!filter.is_empty()).then(|| filter.to_owned()));
-    Ok(Narrowing::new(&[], &patterns, &[], &[], &[])?)
-}
-
 /// Answers the latest request, again and again if it repeats, until the screen has gone.
-pub fn serve(context: &Context, requests: &Receiver<Request>, answers: &Sender<Polled>) {
+pub fn serve(engine: &Engine, requests: &Receiver<Request>, answers: &Sender<Polled>) {
     let mut next = requests.recv().ok();
     while let Some(request) = requests.try_iter().last().or(next) {
         let (started, mut views) = (Instant::now(), Vec::new());
-        let reading = read(context, &request, &mut views);
-        if answers
-            .send(Polled {
-                subject: request.subject.clone(),
-                views,
-                reading,
-            })
-            .is_err()
-        {
+        let reading = read(engine, &request, &mut views);
+        let subject = request.subject.clone();
+        let polled = Polled {
+            subject,
+            views,
+            reading,
+        };
+        if answers.send(polled).is_err() {
             return;
         }
-        // A slow query rests as long as it ran, which lets the daemon reuse pages.
-        let rest = TICK
-            .saturating_sub(started.elapsed())
-            .max(started.elapsed());
         next = match request.repeats {
-            true => Some(requests.recv_timeout(rest).unwrap_or(request)),
+            true => Some(
+                requests
+                    .recv_timeout(rest(started, TICK))
+                    .unwrap_or(request),
+            ),
             false => requests.recv().ok(),
         };
     }
 }
 
-fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result<Shown> {
-    let (subject, now) = (&request.subject, Timestamp::now().as_second());
-    StoreState::read(&context.engine, now, |state| {
+fn read(engine: &Engine, request: &Request, views: &mut Vec<String>) -> Result<Shown> {
+    let now = Timestamp::now().as_second();
+    StoreState::read(engine, now, |state| {
         views.extend(state.catalog.visible_views().map(|view| view.name.clone()));
-        let mut question = Question {
-            view: Some(subject.view.clone()),
-            now,
-            measures: subject.measures.clone(),
-            limit: request.rows,
-            ..Question::default()
-        };
-        let has_windows = state.view(&question)?.has_windows();
-        let window = subject.window.filter(|_| has_windows);
-        question.period.since = window.map(|length| now - length.0);
-        (question.filters.grep)
-            .extend((!subject.filter.is_empty()).then(|| subject.filter.clone()));
+        let (mut question, view) = request.subject.question(state, now)?;
+        question.limit = request.rows;
         let mut answer = state.answer(&question)?;
 
-        // A key can be a megabyte long, so only its start and its hash are kept.
-        let (mut entries, mut hashes) = (Vec::new(), Vec::new());
-        let (hasher, summary) = (state.catalog.hasher(), answer.summary);
+        let (hasher, summary, mut entries) = (state.catalog.hasher(), answer.summary, Vec::new());
         while let Some(row) = answer.ranking.next_row()? {
-            hashes.push(hasher.hash(&row.key));
             entries.push(ScreenRow {
+                key: (row.key.len() <= MOST_KEY_BYTES).then(|| row.key.clone()),
+                hash: hasher.hash(&row.key),
                 cells: key_cells(&summary.columns, &row.key),
                 count: row.count,
                 figures: row.figures.clone(),
@@ -121,21 +126,25 @@ fn read(context: &Context, request: &Request, views: &mut Vec<String>) -> Result
             });
         }
         let mut step = None;
-        if has_windows {
+        // Only a stored key has a history.
+        if view.has_windows() && question.filters.by.is_empty() {
+            let hashes: Vec<Hash> = entries.iter().map(|entry| entry.hash).collect();
             let history = state.history(&question, MOST_STEPS, &hashes)?;
             for (entry, amounts) in entries.iter_mut().zip(&history.amounts) {
                 (entry.history).extend(amounts.iter().map(|&amount| summary.figure(amount).0));
             }
             step = Some(Seconds(history.step_seconds));
         }
-        let passed = summary
-            .coverage
-            .window
-            .map(|span| span.until.min(now + 1) - span.since);
+        // A row of one minute has no rate over the whole window.
+        let is_by_time =
+            !question.filters.by.is_empty() && summary.columns.iter().any(|name| name == "time");
+        let window = summary.coverage.window.filter(|_| !is_by_time);
+        let passed = window.map(|span| span.until.min(now + 1) - span.since);
         Ok(Shown {
+            question,
+            view: view.clone(),
             summary,
             freshness: state.freshness,
-            has_windows,
             seconds: passed.filter(|&seconds| seconds > 0),
             step,
             entries,

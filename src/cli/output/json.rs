@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{Stdout, Summary};
 use crate::engine::instant;
 use crate::key::{Decimal, split_columns};
-use crate::query::Ranking;
+use crate::query::{Ranking, Row};
 use crate::store::Window;
 
 /// The members of an object that give `bytes` under `name`. What is not UTF-8 is shown with
@@ -30,33 +30,9 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
     write!(out, "{{\"rows\":[")?;
     let mut separator = "";
     while let Some(row) = ranking.next_row()? {
-        write!(
-            out,
-            "{separator}\n{{{},\"count\":{}",
-            key_fields("key", &row.key),
-            row.count
-        )?;
+        writeln!(out, "{separator}")?;
         separator = ",";
-        for (name, &figure) in summary.measures.iter().zip(&row.figures) {
-            if name != "count" {
-                write!(out, ",{}:{}", Value::from(&name[..]), number(figure))?;
-            }
-        }
-        if let Some(change) = row.change {
-            let (before, increase) = (number(change.before), number(change.increase));
-            write!(
-                out,
-                ",\"before\":{before},\"change\":{increase},\"new\":{}",
-                change.is_new
-            )?;
-        }
-        if !summary.columns.is_empty() {
-            let values =
-                split_columns(&row.key).map(|value| Value::from(String::from_utf8_lossy(&value)));
-            let fields: Map<String, Value> = summary.columns.iter().cloned().zip(values).collect();
-            write!(out, ",\"fields\":{}", Value::from(fields))?;
-        }
-        write!(out, "}}")?;
+        write_json_row(summary, row, out)?;
     }
     write!(out, "\n],\"total\":{}", summary.total.count)?;
     if summary.has_sum {
@@ -69,8 +45,8 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
         "view": summary.view,
         "columns": summary.columns,
         "measures": summary.measures,
-        "span": summary.coverage.window.map(span),
-        "spanBefore": summary.coverage.baseline.map(span),
+        "span": summary.coverage.window.map(json_span),
+        "spanBefore": summary.coverage.baseline.map(json_span),
         "widened": summary.coverage.widened,
         "tallies": summary.tallies,
         "warnings": summary.warnings,
@@ -78,11 +54,40 @@ pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Resu
     Ok(writeln!(out, ",{}", &rest.to_string()[1..])?)
 }
 
+pub fn write_json_row(summary: &Summary, row: &Row, out: &mut impl Write) -> Result<()> {
+    write!(
+        out,
+        "{{{},\"count\":{}",
+        key_fields("key", &row.key),
+        row.count
+    )?;
+    for (name, &figure) in summary.measures.iter().zip(&row.figures) {
+        if name != "count" {
+            write!(out, ",{}:{}", Value::from(&name[..]), number(figure))?;
+        }
+    }
+    if let Some(change) = row.change {
+        let (before, increase) = (number(change.before), number(change.increase));
+        write!(
+            out,
+            ",\"before\":{before},\"change\":{increase},\"new\":{}",
+            change.is_new
+        )?;
+    }
+    if !summary.columns.is_empty() {
+        let values =
+            split_columns(&row.key).map(|value| Value::from(String::from_utf8_lossy(&value)));
+        let fields: Map<String, Value> = summary.columns.iter().cloned().zip(values).collect();
+        write!(out, ",\"fields\":{}", Value::from(fields))?;
+    }
+    Ok(write!(out, "}}")?)
+}
+
 fn number(figure: Option<Decimal>) -> String {
     figure.map_or("null".to_owned(), |figure| figure.to_string())
 }
 
-fn span(window: Window) -> Value {
+pub fn json_span(window: Window) -> Value {
     let [since, until] = window.edges().map(|edge| edge.map(instant));
     json!({"since": since, "until": until})
 }

@@ -6,7 +6,6 @@
 mod cells;
 mod delimited;
 mod json;
-mod plugin;
 mod prom;
 mod screen;
 mod table;
@@ -21,8 +20,7 @@ pub use cells::{
     terminal_width, widest_that_fits,
 };
 pub use delimited::{on_one_line, write_tsv_row};
-pub use json::key_fields;
-pub use plugin::{State, Verdict};
+pub use json::{json_span, key_fields, write_json_row};
 pub use screen::{Stdout, printable};
 
 use super::context::Context;
