@@ -26,14 +26,15 @@ struct KeyFlags {
     /// Split numbered fields on this pattern
     #[arg(
         short = 'p',
-        long = "fieldseparator",
+        long,
+        alias = "fieldseparator",
         value_name = "RE",
         allow_hyphen_values = true
     )]
     field_separator: Option<String>,
 
     /// Take text in double quotes as one numbered field
-    #[arg(short, long = "quotedfields")]
+    #[arg(short, long, alias = "quotedfields")]
     quoted_fields: bool,
 
     /// Count this pattern's groups, and skip lines that do not match

@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod context;
 mod follow;
+mod help;
 mod keys;
 mod live;
 mod logging;
@@ -22,7 +23,7 @@ mod views;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{FromArgMatches, Parser};
 
 use commands::Command;
 use context::Globals;
@@ -35,7 +36,9 @@ Examples:
   topnd top -n 100 -k ip access.log*    the top clients, archives included
   topnd run -k path access.log          follow a log, and meanwhile:
   topnd query -n 100 --since 15m
-  topnd -c conf.json                    count `sourceFile` as the Go program topN does";
+  topnd -c conf.json                    count `sourceFile` as the Go program topN does
+
+`topnd help COMMAND` lists a command's flags, with examples.";
 
 /// Finds the most frequent lines, or fields of lines, exactly and in bounded memory
 #[derive(Parser)]
@@ -55,7 +58,9 @@ struct Exit(u8);
 /// Runs the `topnd` command with the process's arguments. Exits with 0, with 1 after a failure,
 /// or with 2 after a mistake in the call. `check` has the codes of a monitoring plugin instead.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match (help::command().try_get_matches())
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+    {
         Ok(cli) => cli,
         Err(error) => return mistakes::explain(error),
     };
@@ -64,7 +69,7 @@ pub fn main() -> ExitCode {
         Some(command) => command.run(cli.globals),
         None if cli.globals.config.is_some() => commands::run_as_topn(cli.globals),
         None => {
-            anstream::eprint!("{}", Cli::command().render_help().ansi());
+            anstream::eprint!("{}", help::command().render_help().ansi());
             return ExitCode::from(2);
         }
     };
@@ -82,26 +87,4 @@ pub fn main() -> ExitCode {
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     (error.downcast_ref::<io::Error>())
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn flags_do_not_clash_and_every_command_has_examples() {
-        let cli = Cli::command();
-        for command in cli.get_subcommands() {
-            let help = command
-                .get_after_help()
-                .map(ToString::to_string)
-                .unwrap_or_default();
-            assert!(
-                help.contains("topnd "),
-                "{} has no example",
-                command.get_name()
-            );
-        }
-        cli.debug_assert();
-    }
 }

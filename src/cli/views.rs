@@ -11,7 +11,7 @@ const DEFAULT_VIEW: &str = "default";
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct ViewArgs {
-    /// Only this view of the configuration; in `ingest` and `run` with key options, the name of their view
+    /// Only this view; in `ingest` and `run` with key options, the name of their view
     #[arg(long, value_name = "NAME", value_parser = config::view_name)]
     pub view: Option<String>,
 

@@ -5,7 +5,7 @@ use super::intake::{Allowance, Intake};
 use super::{CountError, Findings, IngestSettings, Mode, Pause, Result, spool_dir, views};
 use crate::budget::Budget;
 use crate::source::{Checkpoint, FollowStep, Follower, Severity, spool_is_whole};
-use crate::store::{Catalog, Effort, Store, Transaction, View, ViewId, Window};
+use crate::store::{Catalog, Effort, FORMAT_VERSION, Store, Transaction, View, ViewId, Window};
 
 /// The merging done in one commit: some tens of milliseconds.
 const MERGING_PER_THREAD: u64 = 16 << 20;
@@ -41,6 +41,13 @@ impl<'a> Ingester<'a> {
             && let Some(spool) = sources.find(|source| !spool_is_whole(&spools, source))
         {
             return Err(CountError::SpoolNotWhole(spool.display().to_string()));
+        }
+        // The first write converts an older store, so each refusal must come before that.
+        if store.snapshot()?.format < FORMAT_VERSION {
+            settings.check_sources()?;
+            for view in (settings.views.iter()).filter(|_| settings.mode != Mode::Replace) {
+                view.held_in(store.catalog())?;
+            }
         }
         let before = store.catalog().views.clone();
         let saved = store.snapshot()?.sources()?;

@@ -76,7 +76,7 @@ pub enum CountError {
     #[error(
         "the view `{name}` holds counts of {held}, which cannot mix with counts of {wanted}. \
          Repeat its options, add `--view NEW_NAME` to count beside it, recount with `topnd ingest --view {name} --mode replace`, \
-         or discard the old counts with `topnd drop {name}`"
+         or discard the old counts with `topnd drop --view {name}`"
     )]
     Redefined {
         name: String,

@@ -25,6 +25,7 @@ pub fn retry_rejects(
     zone: TimeZone,
     now: i64,
 ) -> Result<Findings> {
+    store.convert()?;
     let snapshot = store.snapshot()?;
     let mut transaction = store.begin()?;
     let mut active = Vec::new();

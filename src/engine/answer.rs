@@ -1,13 +1,26 @@
 //! An answer: its rows, and what is said of them.
 
+use anyhow::Result;
+
 use super::wording::{describe_window, local};
 use crate::key::Decimal;
-use crate::query::{Coverage, Ranking};
+use crate::query::{Coverage, Ranking, Row};
 use crate::store::{Amount, Tallies};
 
 pub struct Answer {
     pub summary: Summary,
     pub ranking: Ranking,
+}
+
+/// Rows to print, one at a time.
+pub trait Rows {
+    fn next_row(&mut self) -> Result<Option<&Row>>;
+}
+
+impl Rows for Ranking {
+    fn next_row(&mut self) -> Result<Option<&Row>> {
+        Ok(Ranking::next_row(self)?)
+    }
 }
 
 /// All of an answer but its rows.

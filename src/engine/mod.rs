@@ -19,7 +19,7 @@ mod stored;
 mod stores;
 mod wording;
 
-pub use answer::{Answer, Summary};
+pub use answer::{Answer, Rows, Summary};
 pub use forget::forget;
 pub use freshness::Freshness;
 pub use ingest::ingest;

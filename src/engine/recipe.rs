@@ -10,7 +10,7 @@ use super::question::Question;
 use super::stores::mistake;
 use crate::key::{
     ColumnSampler, Decimal, Measure, Narrowing, Resources, SpecError, Statistic, Strand,
-    StrandKind, measures_of, quote,
+    StrandKind, Term, measures_of, quote,
 };
 use crate::query::{Choice, Counts, Formula, Having, KeyFilter, StrandSlot, Tabulation, Workspace};
 
@@ -41,6 +41,27 @@ pub(super) struct CountsShape<'a> {
 }
 
 impl CountsShape<'_> {
+    /// Refuses the hour of a column that holds days, which would always be midnight.
+    fn check_time_step(&self, (column, asked): (usize, &Term)) -> Result<()> {
+        const STEPS: [&str; 3] = ["|minute", "|hour", "|day"];
+        let step = |term: &Term| {
+            (STEPS.iter()).rposition(|step| term.transforms.to_string().contains(step))
+        };
+        // A key with transforms is in quotes.
+        let key = ["-k '", "-f '"]
+            .iter()
+            .find_map(|flag| self.definition.split_once(flag)?.1.split('\'').next());
+        let key = key.and_then(|key| Term::parse_lists("", &[key.to_owned()]).ok());
+        let held = key.unwrap_or_default().into_iter().nth(column);
+        match held.filter(|held| step(asked).is_some() && step(asked) < step(held)) {
+            Some(held) => Err(mistake(format!(
+                "'{asked}' is finer than the view's column `{held}`. A view without that column \
+                 can be asked --by 'time|minute' or 'time|hour'"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The number and kind of the strand that gives `measure`.
     fn strand_for(&self, measure: &Measure) -> Option<(u8, bool)> {
         let Some(subject) = measure.subject.as_ref().map(ToString::to_string) else {
@@ -107,6 +128,7 @@ impl Recipe {
         let sampler = ColumnSampler::new(shape.columns, Strand::for_all(&derived), resources)
             .map_err(|lacking| not_kept(shape, &derived, &lacking))?;
         sampler.load_geo(resources).map_err(mistake)?;
+        (filter.terms().chain(sampler.terms())).try_for_each(|term| shape.check_time_step(term))?;
         let mut strands = vec![(0, false)];
         strands.extend(
             measures

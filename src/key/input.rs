@@ -80,8 +80,8 @@ pub fn refuse_conflicts(
 ) -> Result<(), SpecError> {
     let fields = ("--fields", !options.fields.is_empty());
     let regex = ("--regex", options.regex.is_some());
-    let separator = ("--fieldseparator", options.field_separator.is_some());
-    let quoted = ("--quotedfields", options.quoted_fields);
+    let separator = ("--field-separator", options.field_separator.is_some());
+    let quoted = ("--quoted-fields", options.quoted_fields);
     let takes_no_template = input
         .is_some_and(|row| !matches!(row.reads, Reads::Access | Reads::Syslog | Reads::Wrapped(_)));
     let pairs = [

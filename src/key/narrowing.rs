@@ -95,6 +95,15 @@ impl Narrowing {
         self.greps.is_empty() && self.conditions.is_empty() && !self.regroups()
     }
 
+    /// The terms that it reads, each with the index of its column in the stored key.
+    pub fn terms(&self) -> impl Iterator<Item = (usize, &Term)> {
+        let tested = (self.conditions.iter()).map(|(index, condition)| (*index, &condition.term));
+        self.by
+            .iter()
+            .map(|(index, term)| (*index, term))
+            .chain(tested)
+    }
+
     /// Whether different stored keys can give the same result.
     pub fn regroups(&self) -> bool {
         !self.by.is_empty()
@@ -196,6 +205,15 @@ impl ColumnSampler {
     /// Has the files of `--geo` loaded, if a measure looks addresses up.
     pub fn load_geo(&self, resources: &Resources) -> Result<(), SpecError> {
         resources.load_geo(self.strands.iter().map(|strand| &strand.subject.term))
+    }
+
+    /// The terms that it reads, each with the index of its column.
+    pub fn terms(&self) -> impl Iterator<Item = (usize, &Term)> {
+        let terms = self.strands.iter().map(|strand| &strand.subject.term);
+        self.columns
+            .iter()
+            .map(|index| index.unwrap_or(0))
+            .zip(terms)
     }
 
     pub fn strands(&self) -> &[Strand] {

@@ -23,7 +23,7 @@ pub enum Separator {
 
 impl Separator {
     pub fn pattern(text: &str, patterns: &mut PatternCompiler) -> Result<Separator, SpecError> {
-        const OPTION: &str = "--fieldseparator";
+        const OPTION: &str = "--field-separator";
         let regex = patterns.compile(OPTION, text)?;
         if regex.is_match("") {
             let problem = r"the pattern matches empty text; a literal bar is written '\|'";

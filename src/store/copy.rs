@@ -77,6 +77,7 @@ pub fn why_irreplaceable(dir: &Path) -> Result<Option<&'static str>> {
 }
 
 fn replace(store: &mut Store, bytes: u64, eraser: &mut impl Eraser, memory: usize) -> Result<()> {
+    store.convert()?;
     let snapshot = store.snapshot()?;
     let fill = |to: &mut Store| copy(&snapshot, to, eraser, memory);
     Store::create(&store.dir()?, bytes, fill)?;

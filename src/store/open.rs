@@ -1,6 +1,6 @@
 //! The two handles of a store: the one writer, and any number of readers.
 //!
-//! Opening recovers what a killed writer left, and a writer converts an older format.
+//! Opening recovers what a killed writer left. The first write converts an older format.
 
 use std::fs::{self, File};
 use std::io;
@@ -46,6 +46,8 @@ pub struct Store {
     /// `None` after a reopening that failed.
     database: Option<Guarded<Database>>,
     committed: Committed,
+    /// The file has an older format, which stays until there is something to write.
+    is_older: bool,
     /// The minute in which merges were last planned. In another, stretches may have ripened.
     planned_in: i64,
     /// The file that redb writes, opened once more; `None` for a scratch store.
@@ -77,6 +79,7 @@ impl Store {
         Store {
             database: database.map(Guarded::new),
             committed: Committed::new(catalog),
+            is_older: false,
             planned_in: 0,
             file: None,
             home: None,
@@ -144,7 +147,14 @@ impl Store {
         self.committed = Committed::new(snapshot.catalog()?);
         self.file = Some(File::open(dir.join(FILE_NAME))?);
         self.database = Some(database);
-        if snapshot.format < FORMAT_VERSION {
+        self.is_older = snapshot.format < FORMAT_VERSION;
+        Ok(())
+    }
+
+    /// Brings the file to this release's format. A command that is refused never comes this far.
+    pub fn convert(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_older) {
+            let snapshot = self.snapshot()?;
             // Only rows change, and in one commit, so a kill leaves one format or the other.
             let mut transaction = self.begin()?;
             transaction.initialise()?;
@@ -172,6 +182,7 @@ impl Store {
     }
 
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.convert()?;
         let database = self.database.as_deref().ok_or_else(closed)?;
         let mut inner = guarded(|| Ok(database.begin_write()?))?;
         // Without this, recovery after a crash would walk the whole file.
@@ -191,6 +202,7 @@ impl Store {
 
     /// Commits about `quota` bytes of merging and freeing. Returns how many; 0 when none is due.
     pub fn tidy(&mut self, effort: Effort, quota: u64, budget: &Budget, now: i64) -> Result<u64> {
+        self.convert()?;
         let is_new_minute = std::mem::replace(&mut self.planned_in, now / 60) != now / 60;
         if is_new_minute || effort == Effort::Everything {
             self.committed.settled_until = Window::ALL.since;

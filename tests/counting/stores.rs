@@ -114,6 +114,35 @@ fn they_answer_unchanged_and_once_converted_and_their_spools_go_on() {
 }
 
 #[test]
+fn a_refused_command_leaves_the_format_as_it_is() {
+    let sandbox = unpacked(FIXTURES[0].0);
+    sandbox.write("log", "a\n");
+    for (call, cause) in [
+        ("ingest --view timed -f 1 log", "cannot mix"),
+        ("run --view timed -f 1 log", "cannot mix"),
+        ("ingest --view new --rotated {nope} log", "{nope}"),
+        ("drop --view nope", "no view"),
+        ("forget --grep (", "--grep"),
+        ("forget --where nope=1", "no such column"),
+        ("rejects --retry --view timed -f 1", "only its input"),
+    ] {
+        let ran = sandbox.run(&Vec::from_iter(call.split(' ')));
+        assert!(
+            ran.code != Some(0) && ran.stderr.contains(cause),
+            "{call}: {ran:?}"
+        );
+        assert_eq!(
+            sandbox.json(&["status", "-o", "json"])["format"],
+            1,
+            "{call}"
+        );
+    }
+    sandbox.ok(&["forget", "--grep", "absent", "--view", "queue"]);
+    assert_eq!(sandbox.json(&["status", "-o", "json"])["format"], 2);
+    check(&sandbox, FIXTURES[0].1);
+}
+
+#[test]
 fn a_kill_at_any_point_of_converting_loses_nothing() {
     let (fixture, minutes, _) = FIXTURES[0];
     let sandbox = unpacked(fixture);

@@ -108,9 +108,10 @@ fn a_changed_definition_never_mixes_and_each_way_out_works() {
         "-k ip --no-windows",
         "",
     ] {
-        sandbox
-            .shell(&format!("topnd ingest {changed} f"))
-            .exits(1, &["`-k ip`", "--mode replace", "topnd drop default"]);
+        sandbox.shell(&format!("topnd ingest {changed} f")).exits(
+            1,
+            &["`-k ip`", "--mode replace", "topnd drop --view default"],
+        );
     }
     sandbox.ok(&["ingest", "-k", "ip", "--input", "combined", "f"]);
     sandbox.ok(&["ingest", "-k", "method", "--view", "methods", "f"]);
@@ -211,4 +212,24 @@ fn check_is_unknown_while_a_view_can_read_nothing() {
     says(3, "rejected its last 50 lines");
     sandbox.append("f", access_log());
     says(0, "192.0.2.1");
+}
+
+#[test]
+fn older_spellings_do_what_the_newer_do() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "\"a b\" c,d\n");
+    let script = "topnd top -f 2 --field-separator , log; topnd top -f 2 --fieldseparator , log
+        topnd top -f 1 --quoted-fields log; topnd top -f 1 --quotedfields log
+        for view in a b c; do topnd ingest --view $view log; done
+        topnd drop --view a; topnd drop b; topnd backup --to new; topnd backup old";
+    assert_eq!(sandbox.shell(script).ok(), "1\td\n1\td\n1\ta b\n1\ta b\n");
+    for copy in ["new", "old"] {
+        sandbox
+            .run(&["query", "--store", copy, "--view", "a"])
+            .exits(1, &["it has: c"]);
+    }
+    sandbox.run(&["drop"]).exits(2, &["--view"]);
+    sandbox
+        .run(&["backup", "--to", "x", "y"])
+        .exits(2, &["--to"]);
 }

@@ -17,6 +17,33 @@ fn keys_are_answered_in_order_with_zero_for_the_unseen() {
 }
 
 #[test]
+fn every_format_of_query_is_there_too() {
+    let start = start_of(MINUTE, HOUR);
+    let sandbox = ingested(&[(start, "=a", 2), (start + 60, "=a", 1), (start, "b", 1)]);
+    for format in ["table", "tsv", "csv", "json", "prom"] {
+        assert_eq!(
+            sandbox.ok(&["get", "-o", format, "=a", "b"]),
+            sandbox.ok(&["query", "-o", format])
+        );
+    }
+    assert_eq!(
+        sandbox.ok(&["get", "-o", "prom", "b", "b"]),
+        sandbox.ok(&["get", "-o", "prom", "b"])
+    );
+    let [first, second, end] = [0, 60, 120].map(|seconds| instant(start + seconds));
+    assert_eq!(
+        sandbox.ok(&["get", "-o", "csv", "--history", "=a"]),
+        format!("count,since,until,key\n2,{first},{second},'=a\n1,{second},{end},'=a\n")
+    );
+    let history = sandbox.json(&["get", "-o", "json", "--history", "=a", "b"]);
+    assert_eq!(
+        history["rows"][3]["fields"],
+        json!({"since": second, "until": end, "key": "b"})
+    );
+    assert_eq!(history["rows"][3]["count"], 0);
+}
+
+#[test]
 fn standard_input_may_be_saved_any_way() {
     let sandbox = ingested(&[(now(), "a", 2), (now(), "b", 1)]);
     for keys in ["a\nb\n", "a\r\nb", "\u{feff}a\nb\n"] {

@@ -129,7 +129,11 @@ fn it_follows_the_log_and_obeys_its_keys() {
 fn enter_opens_exactly_the_chosen_row_and_escape_goes_back() {
     let sandbox = Sandbox::new();
     let lines = |who: &str, path: &str, status: u16, times: usize| {
-        format!("{}\n", json!({"who": who, "path": path, "status": status})).repeat(times)
+        format!(
+            "{}\n",
+            json!({"time": instant(now()), "who": who, "path": path, "status": status})
+        )
+        .repeat(times)
     };
     let odd = "a \"b\".*";
     let log = [

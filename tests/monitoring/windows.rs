@@ -308,3 +308,27 @@ fn a_window_that_cannot_be_is_a_wrong_call() {
         .run(&["query", "--since", "5m", "--vs", "90s"])
         .exits(2, &["whole number of minutes"]);
 }
+
+#[test]
+fn a_column_of_days_cannot_be_asked_for_hours() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "time=2026-03-01T10:30:00Z at=2026-03-01T10:30:00Z\n");
+    sandbox
+        .shell("topnd ingest -k 'at|hour,time|day' log; topnd export --to out")
+        .ok();
+    for call in [
+        "query --by 'time|hour'",
+        "query --by 'at|minute'",
+        "query --where 'time|hour~10:00'",
+        "query -m 'distinct(time|hour)'",
+        "merge out --by 'time|minute'",
+    ] {
+        sandbox
+            .shell(&format!("topnd {call}"))
+            .exits(2, &["is finer than"]);
+    }
+    assert_eq!(
+        sandbox.ok(&["query", "--by", "at|hour,at|day"]),
+        "1\t2026-03-01 10:00\t2026-03-01\n"
+    );
+}

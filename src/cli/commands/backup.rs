@@ -9,26 +9,33 @@ use crate::store::{self, StoreError};
 
 /// Copy one commit of the store, also while the daemon runs
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    override_usage = "topnd backup [OPTIONS] --to <DIR>",
+    after_help = "\
 The copy is a store like any other. Lines still waiting in the spool are not part of it.
 
 Examples:
-  topnd backup /backup/topnd-2026-03-01
-  topnd query --store /backup/topnd-2026-03-01")]
+  topnd backup --to /backup/topnd-2026-03-01
+  topnd query --store /backup/topnd-2026-03-01"
+)]
 pub struct Args {
     /// A directory that holds no store yet
-    #[arg(value_name = "DEST")]
-    destination: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "bare_to")]
+    to: Option<PathBuf>,
+
+    #[arg(hide = true, value_name = "DIR", conflicts_with = "to")]
+    bare_to: Option<PathBuf>,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::ForStore)?;
         context.announce_store();
+        let to = self.to.or(self.bare_to).unwrap_or_default();
         context.engine.read_store(|snapshot, _| {
-            store::back_up(snapshot, &self.destination).map_err(|error| match error {
+            store::back_up(snapshot, &to).map_err(|error| match error {
                 StoreError::Damaged(_) => error.into(),
-                _ => anyhow!("cannot back up to {}: {error}", self.destination.display()),
+                _ => anyhow!("cannot back up to {}: {error}", to.display()),
             })
         })
     }

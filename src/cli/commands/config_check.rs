@@ -16,7 +16,7 @@ Examples:
   topnd config check                 the service's file
   topnd config check new.json && systemctl reload topnd";
 
-/// Work with the configuration file
+/// Validate the configuration file, with `config check`
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -29,7 +29,7 @@ enum Action {
     /// Validate a file, and list its views
     #[command(after_help = EXAMPLES)]
     Check {
-        /// [default: that of -c, else /etc/topnd/conf.json]
+        /// The file to check [default: that of -c, else /etc/topnd/conf.json]
         file: Option<PathBuf>,
     },
 }

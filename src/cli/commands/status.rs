@@ -1,5 +1,6 @@
 //! `topnd status`
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
@@ -23,11 +24,13 @@ Examples:
   topnd status
   topnd status -o json | jq .lagSeconds")]
 pub struct Args {
+    /// json prints one object
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: TextOrJson,
 }
 
 /// What the runs of one view come to.
+#[derive(Default)]
 struct Holdings {
     held: Option<Window>,
     runs: usize,
@@ -35,19 +38,34 @@ struct Holdings {
 }
 
 impl Holdings {
-    fn of(snapshot: &Snapshot, view: &View) -> Result<Holdings> {
-        let set = RunSet::new(snapshot, view, Window::ALL)?;
-        let held = view.horizons.as_ref().map(|horizons| set.held(horizons));
-        let mut runs = Vec::new();
-        for strand in 1..=view.strands.len() as u8 {
-            runs.extend(set.strand(strand)?.runs);
-        }
-        let runs = set.runs.iter().chain(&runs);
-        Ok(Holdings {
-            held: held.transpose()?.flatten(),
-            runs: runs.clone().count(),
-            bytes: runs.map(|run| run.held_bytes()).sum(),
-        })
+    /// Those of each visible view, from one pass over the runs of all.
+    fn of(snapshot: &Snapshot, catalog: &Catalog) -> Result<Vec<Holdings>> {
+        let holdings = |view: &View| {
+            (
+                view.id,
+                (view.widen(Window::ALL), Holdings::default(), Vec::new()),
+            )
+        };
+        let mut views: HashMap<_, _> = catalog.visible_views().map(holdings).collect();
+        snapshot.each_run(None, |run| {
+            if let Some((kept, holdings, key_runs)) = views.get_mut(&run.view)
+                && run.extent.overlaps(*kept)
+            {
+                holdings.runs += 1;
+                holdings.bytes += run.held_bytes();
+                key_runs.extend((run.strand == 0).then_some(run));
+            }
+            Ok(())
+        })?;
+        let finish = |view: &View| {
+            let (_, mut holdings, key_runs) =
+                views.remove(&view.id).expect("each view is there once");
+            if let Some(horizons) = &view.horizons {
+                holdings.held = RunSet::of(snapshot, view, key_runs).held(horizons)?;
+            }
+            Ok(holdings)
+        };
+        catalog.visible_views().map(finish).collect()
     }
 }
 
@@ -71,9 +89,7 @@ impl Args {
                 dir,
                 format: snapshot.format,
                 catalog: catalog.clone(),
-                holdings: (catalog.visible_views())
-                    .map(|view| Holdings::of(snapshot, view))
-                    .collect::<Result<_>>()?,
+                holdings: Holdings::of(snapshot, catalog)?,
                 sources: source::describe(snapshot.sources()?, &spool_dir(dir))?,
                 freshness: Freshness::of(dir, Timestamp::now().as_second())?,
                 disk_bytes: store::disk_usage(dir)?,

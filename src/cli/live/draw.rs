@@ -1,4 +1,4 @@
-//! Lays the screen out: a title, the span, the table and a line of help.
+//! Lays the screen out: a title, the span, the table, any warning and a line of help.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -69,13 +69,22 @@ pub fn rows_in(area: Rect) -> usize {
 }
 
 pub fn draw(frame: &mut Frame, controls: &Controls) {
-    let line = Constraint::Length(1);
-    let [title, span, body, help] =
-        Layout::vertical([line, line, Constraint::Fill(1), line]).areas(frame.area());
     let outcome = controls.answer().map(|answer| &answer.reading);
     let reading = controls.shown();
+    let warning = reading.and_then(|reading| reading.summary.warnings.last());
+    let warning = controls.notice.as_ref().or(warning);
+    let (line, rest) = (Constraint::Length(1), Constraint::Fill(1));
+    let if_any = Constraint::Length(warning.is_some().into());
+    let [title, span, body, remark, help] =
+        Layout::vertical([line, line, rest, if_any, line]).areas(frame.area());
     draw_title(frame, title, controls, reading);
-    draw_help(frame, help, controls, reading);
+    draw_help(frame, help, controls);
+    if let Some(warning) = warning {
+        frame.render_widget(
+            fit(&printable(warning.as_bytes()), remark.width.into()).yellow(),
+            remark,
+        );
+    }
     match outcome {
         None => frame.render_widget("reading…".dim(), span),
         Some(Err(error)) => {
@@ -148,7 +157,7 @@ fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Optio
     frame.render_widget(Line::from(state).right_aligned(), area);
 }
 
-fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option<&Shown>) {
+fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls) {
     if let Some(draft) = &controls.draft {
         let prompt = if draft.is_refused {
             "not a regular expression: ".red()
@@ -162,21 +171,12 @@ fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls, reading: Option
         frame.set_cursor_position((end - hidden, area.y));
         return;
     }
-    let warning = reading.and_then(|reading| reading.summary.warnings.last());
     let back = if controls.can_go_back() {
         "Esc back  "
     } else {
         ""
     };
-    let help = format!("Enter open  {back}{HELP}").dim();
-    let line = controls
-        .notice
-        .as_ref()
-        .or(warning)
-        .map_or(help, |warning| {
-            fit(&printable(warning.as_bytes()), area.width.into()).yellow()
-        });
-    frame.render_widget(line, area);
+    frame.render_widget(format!("Enter open  {back}{HELP}").dim(), area);
 }
 
 fn table(reading: &Shown, width: usize) -> Table<'static> {

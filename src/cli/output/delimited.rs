@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{Stdout, Summary, show};
+use super::{Summary, show};
+use crate::engine::Rows;
 use crate::key::split_columns;
-use crate::query::{Comparison, Ranking, Row};
+use crate::query::{Comparison, Row};
 
 /// The cells that lead a row. In a comparison, `before` gives those of the earlier window.
 fn numbers<const N: usize>(
@@ -34,14 +35,14 @@ pub fn on_one_line(text: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-pub fn write_tsv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
+pub fn write_tsv(summary: &Summary, ranking: &mut impl Rows, out: &mut impl Write) -> Result<()> {
     while let Some(row) = ranking.next_row()? {
-        write_tsv_row(summary, row, &row.key, out)?;
+        write_tsv_row(summary, row, out)?;
     }
     Ok(())
 }
 
-pub fn write_tsv_row(summary: &Summary, row: &Row, key: &[u8], out: &mut Stdout) -> Result<()> {
+fn write_tsv_row(summary: &Summary, row: &Row, out: &mut impl Write) -> Result<()> {
     if summary.is_measured || summary.has_sum || summary.compares() {
         let before = |change: Comparison| {
             [if change.is_new {
@@ -54,11 +55,11 @@ pub fn write_tsv_row(summary: &Summary, row: &Row, key: &[u8], out: &mut Stdout)
     } else {
         out.write_all(itoa::Buffer::new().format(row.count).as_bytes())?;
     }
-    let parts = [b"\t", &on_one_line(key)[..], b"\n"];
+    let parts = [b"\t", &on_one_line(&row.key)[..], b"\n"];
     Ok(parts.into_iter().try_for_each(|part| out.write_all(part))?)
 }
 
-pub fn write_csv(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
+pub fn write_csv(summary: &Summary, ranking: &mut impl Rows, out: &mut impl Write) -> Result<()> {
     let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
     let mut header: Vec<&str> = summary.measures.iter().map(String::as_str).collect();
     if summary.compares() {

@@ -6,10 +6,11 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::{Stdout, Summary};
+use super::Summary;
+use crate::engine::Rows;
 use crate::engine::instant;
 use crate::key::{Decimal, split_columns};
-use crate::query::{Ranking, Row};
+use crate::query::Row;
 use crate::store::Window;
 
 /// The members of an object that give `bytes` under `name`. What is not UTF-8 is shown with
@@ -26,7 +27,7 @@ pub fn key_fields(name: &str, bytes: &[u8]) -> String {
 }
 
 // Numbers are written by hand, since a sum may have more digits than a JSON library's float.
-pub fn write(summary: &Summary, ranking: &mut Ranking, out: &mut Stdout) -> Result<()> {
+pub fn write(summary: &Summary, ranking: &mut impl Rows, out: &mut impl Write) -> Result<()> {
     write!(out, "{{\"rows\":[")?;
     let mut separator = "";
     while let Some(row) = ranking.next_row()? {

@@ -19,13 +19,13 @@ pub use cells::{
     fit, grouped, key_cells, key_names, readable, show, show_lines, show_share, sparkline,
     terminal_width, widest_that_fits,
 };
-pub use delimited::{on_one_line, write_tsv_row};
+pub use delimited::on_one_line;
 pub use json::{json_span, key_fields, write_json_row};
 pub use screen::{Stdout, printable};
 
 use super::context::Context;
 use super::time::Seconds;
-use crate::engine::{Answer, Question, Summary};
+use crate::engine::{Answer, Question, Rows, Summary};
 use crate::query::{Period, RowOrder};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -83,7 +83,7 @@ pub struct RankArgs {
     #[arg(long, value_name = "WHAT")]
     sort: Option<SortBy>,
 
-    /// [default: table on a terminal, else tsv]
+    /// How to print the rows [default: table on a terminal, else tsv]
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<OutputFormat>,
 }
@@ -122,20 +122,22 @@ impl RankArgs {
 }
 
 /// `window` is the length of a window that ends now, which labels metrics.
-pub fn print(format: OutputFormat, answer: Answer, window: Option<Seconds>) -> Result<()> {
-    let (summary, mut ranking) = (&answer.summary, answer.ranking);
-    summary
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{warning}"));
-    let write = match format {
-        OutputFormat::Table => return table::print(summary, &mut ranking),
-        OutputFormat::Tsv => delimited::write_tsv,
-        OutputFormat::Csv => delimited::write_csv,
-        OutputFormat::Json => json::write,
-        OutputFormat::Prom => {
-            return Stdout::write(|out| prom::write(summary, window, &mut ranking, out));
-        }
-    };
-    Stdout::write(|out| write(summary, &mut ranking, out))
+pub fn print(format: OutputFormat, mut answer: Answer, window: Option<Seconds>) -> Result<()> {
+    print_rows(format, &answer.summary, &mut answer.ranking, window)
+}
+
+pub fn print_rows(
+    format: OutputFormat,
+    summary: &Summary,
+    rows: &mut impl Rows,
+    window: Option<Seconds>,
+) -> Result<()> {
+    (summary.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
+    Stdout::write(|out| match format {
+        OutputFormat::Table => table::print(summary, rows),
+        OutputFormat::Tsv => delimited::write_tsv(summary, rows, out),
+        OutputFormat::Csv => delimited::write_csv(summary, rows, out),
+        OutputFormat::Json => json::write(summary, rows, out),
+        OutputFormat::Prom => prom::write(summary, window, rows, out),
+    })
 }

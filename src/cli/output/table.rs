@@ -10,8 +10,9 @@ use super::{
     Summary, fit, grouped, key_cells, key_names, printable, readable, show_lines, show_share,
     terminal_width, widest_that_fits,
 };
+use crate::engine::Rows;
 use crate::engine::describe_window;
-use crate::query::{Ranking, Row};
+use crate::query::Row;
 
 const HEADER: Style = Style::new().bold();
 const BAR: Style = AnsiColor::Cyan.on_default();
@@ -27,7 +28,7 @@ struct TableLine {
     keys: Vec<String>,
 }
 
-pub fn print(summary: &Summary, ranking: &mut Ranking) -> Result<()> {
+pub fn print(summary: &Summary, ranking: &mut impl Rows) -> Result<()> {
     let width = terminal_width();
     let mut out = BufWriter::new(anstream::stdout().lock());
     let mut header = Some(header(summary));

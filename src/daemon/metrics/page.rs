@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use anyhow::Result;
 use md5::{Digest, Md5};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
@@ -10,8 +11,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use crate::engine::Summary;
-use crate::query::{Ranking, Result};
+use crate::engine::{Rows, Summary};
 use crate::store::Window;
 
 const LABEL_BYTES: usize = 200;
@@ -104,7 +104,7 @@ impl MetricsPage {
         &mut self,
         summary: &Summary,
         window_name: Option<&str>,
-        ranking: &mut Ranking,
+        ranking: &mut impl Rows,
         most_keys: usize,
     ) -> Result<bool> {
         let shared: Labels = [("view", summary.view.as_deref()), ("window", window_name)]
