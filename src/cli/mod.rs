@@ -3,9 +3,7 @@
 
 mod check;
 mod commands;
-mod config;
 mod context;
-mod follow;
 mod help;
 mod keys;
 mod live;
@@ -18,7 +16,6 @@ mod receipt;
 mod sample;
 mod time;
 mod version;
-mod views;
 
 use std::io;
 use std::process::ExitCode;

@@ -48,7 +48,7 @@ struct Daemon {
 pub fn run(
     mut settings: Settings,
     listener: Option<TcpListener>,
-    reload: impl Fn() -> std::result::Result<Settings, String>,
+    reload: impl Fn() -> anyhow::Result<Settings>,
 ) -> Result<()> {
     let supervisor = Supervisor::install().map_err(StoreError::from)?;
     let mut store = Store::open(&settings.ingest.store_dir, Role::Daemon)?;
@@ -104,7 +104,7 @@ impl Daemon {
             scrape,
             commit_every,
         }: &Settings,
-        reload: &impl Fn() -> std::result::Result<Settings, String>,
+        reload: &impl Fn() -> anyhow::Result<Settings>,
     ) -> Result<Option<Settings>> {
         self.exporter.configure(scrape.clone());
         self.exporter.note_sources(&ingester.follower);
@@ -142,9 +142,9 @@ impl Daemon {
             }
             if self.supervisor.take_reload() {
                 self.supervisor.reloading();
-                match reload().and_then(|new| same_store(new, settings)) {
+                match reload() {
                     Ok(new) => return Ok(Some(new)),
-                    Err(reason) => log::error!("keeping the old configuration: {reason}"),
+                    Err(reason) => log::error!("keeping the old configuration: {reason:#}"),
                 }
                 self.supervisor.ready();
             }
@@ -273,13 +273,5 @@ impl Daemon {
             std::thread::sleep(left.min(NAP));
             self.supervisor.alive();
         }
-    }
-}
-
-fn same_store(new: Settings, old: &IngestSettings) -> std::result::Result<Settings, String> {
-    if new.ingest.store_dir == old.store_dir {
-        Ok(new)
-    } else {
-        Err("moving the store takes a restart".to_owned())
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Flags, Globals, SystemConfig};
 use crate::count::spool_dir;
-use crate::source::{self, AppendOptions, WhenFull};
+use crate::source::{self, WhenFull};
 use crate::store;
 
 /// Queue lines from standard input for the source spool:NAME
@@ -38,25 +38,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        // A pipe from a service must reach the service's store, whichever user it runs as.
-        let system = if globals.store.is_some() {
-            SystemConfig::Never
-        } else {
-            SystemConfig::Always
+        let flags = Flags {
+            globals,
+            max_spool: self.max_spool,
+            when_full: self.when_full,
+            ..Flags::default()
         };
-        let context = Context::new(globals, system)?;
-        let options = AppendOptions {
-            cap_bytes: self
-                .max_spool
-                .or(context.config.max_spool)
-                .unwrap_or(ByteSize::gb(1))
-                .0,
-            when_full: self
-                .when_full
-                .or(context.config.when_full)
-                .unwrap_or(WhenFull::Wait),
-            max_line: context.engine.space.budget.max_line,
-        };
+        let context = Context::of(flags, SystemConfig::ForSpool)?;
         if self.last {
             let line = source::last_line(&spool_dir(context.engine.store_dir()?), &self.name)?;
             return Ok(io::stdout().write_all(&line)?);
@@ -70,7 +58,7 @@ impl Args {
             &spool_dir(dir),
             &self.name,
             io::stdin().lock(),
-            options,
+            context.append_options(),
             &stop,
         )?)
     }

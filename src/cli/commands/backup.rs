@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::store::{self, StoreError};
 
 /// Copy one commit of the store, also while the daemon runs
@@ -29,8 +29,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        context.announce_store();
+        let context = Context::for_store(globals)?;
         let to = self.to.or(self.bare_to).unwrap_or_default();
         context.engine.read_store(|snapshot, _| {
             store::back_up(snapshot, &to).map_err(|error| match error {

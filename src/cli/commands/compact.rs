@@ -1,13 +1,11 @@
 //! `topnd compact`
 
-use std::io::Write;
-
 use anyhow::Result;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::output::Stdout;
+use crate::cli::context::{Context, Globals};
+use crate::cli::output::print_line;
 use crate::store::{self, Effort};
 
 /// The merging done in one commit, and so the most extra space that it takes.
@@ -24,8 +22,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        context.announce_store();
+        let context = Context::for_store(globals)?;
         let dir = context.engine.store_dir()?;
         let before = context.engine.write_store(|store| {
             let (before, now) = (store::disk_usage(dir)?, Timestamp::now().as_second());
@@ -51,6 +48,6 @@ impl Args {
         })?;
         let [before, after] =
             [before, store::disk_usage(dir)?].map(|bytes| ByteSize(bytes).display().si());
-        Stdout::write(|out| Ok(writeln!(out, "compacted from {before} to {after}")?))
+        print_line(format!("compacted from {before} to {after}"))
     }
 }

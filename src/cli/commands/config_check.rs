@@ -5,11 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use crate::cli::config::SYSTEM_CONFIG;
-use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::follow::FollowArgs;
+use crate::cli::context::{Context, Globals, SYSTEM_CONFIG, SystemConfig};
 use crate::cli::output::{Stdout, printable};
-use crate::count::Mode;
+use crate::engine::Mistake;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,20 +41,16 @@ impl Args {
         globals.config = Some(file.clone());
         // Whatever is wrong here is wrong in the file, and no mistake in the call.
         let in_file = |error: anyhow::Error| anyhow!("{}: {error:#}", file.display());
-        let context =
-            Context::new(globals, SystemConfig::Never).map_err(|error| match error
-                .is::<crate::engine::Mistake>(
-            ) {
-                true => in_file(error),
-                false => error,
-            })?;
-        let settings = FollowArgs::default()
-            .settings_without_sources(&context, Mode::Follow)
-            .map_err(in_file)?;
-        settings
-            .check_sources()
-            .map_err(|error| in_file(error.into()))?;
-        context.config.commit_interval(None).map_err(in_file)?;
+        let blame = |error: anyhow::Error| {
+            if error.is::<Mistake>() {
+                in_file(error)
+            } else {
+                error
+            }
+        };
+        let context = Context::new(globals, SystemConfig::Never).map_err(blame)?;
+        let settings = context.daemon_settings().map_err(in_file)?.ingest;
+        (settings.check_sources()).map_err(|error| in_file(error.into()))?;
         // A store that is not there yet, or that this user may not read, has nothing to say.
         let redefined = context.engine.read_store(|_, catalog| {
             Ok((settings.views.iter()).find_map(|view| view.held_in(catalog).err()))
@@ -67,21 +61,13 @@ impl Args {
         Stdout::write(|out| {
             writeln!(out, "{}: ok", file.display())?;
             for view in &settings.views {
-                let sources: Vec<_> = view
-                    .sources
-                    .iter()
-                    .map(|source| source.to_string_lossy())
-                    .collect();
-                let sources = if sources.is_empty() {
-                    "the files given to `run` or `ingest`".to_owned()
-                } else {
-                    sources.join(", ")
+                let sources = view.sources.iter().map(|source| source.to_string_lossy());
+                let sources = match view.sources.is_empty() {
+                    true => "the files given to `run` or `ingest`".to_owned(),
+                    false => Vec::from_iter(sources).join(", "),
                 };
-                let line = format!(
-                    "view {}: {}, from {sources}",
-                    view.name,
-                    view.spec.definition()
-                );
+                let (name, definition) = (&view.name, view.spec.definition());
+                let line = format!("view {name}: {definition}, from {sources}");
                 writeln!(out, "{}", printable(line.as_bytes()))?;
             }
             Ok(())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::store::Effort;
 
 const QUOTA: u64 = 64 << 20;
@@ -30,8 +30,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        context.announce_store();
+        let context = Context::for_store(globals)?;
         context.engine.write_store(|store| {
             let name = self.view.or(self.bare_view).unwrap_or_default();
             let view = context.engine.view(store.catalog(), Some(&name))?.id;

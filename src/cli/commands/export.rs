@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::cli::time::WindowArgs;
 use crate::cli::usage;
 use crate::engine::StoreState;
@@ -40,10 +40,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let context = Context::for_store(globals)?;
         let (period, now) = self.window.period_now()?;
         let host = self.host.map_or_else(own_host, Ok)?;
-        context.announce_store();
         // A missing store or view is reported before any directory is made.
         context.engine.read_store(|_, catalog| {
             context.engine.view(catalog, self.view.as_deref()).map(drop)

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::cli::output::{Stdout, grouped};
 use crate::engine::{self, Filters};
 
@@ -51,8 +51,7 @@ fn counted(number: u64, noun: &str) -> String {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        context.announce_store();
+        let context = Context::for_store(globals)?;
         let filters = Filters {
             grep: self.grep,
             conditions: self.conditions,

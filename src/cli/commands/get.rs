@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::cli::narrow::MeasureArgs;
 use crate::cli::output::{
     self, OutputFormat, Stdout, grouped, on_one_line, printable, sparkline, terminal_width,
@@ -62,7 +62,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let context = Context::for_store(globals)?;
         let (period, now) = self.window.period_now()?;
         let question = Question {
             view: self.view.clone(),
@@ -72,7 +72,6 @@ impl Args {
             limit: usize::MAX,
             ..Question::default()
         };
-        context.announce_store();
         let summary = StoreState::read(&context.engine, now, |state| state.summary(&question))?;
         let columns = &summary.columns;
         let is_misshapen = |key: &OsString| {

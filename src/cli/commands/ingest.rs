@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::cli::context::Globals;
-use crate::cli::follow::FollowArgs;
+use crate::cli::context::{
+    Context, Flags, FollowArgs, Globals, SystemConfig, ViewArgs, require_sources,
+};
 use crate::cli::output::grouped;
 use crate::cli::progress::ProgressBar;
 use crate::cli::receipt;
-use crate::count::{IngestSettings, Mode};
+use crate::count::Mode;
 use crate::engine;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -44,20 +45,29 @@ pub struct Args {
 
     #[command(flatten)]
     follow: FollowArgs,
+
+    #[command(flatten)]
+    view: ViewArgs,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let (start, context) = (Timestamp::now(), self.follow.context(globals)?);
-        let mode = if self.mode == IngestMode::Replace {
-            Mode::Replace
-        } else {
-            Mode::Merge
+        let flags = Flags {
+            globals,
+            view: self.view,
+            follow: self.follow,
+            ..Flags::default()
         };
-        let settings = IngestSettings {
-            finish: self.finish,
-            ..self.follow.settings(&context, mode)?
-        };
+        let (start, context) = (
+            Timestamp::now(),
+            Context::of(flags, SystemConfig::ForSources)?,
+        );
+        let mut settings = context.ingest_settings(match self.mode {
+            IngestMode::Merge => Mode::Merge,
+            IngestMode::Replace => Mode::Replace,
+        })?;
+        settings.finish = self.finish;
+        require_sources(&settings)?;
         context.announce_store();
         let ingested = ProgressBar::during(|progress| {
             engine::ingest(&context.engine, &settings, progress, |ingested| {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Globals};
 use crate::cli::narrow::NarrowArgs;
 use crate::cli::output::{self, RankArgs};
 use crate::cli::time::ComparisonArgs;
@@ -37,12 +37,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let context = Context::for_store(globals)?;
         let question = self.narrow.narrow(Question {
             view: self.view,
             ..self.rank.question(&context, self.comparison.period_now()?)
         });
-        context.announce_store();
         let answer = StoreState::read(&context.engine, question.now, |state| {
             state.answer(&question)
         })?;

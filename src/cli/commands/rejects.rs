@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::output::{Stdout, TextOrJson, key_fields, on_one_line, printable};
+use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
+use crate::cli::output::{Stdout, TextOrJson, key_fields, on_one_line, print_line, printable};
 use crate::cli::usage;
-use crate::cli::views::ViewArgs;
 use crate::count::retry_rejects;
 use crate::engine::instant;
 use crate::key::KeyOptions;
@@ -48,7 +47,12 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
+        let flags = Flags {
+            globals,
+            view: self.views.clone(),
+            ..Flags::default()
+        };
+        let context = Context::of(flags, SystemConfig::ForStore)?;
         context.announce_store();
         if self.retry {
             return self.retry(&context);
@@ -62,12 +66,8 @@ impl Args {
             tempfile::tempfile_in(&context.engine.space.tmp_dir).with_context(scratch)?,
         );
         context.engine.read_store(|snapshot, catalog| {
-            let only = self
-                .views
-                .view
-                .as_deref()
-                .map(|name| context.engine.view(catalog, Some(name)))
-                .transpose()?;
+            let named = |name| context.engine.view(catalog, Some(name));
+            let only = self.views.view.as_deref().map(named).transpose()?;
             snapshot.each_reject_set(|set| {
                 if let Some(view) = catalog
                     .view(set.view)
@@ -128,12 +128,7 @@ impl Args {
                 true => vec![context.engine.view(catalog, Some(self.views.name()))?],
                 false => catalog.visible_views().collect(),
             };
-            let correct = |view: &View| {
-                Ok((
-                    view.id,
-                    Arc::new(self.views.corrected(view, &context.config)?),
-                ))
-            };
+            let correct = |view: &View| Ok((view.id, Arc::new(context.corrected_spec(view)?)));
             let views = views.into_iter().map(correct).collect::<Result<Vec<_>>>()?;
             Ok(retry_rejects(
                 store,
@@ -144,13 +139,10 @@ impl Args {
             )?)
         })?;
         let all = findings.total();
-        let (retried, dropped) = (all.read, all.filtered + all.blank);
-        Stdout::write(|out| {
-            Ok(writeln!(
-                out,
-                "{retried} retried: {} counted, {dropped} filtered, {} still rejected",
-                all.counted, all.rejected
-            )?)
-        })
+        let (retried, counted, rejected) = (all.read, all.counted, all.rejected);
+        let dropped = all.filtered + all.blank;
+        print_line(format!(
+            "{retried} retried: {counted} counted, {dropped} filtered, {rejected} still rejected"
+        ))
     }
 }

@@ -1,18 +1,14 @@
 //! `topnd run`
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
-use crate::cli::config::Address;
-use crate::cli::context::{Context, Globals};
-use crate::cli::follow::FollowArgs;
+use crate::cli::context::{
+    Address, Context, Flags, FollowArgs, Globals, SystemConfig, ViewArgs, require_sources,
+};
 use crate::cli::time::Seconds;
-use crate::count::Mode;
-use crate::daemon::metrics::ScrapeSettings;
-use crate::daemon::{self, Settings};
-use crate::engine::Engine;
-use crate::query::Workspace;
+use crate::daemon;
 
 /// Follow files as they grow and rotate, counting each line once
 #[derive(clap::Args)]
@@ -35,59 +31,43 @@ pub struct Args {
 
     #[command(flatten)]
     follow: FollowArgs,
+
+    #[command(flatten)]
+    view: ViewArgs,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = self.follow.context(globals.clone())?;
-        let (settings, address) = (self.settings(&context)?, self.address(&context));
-        let bind = |address| {
+        let flags = Flags {
+            globals,
+            view: self.view,
+            follow: self.follow,
+            listen: self.listen,
+            commit_every: self.commit_every,
+            ..Flags::default()
+        };
+        let load = || {
+            let context = Context::of(flags.clone(), SystemConfig::ForSources)?;
+            let settings = context.daemon_settings()?;
+            require_sources(&settings.ingest).map(|()| (context, settings))
+        };
+        let (context, settings) = load()?;
+        let bind = |Address(address)| {
             TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
         };
-        let listener = address.map(bind).transpose()?;
+        let listener = context.config.listen.map(bind).transpose()?;
         let reload = || {
-            let context = self.follow.context(globals.clone())?;
-            anyhow::ensure!(
-                self.address(&context) == address,
+            let (new, settings) = load()?;
+            ensure!(
+                new.config.listen == context.config.listen,
                 "changing `listen` takes a restart"
             );
-            self.settings(&context)
+            ensure!(
+                new.config.store == context.config.store,
+                "moving the store takes a restart"
+            );
+            Ok(settings)
         };
-        context.engine.in_store(|_| {
-            Ok(daemon::run(settings, listener, || {
-                reload().map_err(|error| format!("{error:#}"))
-            })?)
-        })
-    }
-
-    fn address(&self, context: &Context) -> Option<SocketAddr> {
-        self.listen
-            .or(context.config.listen)
-            .map(|address| address.0)
-    }
-
-    fn settings(&self, context: &Context) -> Result<Settings> {
-        let mut ingest = self.follow.settings(context, Mode::Follow)?;
-        // A scrape runs beside the counting, on one thread and a quarter of the memory.
-        let mut budget = ingest.budget.scaled(1, 4);
-        budget.threads = 1;
-        if self.address(context).is_some() {
-            ingest.budget = ingest.budget.scaled(3, 4);
-        }
-        let scrape = ScrapeSettings {
-            engine: Engine {
-                space: Workspace {
-                    budget,
-                    tmp_dir: context.engine.space.tmp_dir.clone(),
-                },
-                ..context.engine.clone()
-            },
-            keys_per_view: context.number(None),
-        };
-        Ok(Settings {
-            ingest,
-            scrape,
-            commit_every: context.config.commit_interval(self.commit_every)?,
-        })
+        (context.engine).in_store(|_| Ok(daemon::run(settings, listener, reload)?))
     }
 }

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
 use crate::cli::output::{self, RankArgs};
 use crate::cli::progress::ProgressBar;
 use crate::cli::time::WindowArgs;
-use crate::cli::views::ViewArgs;
 use crate::cli::{receipt, sample};
 use crate::count::Scratch;
 use crate::engine::{self, FileQuestion};
@@ -49,25 +48,22 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let (start, context) = (
-            Timestamp::now(),
-            Context::new(globals, SystemConfig::Never)?,
-        );
+        let (start, name) = (Timestamp::now(), self.view.name().to_owned());
+        let flags = Flags {
+            globals,
+            view: self.view,
+            ..Flags::default()
+        };
+        let context = Context::of(flags, SystemConfig::Never)?;
         let question = self.rank.question(&context, self.window.period_now()?);
-        let asked =
-            FileQuestion::new(&context.engine, self.view.spec(&context.config)?, &question)?;
+        let asked = FileQuestion::new(&context.engine, context.spec()?, &question)?;
         let files = engine::inputs(self.files)?;
         if self.sample {
             return sample::print(&files, &asked.spec, question.limit, &context);
         }
         let counted = ProgressBar::during(|progress| asked.count(&files, progress))?;
         if let Some(path) = &self.report {
-            receipt::write(
-                path,
-                start,
-                &counted.findings,
-                &[(Scratch::MAIN, self.view.name())],
-            )?;
+            receipt::write(path, start, &counted.findings, &[(Scratch::MAIN, &name)])?;
         }
         output::print(self.rank.format(), asked.answer(&counted)?, None)
     }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::output::Stdout;
+use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
+use crate::cli::output::{Stdout, print_line};
 use crate::cli::progress::ProgressBar;
 use crate::cli::usage;
-use crate::cli::views::ViewArgs;
 use crate::count::{Counted, Places, limits};
 use crate::engine::{check_count, count_files, inputs};
 use crate::query::{Counts, Marks};
@@ -46,17 +45,22 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self, globals: Globals) -> Result<()> {
+        // To awk, a blank line is a line like any other.
+        self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
         let has_config = globals.config.is_some();
+        let flags = Flags {
+            globals,
+            view: self.view,
+            ..Flags::default()
+        };
         let context =
-            Context::new(globals, SystemConfig::Never).map_err(|error| match has_config {
+            Context::of(flags, SystemConfig::Never).map_err(|error| match has_config {
                 true => error.context(
                     "-c names a configuration (for the counts of `uniq -c`, use `topnd top --all`)",
                 ),
                 false => error,
             })?;
-        // To awk, a blank line is a line like any other.
-        self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
-        let spec = Arc::new(self.view.spec(&context.config)?);
+        let spec = Arc::new(context.spec()?);
         let places = if self.count {
             Places::Nowhere
         } else {
@@ -79,18 +83,12 @@ impl Args {
                 !self.unique
             }
         };
-        context
-            .engine
-            .read_scratch(&counted.scratch, false, |counts| {
-                Stdout::write(|out| match self.count {
-                    true => Ok(writeln!(
-                        out,
-                        "{}",
-                        counts.distinct(&context.engine.space.budget, selects)?
-                    )?),
-                    false => print_first_lines(&context, &counted, counts, selects, out),
-                })
-            })
+        engine.read_scratch(&counted.scratch, false, |counts| match self.count {
+            true => print_line(counts.distinct(&engine.space.budget, selects)?),
+            false => {
+                Stdout::write(|out| print_first_lines(&context, &counted, counts, selects, out))
+            }
+        })
     }
 }
 

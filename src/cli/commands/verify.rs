@@ -1,11 +1,9 @@
 //! `topnd verify`
 
-use std::io::Write;
-
 use anyhow::Result;
 
-use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::output::{Stdout, grouped};
+use crate::cli::context::{Context, Globals};
+use crate::cli::output::{grouped, print_line};
 use crate::count::spool_dir;
 use crate::source;
 use crate::store::{self, Reader};
@@ -22,21 +20,14 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::new(globals, SystemConfig::ForStore)?;
-        context.announce_store();
+        let context = Context::for_store(globals)?;
         let (runs, records) = context.engine.in_store(|dir| {
             let snapshot = Reader::open_checked(dir)?.snapshot()?;
             let catalog = snapshot.catalog()?;
             source::describe(snapshot.sources()?, &spool_dir(dir))?;
             Ok(store::verify(&snapshot, &catalog)?)
         })?;
-        Stdout::write(|out| {
-            Ok(writeln!(
-                out,
-                "ok: {} records in {} runs",
-                grouped(records),
-                grouped(runs)
-            )?)
-        })
+        let (records, runs) = (grouped(records), grouped(runs));
+        print_line(format!("ok: {records} records in {runs} runs"))
     }
 }

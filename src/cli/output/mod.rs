@@ -21,7 +21,7 @@ pub use cells::{
 };
 pub use delimited::on_one_line;
 pub use json::{json_span, key_fields, write_json_row};
-pub use screen::{Stdout, printable};
+pub use screen::{Stdout, print_line, printable};
 
 use super::context::Context;
 use super::time::Seconds;

@@ -58,6 +58,10 @@ impl Stdout {
     }
 }
 
+pub fn print_line(text: impl std::fmt::Display) -> Result<()> {
+    Stdout::write(|out| Ok(writeln!(out, "{text}")?))
+}
+
 fn name_stdout(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("standard output: {error}"))
 }

@@ -16,8 +16,8 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::time::{Keep, Seconds};
-use crate::key::{KeyOptions, Resources, check_own_format};
+use crate::cli::time::{Keep, Seconds};
+use crate::key::{KeyOptions, check_own_format};
 use crate::source::{WhenFull, is_spool};
 
 pub const SYSTEM_CONFIG: &str = "/etc/topnd/conf.json";
@@ -38,7 +38,7 @@ pub struct Config {
     pub tmp_file_dir: Option<PathBuf>,
     /// topN's number of bucket files, of which there are none here.
     #[serde(rename = "splitNum")]
-    _split_num: Option<i64>,
+    pub(super) _split_num: Option<i64>,
     pub concurrents: Option<usize>,
     #[serde(rename = "N", alias = "n")]
     pub number: Option<NonZeroUsize>,
@@ -73,14 +73,10 @@ pub struct Config {
     pub when_full: Option<WhenFull>,
     pub listen: Option<Address>,
     pub commit_every: Option<Seconds>,
-
-    /// What views draw on, once the flags have been weighed against the file.
-    #[serde(skip)]
-    pub resources: Resources,
 }
 
 /// Where to listen. It names the interface, since keys are not for every network to see.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Address(pub SocketAddr);
 
@@ -170,14 +166,6 @@ impl Config {
         }
         config.store = config.store.map(|store| dir.join(store));
         Ok(config)
-    }
-
-    /// In seconds. `given` is the flag.
-    pub fn commit_interval(&self, given: Option<Seconds>) -> anyhow::Result<i64> {
-        match given.or(self.commit_every).map_or(1, |length| length.0) {
-            seconds @ ..=3600 => Ok(seconds),
-            _ => Err(super::usage("commitEvery may be 1h at most")),
-        }
     }
 
     pub fn view(&self, name: &str) -> Option<&ViewConfig> {
