@@ -15,10 +15,10 @@ mod progress;
 mod receipt;
 mod sample;
 mod time;
-mod version;
 
 use std::io;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{FromArgMatches, Parser};
 
@@ -26,6 +26,7 @@ use commands::Command;
 use context::Globals;
 
 use crate::engine::{Mistake, mistake as usage};
+use crate::store::FORMAT_VERSION;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,12 +40,18 @@ Examples:
 
 /// Finds the most frequent lines, or fields of lines, exactly and in bounded memory
 #[derive(Parser)]
-#[command(name = "topnd", version = version::text(), after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "topnd", version = version(), after_help = EXAMPLES, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
     globals: Globals,
+}
+
+fn version() -> &'static str {
+    let (version, commit) = (env!("CARGO_PKG_VERSION"), env!("TOPND_COMMIT"));
+    static TEXT: OnceLock<String> = OnceLock::new();
+    TEXT.get_or_init(|| format!("{version} (commit {commit}, store format {FORMAT_VERSION})"))
 }
 
 /// The command has said all that there is to say, and ends with a code of its own.

@@ -99,36 +99,32 @@ impl Daemon {
     fn serve(
         &mut self,
         ingester: &mut Ingester,
-        Settings {
-            ingest: settings,
-            scrape,
-            commit_every,
-        }: &Settings,
+        settings: &Settings,
         reload: &impl Fn() -> anyhow::Result<Settings>,
     ) -> Result<Option<Settings>> {
-        self.exporter.configure(scrape.clone());
+        let (commit_every, store_dir) = (settings.commit_every, &settings.ingest.store_dir);
+        self.exporter.configure(settings.scrape.clone());
         self.exporter.note_sources(&ingester.follower);
         if let Some(listener) = self.listener.take() {
             self.exporter.serve(listener).map_err(StoreError::from)?;
         }
-        self.heartbeat.commit_every = *commit_every;
+        self.heartbeat.commit_every = commit_every;
         ingester.store.beat(self.heartbeat)?;
         self.supervisor.ready();
-        log::info!("counting into {}", settings.store_dir.display());
+        log::info!("counting into {}", store_dir.display());
         let mut pace = Pace::new(ingester.store.catalog());
         loop {
             // One more step follows the signal, so what was written before it is committed.
             let stopping = self.supervisor.stop_requested();
             let (started, now) = (Instant::now(), Timestamp::now().as_second());
-            let enough = || {
-                started.elapsed()
-                    >= if self.supervisor.stop_requested() {
-                        NAP
-                    } else {
-                        ROUND
-                    }
+            let longest = || {
+                if self.supervisor.stop_requested() {
+                    NAP
+                } else {
+                    ROUND
+                }
             };
-            let progress = ingester.step(now, |_| enough())?;
+            let progress = ingester.step(now, |_| started.elapsed() >= longest())?;
             let has_committed = !progress.findings.sources.is_empty();
             if has_committed {
                 self.exporter.note_commit(started.elapsed());
@@ -136,7 +132,7 @@ impl Daemon {
             self.exporter.note_sources(&ingester.follower);
             let was_idle = progress.caught_up && !has_committed;
             let is_behind = !progress.caught_up && progress.pause.is_none();
-            self.note(progress, ingester, settings, now)?;
+            self.note(progress, ingester, &settings.ingest, now)?;
             if stopping || is_behind && self.supervisor.stop_requested() {
                 return Ok(None);
             }
@@ -196,19 +192,8 @@ impl Daemon {
             None if was_paused => log::info!("resumed"),
             _ => {}
         }
-        let caught_up_at = if progress.caught_up && !is_blocked {
-            Some(now)
-        } else {
-            self.heartbeat.caught_up_at
-        };
-        self.beat(
-            ingester.store,
-            Heartbeat {
-                caught_up_at,
-                health,
-                ..self.heartbeat
-            },
-        )?;
+        let caught_up_at = (progress.caught_up && !is_blocked).then_some(now);
+        self.beat(ingester.store, health, caught_up_at)?;
 
         if !progress.findings.first_rejects.is_empty() {
             self.unreported.absorb(progress.findings);
@@ -235,13 +220,7 @@ impl Daemon {
         if self.heartbeat.health != Health::WriteFailed {
             log::error!("paused, with nothing lost: writing to the store failed: {error}");
         }
-        self.beat(
-            store,
-            Heartbeat {
-                health: Health::WriteFailed,
-                ..self.heartbeat
-            },
-        )?;
+        self.beat(store, Health::WriteFailed, None)?;
         self.supervisor.ready();
         while !self.supervisor.stop_requested() {
             let is_stopping = |daemon: &Daemon| daemon.supervisor.stop_requested();
@@ -254,7 +233,10 @@ impl Daemon {
         Ok(())
     }
 
-    fn beat(&mut self, store: &Store, heartbeat: Heartbeat) -> Result<()> {
+    fn beat(&mut self, store: &Store, health: Health, caught_up_at: Option<i64>) -> Result<()> {
+        let mut heartbeat = self.heartbeat;
+        (heartbeat.health, heartbeat.caught_up_at) =
+            (health, caught_up_at.or(heartbeat.caught_up_at));
         self.supervisor.alive();
         self.exporter.note_heartbeat(heartbeat);
         if heartbeat.health != self.heartbeat.health {

@@ -62,14 +62,11 @@ impl Pace {
         }
         let is_quiet = self.last_line_at.elapsed() >= QUIET;
         let is_allowed = !is_behind && (is_quiet || self.credit > 0.0);
-        let done = ingester.tidy(
-            if is_allowed {
-                Effort::USEFUL
-            } else {
-                Effort::Urgent
-            },
-            now,
-        )?;
+        let effort = match is_allowed {
+            true => Effort::USEFUL,
+            false => Effort::Urgent,
+        };
+        let done = ingester.tidy(effort, now)?;
         if is_allowed && !is_quiet {
             self.credit -= done as f64;
         }

@@ -125,10 +125,7 @@ impl Selection {
         let mut files = listing.files;
 
         let dated = files.iter().filter(|file| file.day.is_some());
-        let extent = dated.map(|file| file.extent).reduce(|a, b| Window {
-            since: a.since.min(b.since),
-            until: a.until.max(b.until),
-        });
+        let extent = dated.map(|file| file.extent).reduce(Window::hull);
         let coverage = listing.coarse_spans.coverage(period, now, extent);
         let is_windowed = period.is_windowed();
         let main = coverage.window.filter(|_| is_windowed);

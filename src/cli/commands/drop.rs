@@ -37,13 +37,8 @@ impl Args {
             let mut transaction = store.begin()?;
             transaction.drop_view(view)?;
             transaction.commit()?;
-            while store.tidy(
-                Effort::Urgent,
-                QUOTA,
-                &context.engine.space.budget,
-                Timestamp::now().as_second(),
-            )? > 0
-            {}
+            let (budget, now) = (&context.engine.space.budget, Timestamp::now().as_second());
+            while store.tidy(Effort::Urgent, QUOTA, budget, now)? > 0 {}
             Ok(())
         })
     }

@@ -15,7 +15,7 @@ use crate::count::spool_dir;
 use crate::engine::Freshness;
 use crate::engine::{describe_window, instant, local};
 use crate::source::{self, SourcesStatus};
-use crate::store::{self, Catalog, RunSet, Snapshot, Tallies, View, Window};
+use crate::store::{self, Catalog, RunSet, Snapshot, View, Window};
 
 /// Show the daemon's state, each source's progress, gaps and what the store holds
 #[derive(clap::Args)]
@@ -97,7 +97,8 @@ impl Args {
         })?;
         Stdout::write(|out| match self.output {
             TextOrJson::Json => status.write_json(out),
-            TextOrJson::Text => status.write_text(out),
+            TextOrJson::Text => (status.lines().iter())
+                .try_for_each(|line| Ok(writeln!(out, "{}", printable(line.as_bytes()))?)),
         })
     }
 }
@@ -152,129 +153,85 @@ impl Status<'_> {
             "unreadSpools": self.unread_spools(),
             "views": views.collect::<Value>(),
         });
-        serde_json::to_writer_pretty(
-            &mut *out,
-            &Whole {
-                store,
-                sources: &self.sources,
-            },
-        )
-        .map_err(std::io::Error::from)?;
+        let sources = &self.sources;
+        let whole = Whole { store, sources };
+        serde_json::to_writer_pretty(&mut *out, &whole).map_err(std::io::Error::from)?;
         Ok(writeln!(out)?)
     }
 
-    fn write_text(&self, out: &mut Stdout) -> Result<()> {
+    fn lines(&self) -> Vec<String> {
         let daemon = match (self.freshness.heartbeat, self.freshness.daemon_warning()) {
             (None, _) => "not running".to_owned(),
             (Some(_), None) => "running, up to date".to_owned(),
             (Some(_), Some(warning)) => format!("running; {warning}"),
         };
-        writeln!(
-            out,
-            "store        {} ({})",
-            printable(self.dir.as_os_str().as_encoded_bytes()),
-            size(self.disk_bytes)
-        )?;
-        writeln!(out, "daemon       {daemon}")?;
-        writeln!(
-            out,
-            "last commit  {}",
-            self.catalog.last_commit.map_or("none".to_owned(), local)
-        )?;
-        writeln!(
-            out,
-            "rotations    {}\ngaps         {}",
-            self.sources.rotations, self.sources.gap_count
-        )?;
+        let dir = printable(self.dir.as_os_str().as_encoded_bytes());
+        let last_commit = self.catalog.last_commit.map_or("none".to_owned(), local);
+        let mut lines = vec![
+            format!("store        {dir} ({})", size(self.disk_bytes)),
+            format!("daemon       {daemon}"),
+            format!("last commit  {last_commit}"),
+            format!("rotations    {}", self.sources.rotations),
+            format!("gaps         {}", self.sources.gap_count),
+        ];
         for (view, holdings) in self.catalog.visible_views().zip(&self.holdings) {
-            Status::write_view(view, holdings, out)?;
-            for warning in self.freshness.view_warnings(view) {
-                writeln!(out, "  warning  {}", printable(warning.as_bytes()))?;
-            }
+            let held = match view.horizons {
+                Some(_) => holdings.held.map_or("nothing".to_owned(), describe_window),
+                None => "totals only".to_owned(),
+            };
+            lines.extend([
+                String::new(),
+                format!("view {}: {}", view.name, view.definition),
+                format!("  lines  {}", fates(view)),
+                format!("  holds  {held}, {}", size(holdings.bytes)),
+            ]);
+            let warnings = self.freshness.view_warnings(view).into_iter();
+            lines.extend(warnings.map(|warning| format!("  warning  {warning}")));
         }
         if !self.sources.sources.is_empty() {
-            writeln!(
-                out,
-                "\n{:>15} {:>15}  {:<10} source",
-                "offset", "lag (bytes)", "state"
-            )?;
+            let header = "         offset     lag (bytes)  state      source";
+            lines.extend([String::new(), header.to_owned()]);
         }
         for source in &self.sources.sources {
-            let (lag, state) = (
-                source.lag_bytes.map_or("-".to_owned(), grouped),
-                source.state.to_string(),
-            );
-            let problem = source
-                .problem
-                .as_ref()
-                .map_or(String::new(), |problem| format!(": {problem}"));
-            let name = format!("{}{problem}", source.name);
-            writeln!(
-                out,
-                "{:>15} {lag:>15}  {state:<10} {}",
-                grouped(source.offset),
-                printable(name.as_bytes())
-            )?;
+            let (offset, lag) = (grouped(source.offset), source.lag_bytes.map(grouped));
+            let (lag, state, name) = (lag.unwrap_or("-".into()), source.state, &source.name);
+            let problem = source.problem.iter().map(|problem| format!(": {problem}"));
+            let problem = String::from_iter(problem);
+            lines.push(format!(
+                "{offset:>15} {lag:>15}  {state:<10} {name}{problem}"
+            ));
         }
         for name in self.unread_spools() {
-            writeln!(out, "\nno view reads {}", printable(name.as_bytes()))?;
+            lines.extend([String::new(), format!("no view reads {name}")]);
         }
-        for (index, gap) in self.sources.gaps.iter().enumerate() {
-            let text = format!(
-                "gap at {}: {}: {}",
-                local(gap.time.as_second()),
-                gap.name,
-                gap.description
-            );
-            writeln!(
-                out,
-                "{}{}",
-                if index == 0 { "\n" } else { "" },
-                printable(text.as_bytes())
-            )?;
+        lines.extend((!self.sources.gaps.is_empty()).then(String::new));
+        for gap in &self.sources.gaps {
+            let time = local(gap.time.as_second());
+            lines.push(format!("gap at {time}: {}: {}", gap.name, gap.description));
         }
-        Ok(())
+        lines
     }
+}
 
-    fn write_view(view: &View, holdings: &Holdings, out: &mut Stdout) -> Result<()> {
-        let Tallies {
-            read,
-            counted,
-            filtered,
-            blank,
-            rejected,
-            misdated,
-            expired,
-        } = view.tallies;
-        let usual = [
-            (read, "read"),
-            (counted, "counted"),
-            (filtered, "filtered"),
-            (blank, "blank"),
-            (rejected, "rejected"),
-        ];
-        let rare = [
-            (misdated, "counted at the time read, for a wild timestamp"),
-            (expired, "filtered as older than is kept"),
-            (view.forgotten, "counted and since forgotten"),
-        ];
-        let tallies = usual
-            .into_iter()
-            .chain(rare.into_iter().filter(|(lines, _)| *lines > 0));
-        let tallies: Vec<String> = tallies
-            .map(|(lines, fate)| format!("{} {fate}", grouped(lines)))
-            .collect();
-        let held = match view.horizons {
-            Some(_) => holdings.held.map_or("nothing".to_owned(), describe_window),
-            None => "totals only".to_owned(),
-        };
-        writeln!(
-            out,
-            "\nview {}: {}",
-            view.name,
-            printable(view.definition.as_bytes())
-        )?;
-        writeln!(out, "  lines  {}", tallies.join(", "))?;
-        Ok(writeln!(out, "  holds  {held}, {}", size(holdings.bytes))?)
-    }
+/// What became of a view's lines.
+fn fates(view: &View) -> String {
+    let tallies = view.tallies;
+    let usual = [
+        (tallies.read, "read"),
+        (tallies.counted, "counted"),
+        (tallies.filtered, "filtered"),
+        (tallies.blank, "blank"),
+        (tallies.rejected, "rejected"),
+    ];
+    let rare = [
+        (
+            tallies.misdated,
+            "counted at the time read, for a wild timestamp",
+        ),
+        (tallies.expired, "filtered as older than is kept"),
+        (view.forgotten, "counted and since forgotten"),
+    ];
+    let rare = rare.into_iter().filter(|(lines, _)| *lines > 0);
+    let fates = usual.into_iter().chain(rare);
+    Vec::from_iter(fates.map(|(lines, fate)| format!("{} {fate}", grouped(lines)))).join(", ")
 }
