@@ -100,3 +100,25 @@ fn the_system_configuration_answers_only_until_the_user_has_a_store() {
         "1\tservice\n1\town\n"
     );
 }
+
+#[test]
+fn a_flag_beats_the_view_which_beats_the_top_level() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "1700000000 1700000060 1700000120\n");
+    let views = r#"{"own": {"fields": 1, "time": 2}, "heir": {"fields": 1}}"#;
+    sandbox.write("conf.json", format!(r#"{{"time": "1", "views": {views}}}"#));
+    for (options, minute) in [
+        ("-f 1", "22:13"),
+        ("--view heir", "22:13"),
+        ("--view own", "22:14"),
+        ("--view own --time 3", "22:15"),
+    ] {
+        let sample = sandbox
+            .shell(&format!("topnd top -c conf.json --sample {options} log"))
+            .ok();
+        assert!(
+            sample.contains(&format!("time: 2023-11-14T{minute}")),
+            "{options}: {sample}"
+        );
+    }
+}
