@@ -8,6 +8,7 @@ mod measures;
 mod requests;
 mod spark;
 mod store;
+mod web;
 mod workload;
 
 use std::path::PathBuf;
@@ -48,6 +49,10 @@ enum Section {
     Scans,
     /// 400 days under faketime
     Life,
+    /// `report` beside GoAccess
+    Report,
+    /// The pages of `serve`
+    Pages,
     /// Ten times the sizes; only when named, since with --full it takes 35 GB of disk
     Huge,
     /// The Spark job with and without its combiner; only when named
@@ -105,6 +110,8 @@ fn main() -> anyhow::Result<()> {
             Section::Following => age::following(&bench),
             Section::Scans => age::scans(&bench),
             Section::Life => age::life(&bench),
+            Section::Report => web::report(&bench),
+            Section::Pages => web::pages(&bench),
             Section::Huge => counting::huge(&bench),
             Section::Spark => spark::run(&bench),
         }?;

@@ -10,7 +10,7 @@ use crate::measure::Bench;
 use crate::measure::Target::AtMost;
 use crate::requests::{self, DAY, evenly, now};
 
-const FORMAT: &str = "--log-format '$remote_addr - $remote_user [$time_local] \"$request\" $status \
+pub const FORMAT: &str = "--log-format '$remote_addr - $remote_user [$time_local] \"$request\" $status \
     $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_time'";
 
 pub fn run(bench: &Bench) -> Result<()> {

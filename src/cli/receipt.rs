@@ -17,22 +17,29 @@ const OPENING: &[u8] = b"{\n  \"version\":";
 
 /// Parses `--report`. In `--report access.log*` the shell has made a log of its value.
 pub fn destination() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(check_destination)
+    PathBufValueParser::new().try_map(|path| {
+        anyhow::ensure!(path != Path::new("-"), "name a file, or /dev/stderr");
+        check_destination(&path, OPENING).map(|()| path)
+    })
 }
 
-fn check_destination(path: PathBuf) -> Result<PathBuf> {
-    anyhow::ensure!(path != Path::new("-"), "name a file, or /dev/stderr");
+/// Fails if the file at `path` holds anything that does not begin with `expected`.
+pub fn check_destination(path: &Path, expected: &[u8]) -> Result<()> {
     let mut opening = Vec::new();
-    if path.is_file() && path != Path::new("/dev/stderr") {
-        File::open(&path)?
-            .take(OPENING.len() as u64)
+    if path.is_file()
+        && !["/dev/stderr", "/dev/stdout"]
+            .map(Path::new)
+            .contains(&path)
+    {
+        File::open(path)?
+            .take(expected.len() as u64)
             .read_to_end(&mut opening)?;
     }
     anyhow::ensure!(
-        opening.is_empty() || opening == OPENING,
+        opening.is_empty() || opening == expected,
         "the file exists and is no report, so it is not overwritten"
     );
-    Ok(path)
+    Ok(())
 }
 
 /// `views` names the views of `findings`; the first one's tallies also stand as `tallies`.

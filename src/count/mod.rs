@@ -24,6 +24,7 @@ mod round;
 mod scratch;
 mod settings;
 mod sink;
+mod survey;
 mod views;
 
 pub use counter::Counter;
@@ -34,6 +35,7 @@ pub use one_off::{Counted, OneOff, Places, RecordStream, Reread, records_of};
 pub use retry::retry_rejects;
 pub use scratch::Scratch;
 pub use settings::{IngestSettings, spool_dir};
+pub use survey::{SourcePlan, Survey};
 pub use views::{Mode, ViewSettings};
 
 use crate::budget::Budget;

@@ -179,7 +179,9 @@ impl RecordParser {
     }
 
     fn serves(&self, source: &Source) -> bool {
-        let alike = |(a, b): (&Target, &Target)| a.view == b.view && a.format == b.format;
+        let alike = |(a, b): (&Target, &Target)| {
+            a.view == b.view && a.format == b.format && Arc::ptr_eq(&a.spec, &b.spec)
+        };
         self.source.targets.len() == source.targets.len()
             && self.source.targets.iter().zip(&source.targets).all(alike)
     }

@@ -29,7 +29,7 @@ pub struct ViewSettings {
 }
 
 impl ViewSettings {
-    fn to_view(&self) -> View {
+    pub(super) fn to_view(&self) -> View {
         let strand = |strand: &Strand| StoredStrand {
             name: strand.to_string(),
             sums: !strand.kind.has_pairs(),

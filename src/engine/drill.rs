@@ -6,6 +6,7 @@
 use anyhow::Result;
 use jiff::{ToSpan, civil::DateTime, tz::TimeZone};
 
+use super::legible::printable;
 use super::question::Question;
 use super::recipe::TIME;
 use super::stores::mistake;
@@ -89,7 +90,7 @@ fn is_network(text: &str) -> bool {
 /// also takes its addresses, and that not every byte can be typed.
 fn equals(term: &Term, value: &[u8]) -> String {
     match str::from_utf8(value) {
-        Ok(text) if !text.contains(char::is_control) && !is_network(text) => {
+        Ok(text) if printable(value) == text && !is_network(text) => {
             format!("{term}=\"{text}\"")
         }
         _ => {

@@ -12,7 +12,7 @@ const USUAL_LAG: i64 = 5;
 /// So many rejected lines with none understood among them mean that the log's format has changed.
 const BLIND_AFTER: u64 = 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Freshness {
     /// `None` without a daemon.
     pub heartbeat: Option<Heartbeat>,

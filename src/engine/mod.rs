@@ -11,20 +11,32 @@ mod drill;
 mod forget;
 mod freshness;
 mod ingest;
+mod legible;
 mod one_off;
 mod question;
 mod recipe;
 mod regroup;
+mod steps;
 mod stored;
 mod stores;
+mod subjects;
+mod survey;
+mod trend;
 mod wording;
 
 pub use answer::{Answer, Rows, Summary};
 pub use forget::forget;
 pub use freshness::Freshness;
 pub use ingest::ingest;
+pub use legible::{
+    grouped, key_cells, key_names, printable, readable, show, show_lines, show_share,
+};
 pub use one_off::{FileQuestion, check_count, count_files, inputs};
 pub use question::{Filters, Question};
+pub use steps::StepLength;
 pub use stored::{StoreState, merge};
 pub use stores::{Engine, Mistake, mistake};
+pub use subjects::LogKind;
+pub use survey::Surveyed;
+pub use trend::{Tracer, Trend};
 pub use wording::{describe_window, instant, local};

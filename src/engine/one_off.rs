@@ -148,18 +148,23 @@ pub fn count_files(
         zone: now.time_zone().clone(),
         now: now.timestamp().as_second(),
     };
+    let total = size_of_inputs(paths);
+    engine.in_scratch(|| {
+        Ok(Counted::count(&one_off, places, &|bytes| {
+            progress(bytes, total)
+        })?)
+    })
+}
+
+/// `None` if there is a pipe among them.
+pub(super) fn size_of_inputs(paths: &[PathBuf]) -> Option<u64> {
     let size = |path: &PathBuf| {
         path.metadata()
             .ok()
             .filter(|file| file.is_file() && !is_stdin(path))
             .map(|file| file.len())
     };
-    let total = paths.iter().map(size).sum();
-    engine.in_scratch(|| {
-        Ok(Counted::count(&one_off, places, &|bytes| {
-            progress(bytes, total)
-        })?)
-    })
+    paths.iter().map(size).sum()
 }
 
 /// Reports rejected lines, and fails where they leave no answer to trust.

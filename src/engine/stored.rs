@@ -19,7 +19,7 @@ use crate::store::{Catalog, Snapshot, View};
 
 /// One commit of the store. Until it is dropped, the daemon cannot reuse pages.
 pub struct StoreState<'a> {
-    engine: &'a Engine,
+    pub engine: &'a Engine,
     pub snapshot: &'a Snapshot,
     pub catalog: &'a Catalog,
     pub freshness: Freshness,
@@ -42,6 +42,20 @@ impl<'a> StoreState<'a> {
                 freshness,
             })
         })
+    }
+
+    /// The views of a scratch store, which no daemon keeps fresh.
+    pub(super) fn of_scratch(
+        engine: &'a Engine,
+        snapshot: &'a Snapshot,
+        catalog: &'a Catalog,
+    ) -> Self {
+        StoreState {
+            engine,
+            snapshot,
+            catalog,
+            freshness: Freshness::default(),
+        }
     }
 
     pub fn view(&self, question: &Question) -> Result<&'a View> {

@@ -211,6 +211,14 @@ impl Condition {
         }
     }
 
+    /// The one text that meets it, if there is only one.
+    pub fn sole_text(&self) -> Option<&str> {
+        let is_equality =
+            matches!(self.test, Test::Text(accepted, _) if !accepted.less && !accepted.greater);
+        self.text()
+            .filter(|_| is_equality && self.term.transforms.is_empty())
+    }
+
     pub fn orders_text(&self) -> bool {
         matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())
     }

@@ -50,7 +50,7 @@ pub use keyer::Keyer;
 pub use measure::{Measure, Statistic, Strand, StrandKind, measures_of, number_in, split_pair};
 pub use narrowing::{ColumnSampler, Narrowing};
 pub use options::KeyOptions;
-pub use outcome::Outcome;
+pub use outcome::{Filter, Outcome};
 pub use records::{FrameState, LinePlace, Records};
 pub use resources::Resources;
 pub use samples::Samples;

@@ -104,6 +104,20 @@ impl Narrowing {
             .chain(tested)
     }
 
+    /// What every key that passes has in the column with this index, as it is stored.
+    pub fn pinned(&self, column: usize) -> Option<Vec<u8>> {
+        let mut on_column = self.conditions.iter().filter(|(index, _)| *index == column);
+        let (text, mut stored) = (
+            on_column.find_map(|(_, test)| test.sole_text())?,
+            Vec::new(),
+        );
+        match self.is_raw {
+            true => stored.extend(text.bytes()),
+            false => push_column(&mut stored, text.as_bytes()),
+        }
+        Some(stored)
+    }
+
     /// Whether different stored keys can give the same result.
     pub fn regroups(&self) -> bool {
         !self.by.is_empty()

@@ -192,6 +192,9 @@ fn addresses_are_looked_up_in_the_users_files_when_counting_or_asking() {
         expected
     );
 
+    let page = sandbox.ok(&["report", "--geo", "city.mmdb", "f"]);
+    assert!(page.contains(r#"NZ</span></td><td class="first">3<"#));
+
     // A view of addresses is answered by the data of the day.
     sandbox.ok(&["ingest", "-k", "ip", "f"]);
     assert_eq!(

@@ -16,7 +16,9 @@ mod live;
 mod merge;
 mod query;
 mod rejects;
+mod report;
 mod run;
+mod serve;
 mod status;
 mod top;
 mod topn;
@@ -31,6 +33,7 @@ use super::context::Globals;
 pub enum Command {
     Top(top::Args),
     Uniq(uniq::Args),
+    Report(report::Args),
     Ingest(ingest::Args),
     Run(run::Args),
     Append(append::Args),
@@ -38,6 +41,7 @@ pub enum Command {
     Get(get::Args),
     Check(check::Args),
     Live(live::Args),
+    Serve(serve::Args),
     Export(export::Args),
     Merge(merge::Args),
     Status(status::Args),
@@ -56,6 +60,7 @@ impl Command {
         match self {
             Command::Top(args) => args.run(globals),
             Command::Uniq(args) => args.run(globals),
+            Command::Report(args) => args.run(globals),
             Command::Ingest(args) => args.run(globals),
             Command::Run(args) => args.run(globals),
             Command::Append(args) => args.run(globals),
@@ -63,6 +68,7 @@ impl Command {
             Command::Get(args) => args.run(globals),
             Command::Check(args) => args.run(globals),
             Command::Live(args) => args.run(globals),
+            Command::Serve(args) => args.run(globals),
             Command::Export(args) => args.run(globals),
             Command::Merge(args) => args.run(globals),
             Command::Generate(args) => args.run(globals),

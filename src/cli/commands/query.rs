@@ -36,12 +36,16 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn question(&self, context: &Context) -> Result<Question> {
+        Ok(self.narrow.clone().narrow(Question {
+            view: self.view.clone(),
+            ..self.rank.question(context, self.comparison.period_now()?)
+        }))
+    }
+
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::for_store(globals)?;
-        let question = self.narrow.narrow(Question {
-            view: self.view,
-            ..self.rank.question(&context, self.comparison.period_now()?)
-        });
+        let question = self.question(&context)?;
         let answer = StoreState::read(&context.engine, question.now, |state| {
             state.answer(&question)
         })?;

@@ -15,13 +15,14 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 
-pub use cells::{
-    fit, grouped, key_cells, key_names, readable, show, show_lines, show_share, sparkline,
-    terminal_width, widest_that_fits,
-};
+pub use cells::{fit, sparkline, terminal_width, widest_that_fits};
 pub use delimited::on_one_line;
 pub use json::{json_span, key_fields, write_json_row};
-pub use screen::{Stdout, print_line, printable};
+pub use screen::{Stdout, print_line};
+
+pub use crate::engine::{
+    grouped, key_cells, key_names, printable, readable, show, show_lines, show_share,
+};
 
 use super::context::Context;
 use super::time::Seconds;

@@ -82,6 +82,10 @@ impl GeoFiles {
         self.paths.iter().map(size).sum()
     }
 
+    pub fn are_given(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
     pub fn is_loaded(&self) -> bool {
         self.readers.get().is_some()
     }

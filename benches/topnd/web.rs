@@ -1,0 +1,112 @@
+//! `report` beside GoAccess, and the pages of `serve` on two days of a quiet site.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::measure::Bench;
+use crate::measure::Target::{AtLeast, AtMost};
+use crate::measures::FORMAT;
+use crate::requests::{self, DAY, evenly, now};
+
+fn write_timed(bench: &Bench, full_lines: i64) -> Result<i64> {
+    let (lines, file) = (
+        full_lines / if bench.full { 1 } else { 10 },
+        File::create(bench.path("timed"))?,
+    );
+    requests::write(
+        evenly(lines, 2 * DAY, now()),
+        bench.seed,
+        &mut BufWriter::new(&file),
+    )?;
+    file.sync_all()?;
+    Ok(lines)
+}
+
+pub fn report(bench: &Bench) -> Result<()> {
+    let lines = write_timed(bench, 1_000_000)?;
+    println!("\n# A report on {lines} `timed` lines, without and with their durations");
+    let ours = bench.compare(
+        ["", FORMAT].map(|format| format!("topnd report {format} timed --to page.html")),
+    )?;
+    if bench.has("command -v goaccess") {
+        for (format, ours) in ["COMBINED", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#]
+            .iter()
+            .zip(&ours)
+        {
+            let theirs = bench.once(&format!(
+                "goaccess timed --no-progress --log-format '{format}' --date-format %d/%b/%Y --time-format %T -o peer.html 2>/dev/null"
+            ))?;
+            println!("  {theirs}  goaccess --log-format '{format}'");
+            bench.report(
+                "GoAccess / topnd",
+                theirs.seconds / ours.seconds,
+                AtLeast(15.0),
+            );
+        }
+    }
+    let lines = write_timed(bench, 10_000_000)?;
+    let large = bench.once(&format!("topnd report {FORMAT} timed --to page.html"))?;
+    println!("  {large}  {lines} lines");
+    bench.report("peak MB", large.peak_mb, AtMost(200.0));
+    bench.remove("timed page.html peer.html")
+}
+
+pub fn pages(bench: &Bench) -> Result<()> {
+    let lines = write_timed(bench, 2 * DAY * 20)?;
+    println!("\n# Pages on {lines} `timed` lines over two days, in the shipped views");
+    ensure!(bench.has("command -v curl"), "this needs curl");
+    bench.once("topnd ingest -c $PROJECT/conf.json timed")?;
+    let mut server = bench
+        .command("exec topnd serve --listen 127.0.0.1:0")
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let link = server
+        .stdout
+        .take()
+        .and_then(|out| BufReader::new(out).lines().next());
+    let measured = link
+        .context("no link")
+        .and_then(|link| time_pages(bench, &link?));
+    server.kill()?;
+    server.wait()?;
+    measured.and_then(|()| bench.remove("store timed"))
+}
+
+fn time_pages(bench: &Bench, link: &str) -> Result<()> {
+    let (url, token) = link.split_once("?token=").context("no token")?;
+    let heaviest = |key: &str| -> Result<String> {
+        let row = bench.once(&format!("topnd query -n 1 {key} | cut -f2"))?;
+        Ok(row.output.trim().to_owned())
+    };
+    let client = format!("where=ip={}", heaviest("--view clients")?);
+    let (path, route) = (heaviest("--view paths")?, heaviest("--view errors")?);
+    let pages = [
+        String::new(),
+        "since=24h&vs=1d".into(),
+        "view=requests".into(),
+        "view=requests&since=24h&vs=1d".into(),
+        "view=requests&by=path".into(),
+        "view=paths&grep=abc|/12".into(),
+        format!("view=paths&where=path={path}"),
+        format!("view=clients&{client}"),
+        format!("view=clients&since=1h&{client}"),
+        format!("view=requests&where=path={route}"),
+        format!("view=errors&where=path={route}&where=status=500"),
+    ];
+    let fetch = |page: usize| {
+        bench.once(&format!(
+            "curl -sf -H 'Authorization: Bearer {token}' '{url}?{}'",
+            pages[page]
+        ))
+    };
+    let mut slowest = 0.0_f64;
+    for (page, measured) in pages.iter().zip(bench.rounds(pages.len(), fetch)?) {
+        println!("  {:5.0} ms  /?{page}", measured.seconds * 1e3);
+        slowest = slowest.max(measured.seconds * 1e3);
+    }
+    bench.report("the slowest page, in ms", slowest, AtMost(300.0));
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! `topnd report`
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use crate::cli::context::{Context, Globals, SystemConfig};
+use crate::cli::output::Stdout;
+use crate::cli::progress::ProgressBar;
+use crate::cli::time::WindowArgs;
+use crate::cli::{receipt, usage};
+use crate::engine::{self, Question, StoreState, Surveyed};
+use crate::key::KeyOptions;
+use crate::store::StoreError;
+use crate::web;
+
+/// Write one web page about files, or about the store
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topnd report access.log* --to report.html
+  journalctl -o json --since today | topnd report - --to today.html
+  topnd report --since 1d --to day.html       each view of the store")]
+pub struct Args {
+    /// Plain or compressed logs; - is standard input [default: the store]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The page to write [default: standard output, unless that is a terminal]
+    #[arg(long, value_name = "FILE")]
+    to: Option<PathBuf>,
+
+    /// The most rows in a panel
+    #[arg(short, long, value_name = "N", default_value = "30", value_parser = crate::cli::mistakes::positive)]
+    number: NonZeroUsize,
+
+    /// Only this view of the store
+    #[arg(long, value_name = "NAME", conflicts_with = "files")]
+    view: Option<String>,
+
+    /// The format of the files [default: auto]
+    #[arg(long, value_name = "FORMAT", requires = "files")]
+    input: Option<String>,
+
+    /// Read lines by this nginx log_format or Apache LogFormat string
+    #[arg(long, value_name = "STRING", requires = "files")]
+    log_format: Option<String>,
+
+    /// Read each line's time from this field
+    #[arg(long, value_name = "FIELD", requires = "files")]
+    time: Option<String>,
+
+    #[command(flatten)]
+    window: WindowArgs,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let destination = self.to.as_deref().filter(|path| *path != Path::new("-"));
+        match destination {
+            Some(path) => receipt::check_destination(path, web::OPENING.as_bytes())
+                .map_err(|error| usage(format!("--to {}: {error}", path.display())))?,
+            None if self.to.is_none() && io::stdout().is_terminal() => {
+                return Err(usage("name the page to write, as in --to report.html"));
+            }
+            None => {}
+        }
+        if self.number.get() > web::MOST_ROWS {
+            return Err(usage(format!(
+                "a panel has at most {} rows",
+                web::MOST_ROWS
+            )));
+        }
+        let page = match self.files.is_empty() {
+            true => self.of_store(&Context::for_store(globals)?)?,
+            false => self.of_files(&Context::new(globals, SystemConfig::Never)?)?,
+        };
+        match destination {
+            Some(path) => std::fs::write(path, page)
+                .with_context(|| format!("cannot write the report {}", path.display())),
+            None => Stdout::write(|out| Ok(out.write_all(page.as_bytes())?)),
+        }
+    }
+
+    fn of_store(&self, context: &Context) -> Result<String> {
+        let (period, now) = self.window.period_now()?;
+        let question = Question {
+            view: self.view.clone(),
+            period,
+            now,
+            limit: self.number.get(),
+            ..Question::default()
+        };
+        let page = StoreState::read(&context.engine, now, |state| {
+            web::store_report(state, &question)
+        });
+        page.map_err(|error| match error.downcast_ref() {
+            Some(StoreError::Missing) => {
+                anyhow::anyhow!("{error:#}; or name logs, with - for standard input")
+            }
+            _ => error,
+        })
+    }
+
+    fn of_files(&self, Context { config, engine, .. }: &Context) -> Result<String> {
+        let (input, log_format) = match (&self.input, &self.log_format) {
+            (None, None) => (&config.input, &config.log_format),
+            given => given,
+        };
+        let input = KeyOptions {
+            input: input.clone(),
+            log_format: log_format.clone(),
+            time: self.time.clone().or(config.time.clone()),
+            ..KeyOptions::default()
+        };
+        let (files, period) = (
+            engine::inputs(self.files.clone())?,
+            self.window.period_now()?,
+        );
+        let survey = ProgressBar::during(|progress| {
+            Surveyed::count(engine, (&files, &input), period, progress)
+        })?;
+        (survey.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
+        survey.read(engine, |state| {
+            web::files_report(state, &survey, self.number.get())
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! The figures of a report are those of `top` and `query`, whatever the logs are like.
+
+use crate::common::{Sandbox, sample};
+use crate::{
+    DAY, HOUR, charted, instant, now, panel, requests, rows, store_of_requests, text_of, tile,
+};
+
+const IN_2015: i64 = 1_431_856_800;
+
+fn report_on(log: impl AsRef<[u8]>) -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", log);
+    sandbox.ok(&["report", "log", "--to", "page.html"]);
+    let page = sandbox.read("page.html");
+    (sandbox, page)
+}
+
+#[test]
+fn each_panel_of_an_access_log_has_the_figures_of_top() {
+    let (sandbox, page) = report_on(requests(3000, IN_2015, 3 * DAY));
+    let top = |flags: &str| sandbox.shell(&format!("topnd top -n 30 {flags} log")).ok();
+    for (title, flags) in [
+        ("Routes", "-k 'path|route'"),
+        ("Pages", "-k path"),
+        ("Missing pages", "-k path --where status=404"),
+        ("Clients", "-k ip"),
+        ("Referring sites", "-k 'referer|host'"),
+        ("Browsers", "-k 'agent|browser' --where 'agent|bot=-'"),
+        ("Bots", "-k 'agent|bot' --where 'agent|bot!=-'"),
+        ("Statuses", "-k status"),
+    ] {
+        assert_eq!(rows(&page, title, &[1, 0]), top(flags), "{title}");
+    }
+    let percentiles = top("-k 'path|route' -m 'count,p50(duration),p95(duration),p99(duration)'");
+    assert_eq!(rows(&page, "Routes", &[1, 4, 5, 6, 0]), percentiles);
+    assert_eq!(
+        rows(&page, "Bandwidth by client", &[3, 0]),
+        sandbox
+            .shell("topnd top -n 30 -k ip --sum bytes log | cut -f2,3")
+            .ok()
+    );
+
+    let errors = top("-k method --where 'status>=500'").replace("\tGET\n", "");
+    assert_eq!(tile(&page, "Server errors").unwrap(), errors);
+    assert_eq!(charted(&page, "Errors", "5xx").to_string(), errors);
+    assert_eq!(charted(&page, "Traffic", ".xx"), 3000);
+    let visitors = top("-k ip").lines().count();
+    assert_eq!(tile(&page, "Visitors").unwrap(), visitors.to_string());
+    let hourly = sandbox.ok(&["top", "--all", "-k", "ip,time|hour", "log"]);
+    assert_eq!(
+        charted(&page, "Visitors", "visitors"),
+        hourly.lines().count() as u64
+    );
+    assert!(page.contains("2015-05-17 10:00 UTC to 2015-05-20 09:59 UTC"));
+    assert!(panel(&page, "Static files").is_none() && panel(&page, "Countries").is_none());
+}
+
+#[test]
+fn any_span_is_charted_whole_in_the_local_zone() {
+    let spans = [
+        (50, "minute"),
+        (HOUR, "minute"),
+        (60 * DAY, "day"),
+        (3000 * DAY, "quarter"),
+    ];
+    for (seconds, step) in spans {
+        let sandbox = Sandbox::new();
+        sandbox.write("log", requests(500, IN_2015, seconds));
+        let page = sandbox.shell("TZ=IST-5:30 topnd report log").ok();
+        assert_eq!(charted(&page, "Traffic", ".xx"), 500, "{seconds}");
+        assert!(page.contains(&format!("Requests per {step}")) && page.contains("Time in IST"));
+    }
+}
+
+#[test]
+fn a_wild_time_is_counted_and_does_not_stretch_the_chart() {
+    let (_, page) = report_on(requests(100, IN_2015, HOUR) + &requests(1, 0, 1));
+    assert_eq!(tile(&page, "Requests").unwrap(), "101");
+    assert_eq!(charted(&page, "Traffic", ".xx"), 100);
+    assert!(page.contains("the charts leave out 1 line") && page.contains("Requests per minute"));
+}
+
+#[test]
+fn a_window_holds_for_every_panel() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", requests(600, IN_2015, 10 * HOUR));
+    let window = format!(
+        "--since {} --until {} log",
+        instant(IN_2015 + HOUR),
+        instant(IN_2015 + 3 * HOUR)
+    );
+    let page = sandbox.shell(&format!("topnd report {window}")).ok();
+    assert_eq!(charted(&page, "Traffic", ".xx"), 120);
+    for (title, key) in [("Clients", "ip"), ("Pages", "path")] {
+        let top = sandbox.shell(&format!("topnd top -n 30 -k {key} {window}"));
+        assert_eq!(rows(&page, title, &[1, 0]), top.ok());
+    }
+}
+
+#[test]
+fn pipes_archives_and_formats_mix_in_one_page() {
+    let sandbox = Sandbox::new();
+    let log = requests(300, IN_2015, DAY) + "no request\n";
+    sandbox.write("a.zst", zstd::encode_all(log.as_bytes(), 1).unwrap());
+    sandbox.write(
+        "b.csv",
+        "\u{feff}Title\r\n\r\nURL;Status\r\n/b;200\r\n/b;500",
+    );
+    sandbox.write(
+        "c",
+        r#"{"ts":"2015-05-17T10:00:00Z","level":"ERROR","msg":"order 1 lost"}"#,
+    );
+    sandbox.write(
+        "d",
+        r#"{"ts":"2015-05-17T10:00:00Z","level":"warn","message":"order 2 lost"}"#,
+    );
+    sandbox.write(
+        "e",
+        "2015-05-17 10:00:00 ERROR failed\n\tat a.B(B.java:1)\n",
+    );
+    sandbox.write("empty", "");
+    let syslog = "2015-05-17T11:00:00Z web sshd[1]: order 3 lost";
+    let ran = sandbox.shell(&format!(
+        "echo '{syslog}' | topnd report a.zst b.csv c d e empty -"
+    ));
+    ran.exits(0, &["1 line rejected, at a.zst:301", "b.csv has no sizes"]);
+    let page = ran.text();
+    assert_eq!(
+        rows(&page, "Sources", &[0, 1, 4, 5]),
+        "a.zst\tcombined\t300\t1\nb.csv\tcsv\t2\t0\nc\tjson\t1\t0\nd\tjson\t1\t0\ne\tapp\t1\t0\n\
+         empty\tempty\t0\t0\nstandard input\tsyslog\t1\t0\n"
+    );
+    assert_eq!(tile(&page, "Requests").unwrap(), "302");
+    assert!(rows(&page, "Messages", &[1, 0]).starts_with("3\torder <*> lost\n1\tfailed at"));
+    assert_eq!(rows(&page, "Levels", &[1, 0]), "2\terror\n1\twarn\n");
+    assert_eq!(rows(&page, "Programs", &[1, 0]), "1\tsshd\n");
+    assert_eq!(charted(&page, "Levels over time", "error"), 2);
+    assert_eq!(charted(&page, "Levels over time", "[a-z]+"), 4);
+}
+
+#[test]
+fn lines_in_no_format_are_grouped_and_have_no_chart() {
+    let (sandbox, page) = report_on("took 1 ms\n\ntook 2 ms\n");
+    assert_eq!(rows(&page, "Messages", &[1, 0]), "2\ttook <*>\n");
+    assert!(page.contains("No line has a time") && page.contains("whole lines are grouped"));
+    assert!(!page.contains("<figure"));
+    sandbox.write("array", "[\n{\"a\": 1}\n]\n");
+    sandbox
+        .run(&["report", "array"])
+        .exits(1, &["array: this JSON is not one object a line"]);
+}
+
+#[test]
+fn only_a_report_is_overwritten() {
+    let (sandbox, _) = report_on(requests(5, now(), 1));
+    sandbox.ok(&["report", "log", "--to", "page.html"]);
+    sandbox
+        .run(&["report", "--to", "log", "page.html"])
+        .exits(2, &["is no report"]);
+    sandbox
+        .run(&["report", "--to", "new.html"])
+        .exits(1, &["nothing has been counted", "name logs"]);
+    assert!(!sandbox.path("new.html").exists());
+}
+
+#[test]
+fn the_report_on_a_store_has_each_view_in_the_window() {
+    let (sandbox, since) = (store_of_requests(), instant(now() - 5 * HOUR));
+    let page = sandbox.ok(&["report", "--since", &since]);
+    for (view, columns) in [
+        ("paths", &[1, 0][..]),
+        ("bytes", &[1, 3, 0]),
+        ("routes", &[1, 2, 0]),
+    ] {
+        let query = sandbox.ok(&["query", "-n", "30", "--view", view, "--since", &since]);
+        assert_eq!(rows(&page, view, columns), query);
+    }
+    let total = &sandbox.json(&["query", "--since", &since, "-o", "json"])["total"];
+    assert_eq!(*total, charted(&page, "paths", "lines"));
+    let empty = sandbox.ok(&["report", "--since", "5m"]);
+    assert!(panel(&empty, "paths").is_none() && text_of(&empty).contains("Nothing was counted"));
+}
+
+#[test]
+#[ignore = "needs the public samples"]
+fn the_sample_log_gives_its_known_answers() {
+    let page = Sandbox::new().ok(&["report", &sample("apache-combined.log")]);
+    assert_eq!(tile(&page, "Visitors").unwrap(), "1753");
+    assert_eq!(charted(&page, "Traffic", ".xx"), 10_000);
+    assert!(rows(&page, "Clients", &[1, 0]).starts_with("482\t66.249.73.135\n"));
+    assert!(rows(&page, "Static files", &[1, 0]).starts_with("807\t/favicon.ico\n"));
+    assert!(
+        panel(&page, "Bandwidth by client")
+            .unwrap()
+            .contains("168,132,893 bytes")
+    );
+}
