@@ -56,7 +56,11 @@ impl LivePage<'_> {
                     self.address.with("view", [&view.name]),
                     Some((view, &question)),
                 );
-                content = self.of_view(state, &followed, view, &question)?;
+                let page = LivePage {
+                    address: &address,
+                    ..*self
+                };
+                content = page.of_view(state, &followed, view, &question)?;
             }
             let controls = Controls {
                 address: &address,

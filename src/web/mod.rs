@@ -10,6 +10,7 @@ mod controls;
 mod layout;
 mod live;
 mod overview;
+mod panels;
 mod queue;
 mod report;
 mod server;

@@ -1,5 +1,5 @@
 //! The report on files: headline figures, charts and rankings of the views that a survey has counted.
-//! The panels are rows of tables here, and one that has nothing to show is left out.
+//! A [panel](super::panels) that has nothing to show is left out.
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -7,6 +7,10 @@ use maud::{Markup, html};
 
 use super::chart::{Chart, Layer};
 use super::layout::{self, Breadth, Unit, panel, text, tile, whole};
+use super::panels::{
+    LEVEL_LAYERS, LEVELS, MESSAGE_PANELS, REQUEST_PANELS, ROUTE_MEASURES, Ranked, STATUS_LAYERS,
+    level_layer, status_layer,
+};
 use super::table::Table;
 use crate::engine::{
     Filters, LogKind, Question, StepLength, StoreState, Surveyed, Tracer, Trend, describe_window,
@@ -18,85 +22,6 @@ use crate::query::Period;
 use crate::store::{Amount, Grain, Window};
 
 const LISTED_INPUTS: usize = 100;
-const ASSET: &str =
-    r"(?i-u)\.(css|js|mjs|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|otf|eot|mp[34]|webm)$";
-const ROUTE_MEASURES: &str = "count,share(status>=500),p50(duration),p95(duration),p99(duration)";
-
-/// A panel that ranks the keys of a view.
-struct Ranked {
-    title: &'static str,
-    remark: &'static str,
-    view: &'static str,
-    /// The key's, and then those of the figures.
-    headers: &'static [&'static str],
-    /// The flags of `query` that ask for it, each with its value.
-    flags: &'static [(&'static str, &'static str)],
-}
-
-const fn ranked(
-    (title, remark): (&'static str, &'static str),
-    view: &'static str,
-    headers: &'static [&'static str],
-    flags: &'static [(&'static str, &'static str)],
-) -> Ranked {
-    Ranked {
-        title,
-        remark,
-        view,
-        headers,
-        flags,
-    }
-}
-
-const COUNT: (&str, &str) = ("-m", "count");
-
-#[rustfmt::skip]
-const REQUEST_PANELS: [Ranked; 13] = [
-    ranked(("Routes", "Paths without their ids"), "routes", &["route", "requests", "5xx", "p50", "p95", "p99"], &[COUNT]),
-    ranked(("Pages", "Without images, styles, scripts and fonts"), "paths", &["path", "requests"], &[COUNT, ("-v", ASSET)]),
-    ranked(("Missing pages", "Answered with 404"), "missing", &["path", "requests"], &[]),
-    ranked(("Clients", ""), "clients", &["address", "requests"], &[COUNT]),
-    ranked(("Referring sites", ""), "referrers", &["site", "requests"], &[("-v", "^-$")]),
-    ranked(("Browsers", ""), "agents", &["browser", "requests"], &[("--where", "agent|bot=-"), ("--where", "agent|browser!=-"), ("--by", "agent|browser")]),
-    ranked(("Bots", "Crawlers and HTTP libraries, by their own account"), "agents", &["bot", "requests"], &[("--where", "agent|bot!=-"), ("--by", "agent|bot")]),
-    ranked(("Bandwidth by path", ""), "paths", &["path", "sent", "requests"], &[]),
-    ranked(("Bandwidth by client", ""), "clients", &["address", "sent", "requests"], &[]),
-    ranked(("Static files", "Images, styles, scripts and fonts"), "paths", &["path", "requests"], &[COUNT, ("-g", ASSET)]),
-    ranked(("Statuses", ""), "statuses", &["status", "requests"], &[]),
-    ranked(("Operating systems", ""), "agents", &["system", "requests"], &[("--where", "agent|os!=-"), ("--by", "agent|os")]),
-    ranked(("Countries", ""), "clients", &["country", "requests"], &[COUNT, ("--by", "ip|country")]),
-];
-
-#[rustfmt::skip]
-const MESSAGE_PANELS: [Ranked; 3] = [
-    ranked(("Messages", "Grouped, with <*> for what varies"), "messages", &["message", "lines"], &[]),
-    ranked(("Levels", ""), "levels", &["level", "lines"], &[]),
-    ranked(("Programs", ""), "programs", &["program", "lines"], &[]),
-];
-
-/// Labels and colours, from the bottom of a bar up.
-#[rustfmt::skip]
-const STATUS_LAYERS: [(&str, &str); 5] = [("2xx", "plain"), ("3xx", "calm"), ("other", "faint"), ("4xx", "warn"), ("5xx", "bad")];
-#[rustfmt::skip]
-const LEVEL_LAYERS: [(&str, &str); 5] = [("info", "plain"), ("debug", "calm"), ("other", "faint"), ("warning", "warn"), ("error", "bad")];
-/// Beside the layers: the names of levels, syslog's numbers, and those of Bunyan and Pino.
-const LEVELS: [&str; 5] = [
-    "info information notice log i 5 6 30",
-    "debug trace verbose d 7 10 20",
-    "",
-    "warn warning w 4 40",
-    "error err severe fatal crit critical alert emerg panic e f 0 1 2 3 50 60",
-];
-
-fn status_layer(status: &[u8]) -> usize {
-    let class = |digit: &u8| status.len() == 3 && status[0] == *digit;
-    b"23-45".iter().position(class).unwrap_or(2)
-}
-
-fn level_layer(level: &[u8]) -> usize {
-    let has = |names: &&str| names.split(' ').any(|name| name.as_bytes() == level);
-    LEVELS.iter().position(has).unwrap_or(2)
-}
 
 /// `rows` is the most that a panel has.
 pub fn files_report(state: &StoreState, survey: &Surveyed, rows: usize) -> Result<String> {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
+use super::MOST_ROWS;
 use super::layout::{Unit, text};
 use crate::engine::{Answer, Summary, grouped, key_cells, key_names, readable, show_share};
 use crate::key::Decimal;
@@ -40,12 +41,19 @@ pub struct Table {
 impl Table {
     pub fn of(
         Answer {
-            summary,
+            mut summary,
             mut ranking,
         }: Answer,
     ) -> Result<Table> {
         let mut rows = Vec::new();
         while let Some(row) = ranking.next_row()? {
+            // `--per` gives its rows for each of any number of values.
+            if rows.len() == MOST_ROWS {
+                (summary.warnings).push(format!(
+                    "a table shows its first {MOST_ROWS} rows; its CSV has them all"
+                ));
+                break;
+            }
             let has_key = row.key.len() <= LONGEST_KEPT_KEY;
             rows.push(TableRow {
                 cells: key_cells(&summary.columns, &row.key),

@@ -135,6 +135,11 @@ fn each_table_has_the_rows_of_the_command_and_the_csv_below_it() {
         ("view=bytes&grep=1", "bytes", &[1, 3, 0]),
         ("view=routes&where=path%3D/cart/:id", "routes", &[1, 2, 0]),
         ("view=requests&where=path%3D/cart/:id", "By ip", &[1, 0]),
+        (
+            "view=requests&by=ip&measure=distinct(path)",
+            "By ip",
+            &[1, 0],
+        ),
         (client, "By status", &[1, 0]),
         (
             &format!("{client}&since={since}&vs=1d"),
@@ -195,6 +200,19 @@ fn a_hostile_row_opens_on_its_own_lines_and_is_no_formula() {
 }
 
 #[test]
+fn a_page_has_a_bounded_number_of_rows() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .shell("seq 1500 > log; topnd ingest -e '(?<n>.+)' log")
+        .ok();
+    let server = Server::start(&sandbox, &[]);
+    for address in ["/?all=true", "/?per=n"] {
+        assert_eq!(captures(ROW_LINK, &server.ok(address)).len(), 1000);
+    }
+    assert_eq!(server.ok("/api/query?all&o=csv").lines().count(), 1501);
+}
+
+#[test]
 fn empty_and_broken_stores_and_wrong_questions_explain_themselves() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, &[]);
@@ -246,7 +264,7 @@ fn queries_wait_in_a_bounded_queue_and_are_given_up() {
 fn the_unit_verifies_and_scores_2_or_better() {
     let (sandbox, unit) = (
         Sandbox::new(),
-        include_str!("../../systemd/topnd-serve.service"),
+        include_str!("../../systemd/serve/topnd-serve.service"),
     );
     sandbox.write(
         "serve.service",
