@@ -8,14 +8,14 @@ const SMALLEST: usize = 32 * MB;
 /// The program's own pages, stacks and the page cache of redb.
 const FIXED: usize = 18 * MB;
 /// What a reduce thread needs beside its batch: the combining table, chunks and pages in flight.
-const THREAD_FIXED: usize = 5 * MB;
+const THREAD_FIXED: usize = 5 * MB / 2;
 /// A long line can be in the queue, in the chunk being read, in a key and in the combining table.
 const LINE_COPIES: usize = 4;
 /// redb's cache keeps a page in each of its stripes, however small it is set.
 const STORE_CACHE: usize = 5 * MB;
 /// A followed file's record, its names, and its share of a checkpoint.
 const FOLLOWED_FILE: usize = 3500;
-const SMALLEST_BATCH: usize = 4 * MB;
+const SMALLEST_BATCH: usize = 5 * MB / 2;
 
 /// Makes freed batches leave the process. Left alone, glibc raises its threshold for mapping to
 /// the size of the largest block freed, and then keeps such blocks resident in each thread's arena.
@@ -147,7 +147,15 @@ impl Budget {
         }
     }
 
-    fn beside(&self, bytes: usize) -> Budget {
+    /// How many streams of `bytes` each can be read at once, and what that leaves. The first is
+    /// within what the limit keeps back.
+    pub fn beside_streams(&self, streams: usize, bytes: usize) -> (usize, Budget) {
+        let bytes = bytes + self.max_line;
+        let open = (streams.min(self.threads)).clamp(1, 1 + self.working / 4 / bytes);
+        (open, self.beside((open - 1) * bytes))
+    }
+
+    pub fn beside(&self, bytes: usize) -> Budget {
         Budget {
             working: self.working - bytes.min(self.working / 2),
             ..*self

@@ -16,6 +16,7 @@ mod properties;
 mod query;
 mod source;
 mod store;
+mod threads;
 mod web;
 
 /// Runs the `topnd` command with the process's arguments, and returns its exit code.

@@ -64,7 +64,7 @@ pub fn size(bench: &Bench) -> Result<()> {
     );
     append(bench, "log", evenly(lines, 2 * DAY, now()), 0)?;
     let log = fs::metadata(bench.path("log"))?.len() as f64;
-    let gzip = bench.once("gzip < log | wc -c")?.counts()[0] as f64;
+    let gzip = bench.once("gzip < log | wc -c")?.figures()[0];
     println!(
         "  the log: {:.0} MB, {:.0} MB in gzip",
         log / 1e6,

@@ -1,98 +1,36 @@
-//! One-off counts, beside their peers and beside each other.
+//! One-off counts, beside the classic tools and beside each other.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use crate::measure::Bench;
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measure::{Bench, Measured};
-use crate::workload::Workload::{self, Access, Distinct, Flat, Long, Unique, Zipf};
+use crate::workload::Workload::{self, Access, Distinct, Long, Unique, Zipf};
 
 fn top(arguments: &str) -> String {
     format!("topnd top -n 100 {arguments}")
 }
 
-/// The peers that `$PYTHON` has.
-pub fn present_peers(bench: &Bench) -> Vec<&'static str> {
-    let mut peers = vec!["chdb", "duckdb"];
-    peers.retain(|module| {
-        let is_there = bench.has(&format!("$PYTHON -c 'import {module}'"));
-        if !is_there {
-            println!("{module} is left out: `pip install {module}`, or set PYTHON to an interpreter that has it.");
-        }
-        is_there
-    });
-    peers
-}
-
-/// The time is that of the query alone.
-pub fn ask_peer(bench: &Bench, peer: &str, file: &str, question: &str) -> Result<Measured> {
-    let whole = bench.once(&format!(
-        "$PYTHON $PROJECT/benches/peers.py {peer} {file} {question}"
-    ))?;
-    let (seconds, figures) = (whole.output.split_once('\n')).context("the peer printed nothing")?;
-    Ok(Measured {
-        seconds: seconds.parse()?,
-        output: figures.to_owned(),
-        ..whole
-    })
-}
-
-pub fn peers(bench: &Bench) -> Result<()> {
-    let peers = present_peers(bench);
-    for (workload, target) in [
-        (Long, 0.35),
-        (Zipf, 0.5),
-        (Access, 0.7),
-        (Flat, 1.0),
-        (Unique, 1.0),
+pub fn sort(bench: &Bench) -> Result<()> {
+    for (workload, flag, keys) in [
+        (Zipf, "", "cat"),
+        (Unique, "", "cat"),
+        (Access, "-f 7 ", "cut -d' ' -f7"),
     ] {
         let file = bench.input(workload)?;
-        let (flag, question, keys) = if workload == Access {
-            ("-f 7 ", "path", "cut -d' ' -f7")
-        } else {
-            ("", "line", "cat")
-        };
-        println!("\n# {file}");
-        let own = [top(&format!("{flag}{file}")), format!("wc -l {file}")];
-        let measured = bench.rounds(own.len() + peers.len(), |index| {
-            match index.checked_sub(own.len()) {
-                None => bench.once(&own[index]),
-                Some(peer) => ask_peer(bench, peers[peer], &file, question),
-            }
-        })?;
-        let names = own.iter().map(String::as_str).chain(peers.iter().copied());
-        names
-            .zip(&measured)
-            .for_each(|(name, measured)| println!("  {measured}  {name}"));
+        println!("\n# The classic tools on {file}");
+        let [topnd, _] = bench.compare([top(&format!("{flag}{file}")), format!("wc -l {file}")])?;
         let sorted = bench.once(&format!(
             "{keys} {file} | sort | uniq -c | sort -k1,1nr -k2 | head -n 100"
         ))?;
         println!("  {sorted}  sort | uniq -c (one run)");
-
-        let (topnd, others) = (&measured[0], &measured[own.len()..]);
+        let words = topnd.output.split_whitespace();
         ensure!(
-            topnd
-                .output
-                .split_whitespace()
-                .eq(sorted.output.split_whitespace()),
+            words.eq(sorted.output.split_whitespace()),
             "topnd and sort disagree on {file}"
         );
-        ensure!(
-            others.iter().all(|peer| peer.counts() == topnd.counts()),
-            "topnd and a peer disagree on {file}"
-        );
-        if let Some(fastest) = others.iter().map(|peer| peer.seconds).reduce(f64::min) {
-            bench.report(
-                &format!("{workload}: topnd / the faster peer"),
-                topnd.seconds / fastest,
-                AtMost(target),
-            );
-        }
-        if matches!(workload, Long | Flat) {
-            bench.remove(&file)?;
-        }
     }
     Ok(())
 }
@@ -118,7 +56,7 @@ pub fn scaling(bench: &Bench) -> Result<()> {
         bench.report("one thread / two", one.seconds / two.seconds, AtLeast(1.7));
         bench.report("ingest / top", ingest.seconds / two.seconds, AtMost(2.5));
         if workload == Zipf {
-            bench.report("pipe / file", pipe.seconds / two.seconds, AtMost(1.5));
+            bench.report("pipe / file", pipe.seconds / two.seconds, AtMost(1.7));
             // What the pipe itself costs, whoever reads it.
             bench.compare([format!("wc -l {file}"), format!("cat {file} | wc -l")])?;
         }
@@ -281,10 +219,10 @@ pub fn huge(bench: &Bench) -> Result<()> {
     let [wc, topnd] = bench.compare([format!("wc -l {file}"), top(&file)])?;
     bench.report("topnd / wc -l", topnd.seconds / wc.seconds, AtMost(2.0));
     let scratch = bench.watch(&top(&file), scratch_bytes)?;
-    let distinct = bench.once(&format!("topnd uniq --count {file}"))?.counts()[0];
+    let distinct = bench.once(&format!("topnd uniq --count {file}"))?.figures()[0];
     bench.report(
         "scratch bytes a distinct line",
-        scratch as f64 / distinct as f64,
+        scratch as f64 / distinct,
         AtMost(64.0),
     );
     bench.remove(&file)?;

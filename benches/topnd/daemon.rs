@@ -150,7 +150,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let restart = Instant::now();
     let daemon = Daemon::start(bench, "log")?;
     ensure!(
-        bench.once("topnd query -n 100")?.counts().len() == 100,
+        bench.once("topnd query -n 100")?.figures().len() == 100,
         "no answer after the restart"
     );
     bench.report(

@@ -5,9 +5,11 @@ mod counting;
 mod daemon;
 mod measure;
 mod measures;
+mod peers;
 mod requests;
 mod spark;
 mod store;
+mod threads;
 mod web;
 mod workload;
 
@@ -19,15 +21,19 @@ use measure::Bench;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
-    /// `top` beside wc, sort, ClickHouse and DuckDB
+    /// `top` beside ClickHouse and DuckDB
     Peers,
+    /// `top` beside wc and sort
+    Sort,
+    /// The processor time of each stage, and of more threads than cores
+    Threads,
     /// Threads, pipes, `ingest`, ties and ten times the keys
     Scaling,
     /// Peak memory at the default and the smallest limit
     Memory,
     /// Named fields and several views
     Keys,
-    /// Percentiles and distinct counts
+    /// What measures cost a store
     Measures,
     /// `uniq` beside mawk
     Uniq,
@@ -95,7 +101,9 @@ fn main() -> anyhow::Result<()> {
     }
     for section in args.sections {
         match section {
-            Section::Peers => counting::peers(&bench),
+            Section::Peers => peers::run(&bench),
+            Section::Sort => counting::sort(&bench),
+            Section::Threads => threads::run(&bench),
             Section::Scaling => counting::scaling(&bench),
             Section::Memory => counting::memory(&bench),
             Section::Keys => counting::keys(&bench),

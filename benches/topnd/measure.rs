@@ -23,7 +23,7 @@ pub struct Measured {
 
 impl Measured {
     /// The number that leads each line of the output.
-    pub fn counts(&self) -> Vec<u64> {
+    pub fn figures(&self) -> Vec<f64> {
         self.output
             .lines()
             .filter_map(|line| line.split_whitespace().next()?.parse().ok())
@@ -227,7 +227,7 @@ impl Bench {
                 ensure!(status.success(), "`{script}` failed");
                 return Ok(highest);
             }
-            thread::sleep(Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(4));
         }
     }
 }

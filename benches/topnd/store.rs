@@ -26,18 +26,18 @@ pub fn queries(bench: &Bench) -> Result<()> {
     ];
     let [heads, scan, get] = bench.compare(scripts.map(str::to_owned))?;
     ensure!(
-        heads.output == scan.output && get.counts() == [absent],
+        heads.output == scan.output && get.figures() == [absent as f64],
         "wrong answers"
     );
     let verified = bench.once("topnd verify | tr -d , | cut -d' ' -f2")?;
     let records = *verified
-        .counts()
+        .figures()
         .first()
         .context("verify printed no count")?;
     bench.report("query -n 100, ms", heads.seconds * 1e3, AtMost(20.0));
     bench.report(
         "scan, million records a second",
-        records as f64 / scan.seconds / 1e6,
+        records / scan.seconds / 1e6,
         AtLeast(30.0),
     );
     bench.report(
@@ -49,8 +49,8 @@ pub fn queries(bench: &Bench) -> Result<()> {
     peak = peak.max(bench.watch("topnd compact", |_| bench.store_bytes())?);
     let distinct = bench
         .once(&format!("topnd uniq {file} | wc -lc | tr -s ' ' '\\n'"))?
-        .counts();
-    let (keys, text) = (distinct[0] as f64, (distinct[1] - distinct[0]) as f64);
+        .figures();
+    let (keys, text) = (distinct[0], distinct[1] - distinct[0]);
     bench.report(
         "compacted, bytes a key beyond its text",
         (bench.store_bytes() as f64 - text) / keys,
@@ -82,7 +82,7 @@ pub fn windows(bench: &Bench) -> Result<()> {
         let query = |since| format!("topnd query -n 100 --since {since} 2>/dev/null");
         let answers = bench.compare(["15m", "1d", "31d", "15d --vs 15d"].map(query))?;
         ensure!(
-            answers.iter().all(|answer| answer.counts().len() == 100),
+            answers.iter().all(|answer| answer.figures().len() == 100),
             "a window was empty"
         );
         bench.report(

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 
 use crate::measure::Bench;
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::measures::FORMAT;
 use crate::requests::{self, DAY, evenly, now};
 
 fn write_timed(bench: &Bench, full_lines: i64) -> Result<i64> {
@@ -29,7 +28,7 @@ pub fn report(bench: &Bench) -> Result<()> {
     let lines = write_timed(bench, 1_000_000)?;
     println!("\n# A report on {lines} `timed` lines, without and with their durations");
     let ours = bench.compare(
-        ["", FORMAT].map(|format| format!("topnd report {format} timed --to page.html")),
+        ["--format combined", ""].map(|format| format!("topnd report {format} timed --to page.html")),
     )?;
     if bench.has("command -v goaccess") {
         for (format, ours) in ["COMBINED", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#]
@@ -48,7 +47,7 @@ pub fn report(bench: &Bench) -> Result<()> {
         }
     }
     let lines = write_timed(bench, 10_000_000)?;
-    let large = bench.once(&format!("topnd report {FORMAT} timed --to page.html"))?;
+    let large = bench.once("topnd report timed --to page.html")?;
     println!("  {large}  {lines} lines");
     bench.report("peak MB", large.peak_mb, AtMost(200.0));
     bench.remove("timed page.html peer.html")

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use fastrand::Rng;
 use jiff::Timestamp;
 
+use crate::requests;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Workload {
     /// URLs of 3,750 bytes on average: 98% occur once, the rest Zipf over 10,000.
@@ -21,6 +23,12 @@ pub enum Workload {
     Access,
     /// Epoch seconds over the last 30 days, and a URL as in `Unique`.
     Month,
+    /// [Requests](crate::requests) at 1,000 a second, as a combined log with their durations.
+    Timed,
+    /// The same as JSON lines.
+    Json,
+    /// The same as a table with quoted cells.
+    Csv,
 }
 
 impl std::fmt::Display for Workload {
@@ -72,7 +80,7 @@ impl Workload {
     pub fn full_lines(self) -> u64 {
         match self {
             Workload::Long => 800_000,
-            Workload::Access => 5_000_000,
+            Workload::Access | Workload::Timed | Workload::Json | Workload::Csv => 5_000_000,
             // For 20 million distinct keys.
             Workload::Month => 22_000_000,
             _ => 20_000_000,
@@ -84,6 +92,10 @@ impl Workload {
         const MONTH: u64 = 30 * 86_400;
         let (mut rng, mut line, mut time) = (Rng::with_seed(!seed), Vec::new(), String::new());
         let now = Timestamp::now().as_second();
+        if matches!(self, Workload::Timed | Workload::Json | Workload::Csv) {
+            let times = requests::evenly(lines as i64, lines as i64 / 1000, now);
+            return requests::write_as(self, times, seed, out);
+        }
         for number in 0..lines {
             line.clear();
             let once = (seed + 1) << 40 | number;

@@ -15,6 +15,8 @@ use crate::store::{Amount, KeyAt, Result, Step, add_up_steps};
 /// A segment is in order of run, and then of this many leading bits of the hash.
 const SEGMENT_BITS: u32 = 9;
 const BUCKET_RECORDS: usize = 4096;
+/// How many records before its use memory is asked for.
+const AHEAD: usize = 24;
 
 /// What does not fit a [`Pending`].
 struct Wide {
@@ -28,7 +30,8 @@ pub struct Gathered {
     pub run: u32,
     /// The numbers of its first and last step.
     pub steps: (u32, u32),
-    records: usize,
+    /// Before equal keys are added up.
+    pub records: usize,
 }
 
 /// Takes what a batch yields: each run in turn, and its keys in order of hash.
@@ -37,6 +40,8 @@ pub trait Outlet {
     /// The times of `steps` are their numbers. A run of one step has none.
     fn push(&mut self, hash: Hash, amount: Amount, steps: &mut [Step], key: KeyAt) -> Result<()>;
 }
+
+type BucketSorter = (Vec<Pending>, Distributor<Pending>);
 
 /// Bytes in use for records, text, wide records and segments.
 type Usage = [usize; 4];
@@ -181,33 +186,44 @@ impl Batch {
 
     /// Empties the batch into `outlet`, each key of a run once.
     pub fn drain(&mut self, outlet: &mut impl Outlet) -> Result<()> {
-        let (mut bucket, mut distributor) = (Vec::new(), Distributor::default());
-        let mut steps = Vec::new();
         let runs = std::mem::take(&mut self.runs).into_iter();
-        let emitted = runs.filter(|run| run.records > 0).try_for_each(|gathered| {
-            outlet.start(gathered)?;
-            let has_series = gathered.steps.0 < gathered.steps.1;
-            let buckets = (gathered.records / BUCKET_RECORDS).max(1);
-            let bits = buckets.ilog2().min(SEGMENT_BITS);
-            steps.clear();
-            (0..1 << bits).try_for_each(|number| {
-                self.take_bucket(&mut bucket, |record| {
-                    (record.run(), leading_bits(record.hash, 0, bits)) == (gathered.run, number)
-                });
-                let sorted = distributor.sort_by_hash(&bucket, bits);
-                sorted
-                    .chunk_by(|a, b| a.hash == b.hash)
-                    .try_for_each(|same| {
-                        let (amount, key) = self.add_up(same)?;
-                        if has_series {
-                            self.list_steps(same, &mut steps)?;
-                        }
-                        outlet.push(same[0].hash, amount, &mut steps, key)
-                    })
-            })
-        });
+        let mut sorter = BucketSorter::default();
+        let mut runs = runs.filter(|run| run.records > 0);
+        let emitted = runs.try_for_each(|run| self.drain_run(run, &mut sorter, outlet));
         self.clear();
         emitted
+    }
+
+    fn drain_run(
+        &mut self,
+        gathered: Gathered,
+        (bucket, distributor): &mut BucketSorter,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        outlet.start(gathered)?;
+        let (has_series, mut steps) = (gathered.steps.0 < gathered.steps.1, Vec::new());
+        let buckets = (gathered.records / BUCKET_RECORDS).max(1);
+        let bits = buckets.ilog2().min(SEGMENT_BITS);
+        let piece = (gathered.records >> bits) / self.segments.len();
+        for number in 0..1 << bits {
+            self.take_bucket(bucket, piece, |record| {
+                (record.run(), leading_bits(record.hash, 0, bits)) == (gathered.run, number)
+            });
+            let sorted = distributor.sort_by_hash(bucket, bits);
+            let mut ahead = AHEAD;
+            for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
+                ahead += same.len();
+                if let Some(later) = sorted.get(ahead) {
+                    self.prefetch_rest(later);
+                }
+                let (amount, key) = self.add_up(same)?;
+                if has_series {
+                    self.list_steps(same, &mut steps)?;
+                }
+                outlet.push(same[0].hash, amount, &mut steps, key)?;
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -223,21 +239,40 @@ impl Batch {
         add_up_steps(steps)
     }
 
-    /// Replaces `bucket` with the records that lead each segment and belong, and caches their text.
+    /// Replaces `bucket` with the records that lead each segment and belong: about `piece` of each.
     #[inline(always)]
-    fn take_bucket(&mut self, bucket: &mut Vec<Pending>, belongs: impl Fn(&Pending) -> bool) {
+    fn take_bucket(
+        &mut self,
+        bucket: &mut Vec<Pending>,
+        piece: usize,
+        belongs: impl Fn(&Pending) -> bool,
+    ) {
         bucket.clear();
-        for segment in &mut self.segments {
-            let rest = &self.records[segment.start as usize..segment.end as usize];
+        let rest =
+            |segment: &Range<u32>| &self.records[segment.start as usize..segment.end as usize];
+        for index in 0..self.segments.len() {
+            // The processor follows only a few dozen streams by itself.
+            if let Some(later) = self.segments.get(index + 3) {
+                let likely = rest(later).iter().take(4 + piece.min(AHEAD) * 5 / 4);
+                likely.step_by(2).for_each(prefetch);
+            }
+            let rest = rest(&self.segments[index]);
             let taken = rest.iter().take_while(|record| belongs(record)).count();
             bucket.extend_from_slice(&rest[..taken]);
-            segment.start += taken as u32;
+            self.segments[index].start += taken as u32;
         }
-        if self.keeps_text {
-            prefetch(bucket.iter().filter_map(|record| {
-                let text = self.text_at(self.unpack(record).1);
-                Some(text.first()? | text.last()?)
-            }));
+    }
+
+    /// Asks for what is kept of a record elsewhere.
+    #[inline(always)]
+    fn prefetch_rest(&self, record: &Pending) {
+        if record.count == 0 {
+            prefetch(&self.wide[record.place as usize]);
+        } else if self.keeps_text
+            && let [first, .., last] = self.text_at(record.place)
+        {
+            prefetch(first);
+            prefetch(last);
         }
     }
 

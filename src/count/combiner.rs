@@ -67,11 +67,7 @@ impl Combiner {
     /// Brings the slots of these quick hashes into the nearest cache.
     #[inline(always)]
     pub fn prefetch(&self, hashes: &[u64]) {
-        prefetch(
-            hashes
-                .iter()
-                .map(|&hash| self.slots[hash as usize % SLOTS] as u8),
-        );
+        (hashes.iter()).for_each(|&hash| prefetch(&self.slots[hash as usize % SLOTS]));
     }
 
     /// Returns whether the table is now full, and must be emptied before the next key.

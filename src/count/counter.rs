@@ -1,8 +1,5 @@
-//! One reduce thread's way from keys to runs: combine, hash, sort, and send to the writer.
+//! One reduce thread's way from keys to runs: combine, hash, sort, and write.
 
-use std::io;
-
-use crossbeam_channel::Sender;
 use foldhash::HashMap;
 
 use super::batch::{Batch, Gathered, Outlet};
@@ -16,7 +13,7 @@ use crate::store::{
 /// As many short keys as stay in the nearest cache between two looks at them.
 pub const KEYS_AT_ONCE: usize = 64;
 
-/// What reducers send to the writer.
+/// What reducers put into the transaction.
 pub enum Output {
     Pages(Vec<Page>),
     /// A run with its last pages.
@@ -25,7 +22,8 @@ pub enum Output {
 }
 
 /// What all counters of a round share.
-pub struct RoundContext {
+pub struct RoundContext<'a> {
+    pub write: &'a (dyn Fn(Output) -> Result<()> + Sync),
     pub hasher: Hasher,
     pub run_ids: RunIds,
     /// Of each view's strands.
@@ -43,14 +41,15 @@ pub struct Counter<'a> {
     shelves: Vec<(Shelf, u8)>,
     /// The number of the run of the keys. Those of the other strands follow it.
     numbers: HashMap<Shelf, u32>,
-    destination: &'a RoundContext,
-    writer: Sender<Output>,
+    destination: &'a RoundContext<'a>,
+    /// Which of the round's reducers this is.
+    number: usize,
 }
 
 impl<'a> Counter<'a> {
     pub(super) fn new(
-        destination: &'a RoundContext,
-        writer: Sender<Output>,
+        destination: &'a RoundContext<'a>,
+        number: usize,
         batch_bytes: usize,
     ) -> Counter<'a> {
         Counter {
@@ -67,7 +66,7 @@ impl<'a> Counter<'a> {
             shelves: Vec::new(),
             numbers: HashMap::default(),
             destination,
-            writer,
+            number,
         }
     }
 
@@ -110,12 +109,12 @@ impl<'a> Counter<'a> {
     /// Counts each key once, at its position. Hashing them all first is quicker than one at a
     /// time, since the processor then never waits for a hash to learn that it guessed a branch wrong.
     pub fn add_each(&mut self, group: Group, keys: &[(&[u8], u64)]) -> Result<()> {
-        let mut hashes = [0; KEYS_AT_ONCE];
         for keys in keys.chunks(KEYS_AT_ONCE) {
+            let mut hashes = [0; KEYS_AT_ONCE];
             for (hash, (key, _)) in hashes.iter_mut().zip(keys) {
                 *hash = self.combiner.quick_hash(group, key);
             }
-            self.combiner.prefetch(&hashes);
+            self.combiner.prefetch(&hashes[..keys.len()]);
             for (&hash, &(key, position)) in hashes.iter().zip(keys) {
                 self.add_hashed(hash, group, key, Amount { count: 1, sum: 0 }, position)?;
             }
@@ -140,7 +139,7 @@ impl<'a> Counter<'a> {
     }
 
     pub(super) fn keep_rejects(&self, set: RejectSet) -> Result<()> {
-        send(&self.writer, Output::Rejects(set))
+        (self.destination.write)(Output::Rejects(set))
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
@@ -170,7 +169,7 @@ impl<'a> Counter<'a> {
         let mut outlet = RunOutlet {
             shelves: &self.shelves,
             destination: self.destination,
-            writer: &self.writer,
+            reducer: self.number,
             open: None,
             clock: (0, 0),
         };
@@ -179,11 +178,11 @@ impl<'a> Counter<'a> {
     }
 }
 
-/// Builds the runs of a batch, and sends them to the writer.
+/// Builds the runs of a batch, and writes them.
 struct RunOutlet<'a> {
     shelves: &'a [(Shelf, u8)],
-    destination: &'a RoundContext,
-    writer: &'a Sender<Output>,
+    destination: &'a RoundContext<'a>,
+    reducer: usize,
     open: Option<RunBuilder>,
     /// The time of the open run's step 0, and the length of a step.
     clock: (i64, i64),
@@ -193,7 +192,7 @@ impl RunOutlet<'_> {
     fn close(&mut self) -> Result<()> {
         let finished = self.open.take().map(RunBuilder::finish).transpose()?;
         finished.map_or(Ok(()), |(run, pages)| {
-            send(self.writer, Output::Run(Box::new(run), pages))
+            (self.destination.write)(Output::Run(Box::new(run), pages))
         })
     }
 }
@@ -208,7 +207,7 @@ impl Outlet for RunOutlet<'_> {
             until: stretch.since + unit * i64::from(gathered.steps.1 + 1),
         };
         let run = Run::new(
-            self.destination.run_ids.take(),
+            (self.destination.run_ids).take_for(self.reducer, gathered.records),
             (view, strand),
             extent,
             grain,
@@ -227,13 +226,9 @@ impl Outlet for RunOutlet<'_> {
         let (origin, unit) = self.clock;
         (steps.iter_mut()).for_each(|step| step.time = origin + step.time * unit);
         builder.push(hash, amount, steps, key)?;
-        (builder.take_pages()).map_or(Ok(()), |pages| send(self.writer, Output::Pages(pages)))
+        if let Some(pages) = builder.take_pages() {
+            (self.destination.write)(Output::Pages(pages))?;
+        }
+        Ok(())
     }
-}
-
-/// Fails only after the writer has, and the writer's error is the one reported.
-fn send(writer: &Sender<Output>, output: Output) -> Result<()> {
-    Ok(writer
-        .send(output)
-        .map_err(|_| io::Error::other("the writer has stopped"))?)
 }

@@ -10,6 +10,9 @@ use crate::store::{Catalog, Effort, FORMAT_VERSION, Store, Transaction, View, Vi
 /// The merging done in one commit: some tens of milliseconds.
 const MERGING_PER_THREAD: u64 = 16 << 20;
 
+/// While there are archives to read, their decoders get this part of the memory.
+const UNPACKING_SHARE: usize = 8;
+
 #[derive(Default)]
 pub struct Progress {
     pub findings: Findings,
@@ -84,7 +87,8 @@ impl<'a> Ingester<'a> {
     }
 
     /// Reads until there is nothing more or `enough` says so, and commits it. With nothing new
-    /// and nothing to expire, it writes nothing.
+    /// and nothing to expire, it writes nothing. In a single reading that has not caught up, the
+    /// commit may still be under way.
     pub fn step(
         &mut self,
         now: i64,
@@ -116,12 +120,16 @@ impl<'a> Ingester<'a> {
         let mut transaction = None;
         if matches!(first, FollowStep::Piece(_)) || self.intake.due(&self.follower).next().is_some()
         {
+            let budget = self.budget();
             let allowance = Allowance {
-                budget: self.budget(),
+                budget: budget.beside(
+                    self.follower
+                        .unpack_ahead(budget.working / UNPACKING_SHARE, budget.threads),
+                ),
                 room,
                 now,
             };
-            let snapshot = self.store.snapshot()?;
+            let snapshot = self.store.snapshot_now()?;
             let mut begun = self.store.begin()?;
             self.expiry.age(&mut begun.catalog);
             (progress.findings, progress.caught_up) = (self.intake).count(
@@ -144,7 +152,7 @@ impl<'a> Ingester<'a> {
             |view: &View| view.state.is_catching_up && self.view_ids.contains(&view.id);
         if let Some(mut transaction) = transaction {
             note_states(&mut transaction.catalog);
-            commit(transaction, checkpoint, now)?;
+            start_commit(transaction, checkpoint, now)?;
         } else {
             drop(transaction);
             if has_news
@@ -153,14 +161,18 @@ impl<'a> Ingester<'a> {
                 let mut transaction = self.store.begin()?;
                 self.expiry.age(&mut transaction.catalog);
                 note_states(&mut transaction.catalog);
-                commit(transaction, checkpoint, now)?;
+                start_commit(transaction, checkpoint, now)?;
             }
+        }
+        // The next round can overlap the commit, unless that is what lets a spool's lines go.
+        if progress.caught_up || settings.mode == Mode::Follow || self.follower.has_spools() {
+            self.store.await_commit()?;
+            self.follower.committed();
         }
         if progress.caught_up && settings.mode != Mode::Follow {
             self.intake.warn_of_held_records(&self.follower);
         }
         self.source_errors += std::mem::take(&mut self.intake.refusals);
-        self.follower.committed();
         self.log_notices();
         Ok(progress)
     }
@@ -250,12 +262,12 @@ fn tidy(
     Ok(Some(store.tidy(effort, quota, budget, now)?))
 }
 
-fn commit(mut transaction: Transaction, checkpoint: Checkpoint, now: i64) -> Result<()> {
+fn start_commit(mut transaction: Transaction, checkpoint: Checkpoint, now: i64) -> Result<()> {
     transaction.put_sources(checkpoint.changes)?;
     checkpoint
         .forgotten
         .into_iter()
         .try_for_each(|generation| transaction.forget_generation(generation))?;
     transaction.catalog.last_commit = Some(now);
-    Ok(transaction.commit()?)
+    Ok(transaction.start_commit()?)
 }

@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crossbeam_channel::Receiver;
+
 use super::job::{Body, Job, Numbering, Source};
 use super::readings::{Active, ReadingKey, Readings};
 use super::recount::undo;
@@ -13,8 +15,8 @@ use super::round::{Feed, round};
 use super::{CountError, Counter, Findings, IngestSettings, Mode, Result};
 use crate::budget::Budget;
 use crate::key::Lull;
-use crate::source::{FollowStep, Follower, Quiet, count_newlines};
-use crate::store::{Snapshot, Transaction, ViewId};
+use crate::source::{FollowStep, Follower, Quiet};
+use crate::store::{Reading, Snapshot, Transaction, ViewId};
 
 /// A round ends after this many runs, so that merging keeps up with lines that are in no order.
 const RUNS_PER_ROUND: usize = 8192;
@@ -37,6 +39,8 @@ pub(super) struct Intake<'a> {
     view_ids: Vec<ViewId>,
     /// Each with the longest lull that has not been enough for it.
     holding: BTreeMap<ReadingKey, Option<Lull>>,
+    /// What the last round changed, whose commit a snapshot may not show yet.
+    last_saved: BTreeMap<ReadingKey, Reading>,
     reported_formats: BTreeSet<ReadingKey>,
     reported_untimed: BTreeSet<ViewId>,
     /// How often a view could not take a source, for want of a format; each was logged.
@@ -56,6 +60,7 @@ impl<'a> Intake<'a> {
             holding: (holding.filter(|(_, view)| view_ids.contains(view)))
                 .map(|key| (key, None))
                 .collect(),
+            last_saved: BTreeMap::new(),
             reported_formats: BTreeSet::new(),
             reported_untimed: BTreeSet::new(),
             refusals: 0,
@@ -110,7 +115,8 @@ impl<'a> Intake<'a> {
             })
             .collect();
         let (max_line, follows) = (settings.budget.max_line, settings.mode == Mode::Follow);
-        let mut readings = Readings::new(snapshot, max_line, &settings.zone, now);
+        let last_saved = std::mem::take(&mut self.last_saved);
+        let mut readings = Readings::new(snapshot, &last_saved, max_line, &settings.zone, now);
         let most_bytes = budget.working / READINGS_SHARE;
         let budget = budget.scaled(READINGS_SHARE - 1, READINGS_SHARE);
         let reducer = Reducer {
@@ -120,7 +126,9 @@ impl<'a> Intake<'a> {
         };
         let run = |transaction: &mut Transaction,
                    feed: &mut dyn FnMut(&Feed<Job>) -> Result<()>| {
-            let reduce = |counter: &mut Counter, jobs| reducer.reduce(counter, jobs);
+            let reduce = |counter: &mut Counter, jobs: Receiver<_>| {
+                reducer.reduce(counter, jobs.iter().map(Ok))
+            };
             let parts = round(transaction, &budget, &settings.rejects, reduce, feed)?;
             Ok::<Findings, CountError>(parts.into_iter().collect())
         };
@@ -143,8 +151,7 @@ impl<'a> Intake<'a> {
                 if let FollowStep::Piece(piece) = taken {
                     let (generation, chunk) = (piece.generation, &piece.chunk);
                     let (offset, line) = (chunk.offset, chunk.first_line);
-                    let bytes = chunk.bytes.len() as u64
-                        + count_newlines(&chunk.bytes) * STORED_BYTES_PER_LINE;
+                    let bytes = chunk.bytes.len() as u64 + chunk.lines * STORED_BYTES_PER_LINE;
                     stored_bytes += bytes * piece.readers.len() as u64;
                     let readers = Arc::clone(&piece.readers);
                     let Some(refusing) =
@@ -197,18 +204,18 @@ impl<'a> Intake<'a> {
                 .recounts
                 .extract_if(.., |(key, ..)| key.1 == view.id)
                 .collect();
+            if recounts.is_empty() {
+                continue;
+            }
+            let base = transaction.base()?;
             let undoing = recounts
                 .iter_mut()
                 .map(|(key, _, recount)| (key.0, recount));
-            if let astray @ 1.. = undo(snapshot, transaction, view.id, undoing, budget.working / 2)?
-            {
+            if let astray @ 1.. = undo(&base, transaction, view.id, undoing, budget.working / 2)? {
                 log::warn!(
                     "{astray} lines of a new log were counted before its format was certain, and could not be taken back; \
                      `topnd ingest --mode replace` counts them afresh"
                 );
-            }
-            if recounts.is_empty() {
-                continue;
             }
             let again = run(transaction, &mut |feed| {
                 for ((id, _), name, recount) in recounts.drain(..) {
@@ -227,7 +234,7 @@ impl<'a> Intake<'a> {
             findings.absorb(again);
         }
         self.report(std::mem::take(&mut readings.failures), &findings);
-        readings.save(transaction)?;
+        self.last_saved = readings.save(transaction)?;
         Ok((findings, caught_up))
     }
 
@@ -258,6 +265,8 @@ impl<'a> Intake<'a> {
     /// The generations will never be heard of again.
     pub fn forget(&mut self, generations: &[u64]) {
         self.holding.retain(|key, _| !generations.contains(&key.0));
+        self.last_saved
+            .retain(|key, _| !generations.contains(&key.0));
         self.reported_formats
             .retain(|key| !generations.contains(&key.0));
     }

@@ -36,12 +36,23 @@ impl Source {
 }
 
 /// One view's way of reading one source.
+#[derive(Clone)]
 pub struct Target {
     pub view: ViewId,
     pub spec: Arc<KeySpec>,
     /// Where the format is unknown, every line is rejected for this reason.
     pub format: Result<Arc<Format>, String>,
     pub timing: Timing,
+}
+
+impl Target {
+    /// The same, in `format` where that is known.
+    pub fn in_format(&self, format: Option<&Arc<Format>>) -> Target {
+        Target {
+            format: format.cloned().map_or_else(|| self.format.clone(), Ok),
+            ..self.clone()
+        }
+    }
 }
 
 /// What a view does with a line's time.

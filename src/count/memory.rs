@@ -16,8 +16,15 @@ pub fn in_huge_pages<T>(bytes: usize) -> Vec<T> {
     vector
 }
 
-/// Reads `bytes` in a loop that waits for none of them, so that their cache misses overlap.
+/// Asks for the cache line of `item`, without waiting for it.
 #[inline(always)]
-pub fn prefetch(bytes: impl Iterator<Item = u8>) {
-    std::hint::black_box(bytes.fold(0, |all, byte| all | byte));
+pub fn prefetch<T>(item: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(item).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = item;
 }

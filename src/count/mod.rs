@@ -1,4 +1,4 @@
-//! The reducers and the writer: chunks of lines in, runs in a store out.
+//! The reducers, and what feeds them: chunks of lines in, runs in a store out.
 //!
 //! [`OneOff`] and [`Ingester`] drive the same [`round`](round::round), into a scratch store and
 //! a lasting one.

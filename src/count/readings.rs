@@ -53,6 +53,8 @@ struct OpenReading {
 /// The readings of one round: those that it has taken from the store, as they are now.
 pub(super) struct Readings<'a> {
     snapshot: &'a Snapshot,
+    /// Newer than the snapshot, or as new.
+    last_saved: &'a BTreeMap<ReadingKey, Reading>,
     max_line: usize,
     zone: TimeZone,
     now: i64,
@@ -65,9 +67,16 @@ pub(super) struct Readings<'a> {
 }
 
 impl<'a> Readings<'a> {
-    pub fn new(snapshot: &'a Snapshot, max_line: usize, zone: &TimeZone, now: i64) -> Readings<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        last_saved: &'a BTreeMap<ReadingKey, Reading>,
+        max_line: usize,
+        zone: &TimeZone,
+        now: i64,
+    ) -> Readings<'a> {
         Readings {
             snapshot,
+            last_saved,
             max_line,
             zone: zone.clone(),
             now,
@@ -82,7 +91,10 @@ impl<'a> Readings<'a> {
         if let Some(reading) = self.open.remove(&key) {
             return Ok(reading);
         }
-        let mut stored = self.snapshot.reading(key.0, key.1)?;
+        let mut stored = match self.last_saved.get(&key) {
+            Some(saved) => saved.clone(),
+            None => self.snapshot.reading(key.0, key.1)?,
+        };
         let state =
             (stored.frame.take()).and_then(|json| serde_json::from_value::<FrameState>(json).ok());
         if stored.input != spec.input_choice() {
@@ -339,8 +351,9 @@ impl<'a> Readings<'a> {
         Ok(())
     }
 
-    /// Stores those that have changed.
-    pub fn save(self, transaction: &mut Transaction) -> Result<()> {
+    /// Stores those that have changed, and returns them.
+    pub fn save(self, transaction: &mut Transaction) -> Result<BTreeMap<ReadingKey, Reading>> {
+        let mut saved = BTreeMap::new();
         for (key, mut reading) in self
             .open
             .into_iter()
@@ -353,9 +366,10 @@ impl<'a> Readings<'a> {
             reading.stored.holds = state.holds();
             reading.stored.frame =
                 (state != FrameState::default()).then(|| serde_json::json!(state));
-            transaction.edit_reading(key.0, key.1, |stored| *stored = reading.stored)?;
+            transaction.edit_reading(key.0, key.1, |stored| stored.clone_from(&reading.stored))?;
+            saved.insert(key, reading.stored);
         }
-        Ok(())
+        Ok(saved)
     }
 }
 

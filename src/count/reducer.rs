@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use crossbeam_channel::Receiver;
 use jiff::tz::TimeZone;
 
 use super::counter::KEYS_AT_ONCE;
 use super::job::{Body, Job, Numbering, Source, Target, Timing};
 use super::sink::{Sink, Spot};
-use super::{CHUNK_BYTES, Counter, Findings, Result};
+use super::{Counter, Findings, Result};
 use crate::key::{Format, FrameState, Framer, Keyer, Outcome};
 use crate::source::lines;
+
+/// Small enough to leave the combiner in the cache.
+const RANGE_READ_BYTES: usize = 128 << 10;
 
 pub struct Reducer {
     pub zone: TimeZone,
@@ -23,11 +25,15 @@ pub struct Reducer {
 }
 
 impl Reducer {
-    pub fn reduce(&self, counter: &mut Counter, jobs: Receiver<Job>) -> Result<Findings> {
+    pub fn reduce(
+        &self,
+        counter: &mut Counter,
+        jobs: impl IntoIterator<Item = Result<Job>>,
+    ) -> Result<Findings> {
         let (mut findings, mut buffer) = (Findings::default(), Vec::new());
         let mut parser: Option<RecordParser> = None;
         for job in jobs {
-            let started = Instant::now();
+            let (job, started) = (job?, Instant::now());
             parser.take_if(|parser| !parser.serves(&job.source));
             let parser = parser.get_or_insert_with(|| RecordParser::new(&job.source, self));
             parser.keyer.set_source(&job.source.log);
@@ -82,9 +88,9 @@ impl Reducer {
                         .ok()
                         .map(framer)
                         .filter(Framer::has_work);
-                    for start in range.clone().step_by(CHUNK_BYTES) {
+                    for start in range.clone().step_by(RANGE_READ_BYTES) {
                         let read = file.read_lines(
-                            start..range.end.min(start + CHUNK_BYTES as u64),
+                            start..range.end.min(start + RANGE_READ_BYTES as u64),
                             &mut buffer,
                         )?;
                         let lines = &buffer[read.skip..];
@@ -200,26 +206,55 @@ impl RecordParser {
             position: numbering.place(index, offset + start as u64),
         };
         let is_whole_line = matches!(&self.source.targets[..], [only] if only.spec.is_whole_line());
-        let ordinary = 1..=if is_whole_line { self.max_line } else { 0 };
-        if is_whole_line && let Some((_, line)) = lines(bytes).next() {
-            sink.note_untimed(0, line);
+        let only_key = (self.source.targets.len() == 1)
+            .then(|| self.keyer.only_key(self.wants_time))
+            .flatten();
+        let (max_line, preamble) = (self.max_line, self.preamble);
+        let fits = |line: &[u8]| (1..=max_line).contains(&line.len());
+        let is_preamble = lines_before.is_some_and(|before| before < preamble);
+        match only_key.filter(|_| !is_preamble) {
+            _ if is_whole_line => {
+                self.read_keys(sink, bytes, spot, |_, line| fits(line).then_some(line))
+            }
+            Some(place) => self.read_keys(sink, bytes, spot, |keyer, line| {
+                fits(line).then(|| keyer.key_in_line(place, line))?
+            }),
+            None => {
+                for (index, (start, line)) in lines(bytes).enumerate() {
+                    self.read_line(sink, spot(index, start), line);
+                }
+            }
         }
+    }
+
+    /// For one view whose keys mostly stand in the lines as they are, so that many can be counted at once.
+    #[inline(always)]
+    fn read_keys<'b>(
+        &mut self,
+        sink: &mut Sink,
+        bytes: &'b [u8],
+        spot: impl Fn(usize, usize) -> Spot,
+        key_in: impl Fn(&mut Keyer, &'b [u8]) -> Option<&'b [u8]>,
+    ) {
         let (mut keys, mut waiting) = ([(&bytes[..0], 0); KEYS_AT_ONCE], 0);
         for (index, (start, line)) in lines(bytes).enumerate() {
-            if !ordinary.contains(&line.len()) {
+            let Some(key) = key_in(&mut self.keyer, line) else {
+                // This line may give the same key in another spelling, and must not pass for its first.
+                sink.count_each(0, &keys[..std::mem::take(&mut waiting)]);
                 self.read_line(sink, spot(index, start), line);
                 continue;
+            };
+            if waiting == 0 {
+                sink.note_untimed(0, line);
             }
-            keys[waiting] = (line, spot(index, start).position);
+            keys[waiting] = (key, spot(index, start).position);
             waiting += 1;
             if waiting == KEYS_AT_ONCE {
                 sink.count_each(0, &keys);
                 waiting = 0;
             }
         }
-        if waiting > 0 {
-            sink.count_each(0, &keys[..waiting]);
-        }
+        sink.count_each(0, &keys[..waiting]);
     }
 
     #[inline(never)]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use crossbeam_channel::Receiver;
+
 use super::framing::detect;
 use super::job::{Body, Job, Numbering, Source};
 use super::readings::Active;
@@ -43,7 +45,8 @@ pub fn retry_rejects(
         max_line: budget.max_line,
         keeps_rejects: true,
     };
-    let reduce = |counter: &mut Counter, jobs| reducer.reduce(counter, jobs);
+    let reduce =
+        |counter: &mut Counter, jobs: Receiver<_>| reducer.reduce(counter, jobs.iter().map(Ok));
     // The lines that go back were within the limits before.
     let unlimited = RejectLimits {
         bytes: u64::MAX,

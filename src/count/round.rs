@@ -1,10 +1,10 @@
-//! One round of counting: the caller feeds work to reduce threads, which feed the writer.
+//! One round of counting: the caller feeds work to reduce threads, which write their runs.
 //!
 //! When a round returns, everything that was fed is in the transaction and no thread is left. So
 //! the caller can add read offsets that cover exactly that, and commit.
 
-use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::counter::{Counter, Output, RoundContext};
 use crate::budget::Budget;
 use crate::store::{RejectLimits, StoreError, Transaction};
+use crate::threads::{join, spawn};
 
 pub struct Feed<'a, W> {
     work: Sender<W>,
@@ -39,68 +40,71 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
     reduce: impl Fn(&mut Counter, Receiver<W>) -> Result<S, E> + Sync,
     feed: impl FnOnce(&Feed<W>) -> Result<(), E>,
 ) -> Result<Vec<S>, E> {
-    let destination = RoundContext {
-        hasher: transaction.catalog.hasher(),
-        run_ids: transaction.run_ids.clone(),
-        layouts: transaction
-            .catalog
-            .views
-            .iter()
-            .map(|view| (view.id, view.layouts().collect()))
-            .collect(),
-    };
     let (failed, runs_written) = (AtomicBool::new(false), AtomicUsize::new(0));
-    let (work, work_queue) = bounded(budget.threads);
-    let (outputs, output_queue) = bounded(2 * budget.threads);
-    let reducer = |(queue, outputs)| {
-        let mut counter = Counter::new(&destination, outputs, budget.batch());
+    let (hasher, run_ids) = (transaction.catalog.hasher(), transaction.run_ids.clone());
+    let layouts = (transaction.catalog.views.iter())
+        .map(|view| (view.id, view.layouts().collect()))
+        .collect();
+    let (tables, transaction) = (transaction.tables(), Mutex::new(transaction));
+    let alone = || transaction.lock().unwrap_or_else(PoisonError::into_inner);
+    let write = |output| match output {
+        Output::Pages(pages) => tables.put_pages(&pages),
+        Output::Run(run, pages) => {
+            tables.put_pages(&pages)?;
+            runs_written.fetch_add(1, Ordering::Relaxed);
+            alone().put_run(&run)
+        }
+        Output::Rejects(set) => {
+            let mut transaction = alone();
+            transaction.add_rejects(&set)?;
+            if transaction.catalog.reject_bytes > reject_limits.bytes {
+                transaction.trim_rejects(reject_limits, set.time)?;
+            }
+            Ok(())
+        }
+    };
+    let write_failure = Mutex::new(None::<StoreError>);
+    let write = |output| {
+        write(output).map_err(|error| {
+            let mut first = write_failure.lock().unwrap_or_else(PoisonError::into_inner);
+            first.take_if(|first| first.is_aftermath());
+            first.get_or_insert(error);
+            StoreError::aftermath()
+        })
+    };
+    let destination = RoundContext {
+        write: &write,
+        hasher,
+        run_ids,
+        layouts,
+    };
+    let reducer = |number, queue| {
+        let mut counter = Counter::new(&destination, number, budget.batch());
         let outcome =
             reduce(&mut counter, queue).and_then(|state| Ok(counter.finish().map(|()| state)?));
         outcome.inspect_err(|_| failed.store(true, Ordering::Relaxed))
     };
+    let reducer = &reducer;
+    let (work, work_queue) = bounded(budget.threads);
     thread::scope(|scope| {
-        let writer = scope.spawn(|| write(transaction, output_queue, reject_limits, &runs_written));
-        let channels = std::iter::repeat_n((work_queue, outputs), budget.threads);
-        let reducers: Vec<_> = channels
-            .map(|channels| scope.spawn(|| reducer(channels)))
-            .collect();
-        let fed = feed(&Feed {
+        let feeding = Feed {
             work,
             failed: &failed,
             runs_written: &runs_written,
-        });
+        };
+        let queues = std::iter::repeat_n(work_queue, budget.threads).enumerate();
+        let reducers = queues
+            .map(|(number, queue)| spawn(scope, "reduce", move || reducer(number, queue)))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(StoreError::from)?;
+        let fed = feed(&feeding);
+        drop(feeding);
         let states: Vec<_> = reducers.into_iter().map(join).collect();
-        join(writer)?;
+        // After a write has failed, redb tells the other threads only that one did.
+        if let Some(error) = write_failure.lock().ok().and_then(|mut first| first.take()) {
+            return Err(error.into());
+        }
         fed?;
         states.into_iter().collect()
     })
-}
-
-fn join<T>(thread: thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
-}
-
-fn write(
-    transaction: &mut Transaction,
-    outputs: Receiver<Output>,
-    reject_limits: &RejectLimits,
-    runs_written: &AtomicUsize,
-) -> Result<(), StoreError> {
-    for output in outputs {
-        match output {
-            Output::Pages(pages) => transaction.put_pages(&pages)?,
-            Output::Run(run, pages) => {
-                transaction.put_pages(&pages)?;
-                transaction.put_run(&run)?;
-                runs_written.fetch_add(1, Ordering::Relaxed);
-            }
-            Output::Rejects(set) => {
-                transaction.add_rejects(&set)?;
-                if transaction.catalog.reject_bytes > reject_limits.bytes {
-                    transaction.trim_rejects(reject_limits, set.time)?;
-                }
-            }
-        }
-    }
-    Ok(())
 }

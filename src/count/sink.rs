@@ -17,7 +17,7 @@ const EARLIEST_TIME: i64 = 631_152_000;
 const FURTHEST_AHEAD: i64 = 26 * 3600;
 /// How much is kept of a line that was too long to count.
 const TRUNCATED_BYTES: usize = 256;
-/// Rejected lines go to the writer in sets of about this size.
+/// Rejected lines are stored in sets of about this size.
 const REJECT_SET_BYTES: usize = 24 << 10;
 
 pub(super) fn sane_times(now: i64) -> Range<i64> {

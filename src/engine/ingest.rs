@@ -10,7 +10,7 @@ use super::stores::Engine;
 use crate::count::{Findings, IngestSettings, Ingester, Mode};
 use crate::store::{Effort, Role, Store, ViewId};
 
-/// Counting waits while a commit syncs, so the time between them doubles from the first of these
+/// Each commit cuts the batches short, so the time between them doubles from the first of these
 /// to the second. That is also the most reading that an interruption can cost.
 const COMMIT_INTERVALS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);

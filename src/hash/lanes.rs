@@ -3,7 +3,7 @@
 //! MD5 is serial within a message, so the only parallelism is across messages. Keys are kept
 //! already padded, and grouped by length so that the lanes of a group finish together.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16, u32x4, u32x16};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64, u32x4, u32x16};
 
 use super::Hash;
 use super::keys::{Block, KeyBatch};
@@ -79,11 +79,23 @@ fn hash_group<S: Simd>(
     }
 }
 
-/// From one block a lane to one message word a vector, in squares of four by four: shuffles
-/// within 128 bits are the cheap ones on every processor.
+/// From one block a lane to one message word a vector. Unless a block fits one register, that is
+/// done in squares of four by four: shuffles within 128 bits are cheap on every processor.
 #[inline(always)]
 fn transpose<S: Simd>(simd: S, rows: [&Block; LANES]) -> [u32x16<S>; 16] {
     let mut words = [u32x16::splat(simd, 0); 16];
+    if size_of::<S::u32s>() == size_of::<Block>() && cfg!(target_endian = "little") {
+        for lane in 0..LANES {
+            words[lane] = u8x64::from_slice(simd, rows[lane]).bitcast();
+        }
+        for _ in 0..4 {
+            let before = words;
+            for pair in 0..8 {
+                (words[2 * pair], words[2 * pair + 1]) = before[pair].interleave(before[pair + 8]);
+            }
+        }
+        return words;
+    }
     for quarter in 0..4 {
         let mut squares = [[u32x4::splat(simd, 0); 4]; 4];
         for (square, rows) in squares.iter_mut().zip(rows.as_chunks::<4>().0) {

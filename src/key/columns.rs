@@ -13,6 +13,7 @@ pub(super) fn needs_escaping(value: &[u8]) -> bool {
 }
 
 /// Appends the escaped value. The caller adds the tabs between columns.
+#[inline]
 pub fn push_column(key: &mut Vec<u8>, value: &[u8]) {
     let mut from = 0;
     while let Some(at) = find(value, from, SPECIAL) {

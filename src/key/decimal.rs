@@ -121,13 +121,23 @@ enum Rest {
 impl Number {
     #[inline]
     pub fn read(text: &[u8], marks: NumberMarks) -> Result<Number, NumberError> {
-        if text.len() <= 19 && all_digits(text) {
-            let whole = text
-                .iter()
-                .fold(0, |n, digit| n * 10 + u64::from(digit - b'0'));
+        // Whole numbers are alike under all marks, and milliseconds are the usual fraction.
+        let (whole, thousandths) = match text {
+            [whole @ .., b'.', _, _, _] if marks == NumberMarks::Plain => {
+                (whole, &text[whole.len() + 1..])
+            }
+            _ => (text, &b"0"[..]),
+        };
+        if whole.len() <= 19 && all_digits(whole) && all_digits(thousandths) {
+            let value = |digits: &[u8]| {
+                digits
+                    .iter()
+                    .fold(0, |n, digit| n * 10 + u64::from(digit - b'0'))
+            };
             return Ok(Number {
                 negative: false,
-                billionths: u128::from(whole) * ONE,
+                billionths: u128::from(value(whole)) * ONE
+                    + u128::from(value(thousandths) * 1_000_000),
                 rest: Rest::Nothing,
             });
         }

@@ -13,7 +13,7 @@ use super::{
     spec::KeySpec,
     timing::OwnTime,
     transform::Rewriter,
-    view::{BoundView, When},
+    view::{BoundView, KeyPlace, When},
 };
 
 pub struct Keyer {
@@ -81,6 +81,25 @@ impl Keyer {
         for (_, view) in self.groups.iter_mut().flat_map(|group| &mut group.views) {
             view.provenance.clone_from(&provenance);
         }
+    }
+
+    /// Where the key is, if there is one view that asks nothing of a line but one field as it stands.
+    pub fn only_key(&self, want_time: bool) -> Option<KeyPlace> {
+        let [group] = &self.groups[..] else {
+            return None;
+        };
+        let [(_, view)] = &group.views[..] else {
+            return None;
+        };
+        let has_time = group.own_time.is_some() || view.reads_time();
+        (group.reader.is_bare() && !(want_time && has_time)).then(|| view.only_key())?
+    }
+
+    /// The key at that place in an ordinary line. For any other, ask [`line`](Self::line).
+    #[inline(always)]
+    pub fn key_in_line<'l>(&mut self, place: KeyPlace, line: &'l [u8]) -> Option<&'l [u8]> {
+        let FormatGroup { reader, views, .. } = &mut self.groups[0];
+        views[0].1.key_in_line(place, line, reader.read_bare(line)?)
     }
 
     /// Calls `emit` once for each view, with the view's index. `line` has no line ending. `now`,

@@ -12,6 +12,7 @@ mod definition;
 mod error;
 mod format;
 mod framer;
+mod greedy;
 mod input;
 mod keyer;
 mod measure;

@@ -13,6 +13,7 @@ use regex_automata::{
 
 use super::{
     error::SpecError,
+    greedy::FirstTry,
     outcome::{Filter, Label, label},
     resources::Resources,
     scan::all_digits,
@@ -181,6 +182,9 @@ impl Greps {
 pub struct Groups {
     regex: Regex,
     found: Captures,
+    first_try: Option<FirstTry>,
+    /// The last match is that of `first_try`, and not `found`.
+    was_first_try: bool,
 }
 
 impl Groups {
@@ -190,9 +194,13 @@ impl Groups {
         patterns: &mut PatternCompiler,
     ) -> Result<Groups, SpecError> {
         let regex = patterns.compile_with(WhichCaptures::All, option, pattern)?;
+        let groups = regex.captures_len();
+        let parsed = syntax::parse_with(pattern, &syntax::Config::new().utf8(false));
         Ok(Groups {
             found: regex.create_captures(),
             regex,
+            first_try: parsed.ok().and_then(|parsed| FirstTry::of(&parsed, groups)),
+            was_first_try: false,
         })
     }
 
@@ -216,16 +224,24 @@ impl Groups {
     }
 
     pub fn search(&mut self, text: &[u8], from: usize) -> Option<Range<usize>> {
+        if let Some(first_try) = &mut self.first_try {
+            self.was_first_try = first_try.matches(text, from)?;
+            if self.was_first_try {
+                return Some(first_try.group(0));
+            }
+        }
         self.regex
             .search_captures(&Input::new(text).range(from..), &mut self.found);
         Some(self.found.get_match()?.range())
     }
 
     /// A group of the last match; empty if it took no part.
+    #[inline]
     pub fn get(&self, index: usize) -> Range<usize> {
-        self.found
-            .get_group(index)
-            .map_or(0..0, |span| span.range())
+        match &self.first_try {
+            Some(first_try) if self.was_first_try => first_try.group(index),
+            _ => (self.found.get_group(index)).map_or(0..0, |span| span.range()),
+        }
     }
 }
 

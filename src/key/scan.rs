@@ -17,6 +17,33 @@ pub fn matches<const N: usize>(block: &[u8; 16], needles: [u8; N]) -> u64 {
     })
 }
 
+/// For each set of needles, a bit for each of the 64 bytes from `base` that is one. No needle is 0.
+#[inline(always)]
+pub fn block_matches<const SETS: usize, const N: usize>(
+    text: &[u8],
+    base: usize,
+    sets: [[u8; N]; SETS],
+) -> [u64; SETS] {
+    let (rest, mut padded) = (&text[base..], [0; 64]);
+    let (block, overlap) = match (rest.first_chunk(), text.last_chunk()) {
+        (Some(block), _) => (block, 0),
+        _ if rest.is_empty() => return [0; SETS],
+        (_, Some(last)) => (last, 64 - rest.len()),
+        _ => {
+            padded[..rest.len()].copy_from_slice(rest);
+            (&padded, 0)
+        }
+    };
+    let mut bits = [0; SETS];
+    for (bits, needles) in bits.iter_mut().zip(sets) {
+        for (number, quarter) in block.as_chunks().0.iter().enumerate() {
+            *bits |= matches(quarter, needles) << (16 * number);
+        }
+        *bits >>= overlap;
+    }
+    bits
+}
+
 /// The first position at or after `from` that holds one of `needles`.
 #[inline(always)]
 pub fn find<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) -> Option<usize> {

@@ -8,7 +8,7 @@ use regex_automata::meta::Regex;
 use super::{
     error::SpecError,
     pattern::PatternCompiler,
-    scan::{closing_quote, find, is_blank, matches, skip},
+    scan::{block_matches, closing_quote, find, is_blank, skip},
 };
 
 const BLANKS: [u8; 2] = [b' ', b'\t'];
@@ -63,7 +63,7 @@ impl FieldSplitter {
         let (edges, wanted) = (&mut self.edges, 2 * self.wanted);
         edges.clear();
         match &self.separator {
-            Separator::Blanks => split_blanks(line, edges, wanted),
+            Separator::Blanks => edges.extend(blank_edges(line).take(wanted)),
             Separator::BlanksOutsideQuotes => split_quoted(line, edges, wanted),
             Separator::Byte(byte) => {
                 split_between(line, edges, wanted, |from| {
@@ -75,6 +75,20 @@ impl FieldSplitter {
                 split_between(line, edges, wanted, |_| Some(separators.next()?.range()));
             }
         }
+    }
+
+    /// One field of `line`, numbered from 1.
+    #[inline(always)]
+    pub fn find(&mut self, line: &[u8], number: usize) -> Option<Range<usize>> {
+        if let Separator::Blanks = self.separator {
+            let mut edges = blank_edges(line);
+            for _ in 2..2 * number {
+                edges.next()?;
+            }
+            return Some(edges.next()?..edges.next()?);
+        }
+        self.split(line);
+        self.get(number)
     }
 
     /// A field of the last line, numbered from 1.
@@ -92,37 +106,21 @@ impl FieldSplitter {
     }
 }
 
-/// Fields start and end where blanks turn to other bytes and back, found 64 bytes at a time.
-#[inline]
-fn split_blanks(line: &[u8], edges: &mut Vec<usize>, wanted: usize) {
-    let (mut base, mut after_blank) = (0, 1);
-    while base <= line.len() {
-        let blanks = blank_bits(line, base);
-        let mut changes = blanks ^ (blanks << 1 | after_blank);
-        while changes != 0 {
-            edges.push(base + changes.trailing_zeros() as usize);
-            if edges.len() == wanted {
-                return;
-            }
-            changes &= changes - 1;
-        }
-        after_blank = blanks >> 63;
-        base += 64;
-    }
-}
-
-/// A bit for each of the 64 bytes from `base`, set for blanks and past the end of the line.
+/// Where fields start and end: where blanks turn to other bytes and back, found 64 bytes at a time.
 #[inline(always)]
-fn blank_bits(line: &[u8], base: usize) -> u64 {
-    let bits = |block: &[u8; 64]| {
-        let quarters = block.as_chunks().0.iter().rev();
-        quarters.fold(0, |bits, quarter| bits << 16 | matches(quarter, BLANKS))
-    };
-    let rest = &line[base..];
-    rest.first_chunk().map(bits).unwrap_or_else(|| {
-        let mut padded = [b' '; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        bits(&padded)
+fn blank_edges(line: &[u8]) -> impl Iterator<Item = usize> {
+    let (mut next, mut changes, mut after_blank) = (0, 0_u64, 1);
+    std::iter::from_fn(move || {
+        while changes == 0 {
+            let left = line.len().checked_sub(next)?;
+            let [blanks] = block_matches(line, next, [BLANKS]);
+            let blanks = blanks | if left < 64 { u64::MAX << left } else { 0 };
+            changes = blanks ^ (blanks << 1 | after_blank);
+            (next, after_blank) = (next + 64, blanks >> 63);
+        }
+        let edge = next - 64 + changes.trailing_zeros() as usize;
+        changes &= changes - 1;
+        Some(edge)
     })
 }
 

@@ -8,9 +8,9 @@ use super::{
     columns::{needs_escaping, push_column},
     condition::Condition,
     decimal::Number,
-    format::{FieldReader, Format, LineKind, Parsed},
+    format::{Field, FieldReader, Format, LineKind, Parsed, Slots},
     measure::Strand,
-    operand::{Finder, Operand, Values},
+    operand::{Finder, Locator, Operand, Values},
     outcome::{Filter, Outcome, Reason},
     pattern::{Greps, Sed},
     provenance::Provenance,
@@ -28,6 +28,13 @@ pub struct When {
     pub now: i64,
     /// The format's own timestamp.
     pub own: Result<i64, Reason>,
+}
+
+#[derive(Clone, Copy)]
+pub enum KeyPlace {
+    Slot(usize),
+    Position(usize),
+    Group(usize),
 }
 
 /// Patterns are cloned from the spec, which gives each thread its own matching caches.
@@ -106,6 +113,46 @@ impl BoundView {
             .iter()
             .map(|term| Operand::bind(term, spec, format, reader));
         self.time = NamedTime::new(parts.collect(), zone);
+    }
+
+    pub fn reads_time(&self) -> bool {
+        self.time.is_some() || self.requires_time
+    }
+
+    /// Where the key is, if it is one field as it stands and nothing else is asked of a line.
+    pub fn only_key(&self) -> Option<KeyPlace> {
+        let [only] = &self.key.parts[..] else {
+            return None;
+        };
+        let tests = !(self.greps.is_empty() && self.conditions.is_empty());
+        let edits = !(only.transforms.is_empty() && self.key.editor.seds.is_empty());
+        let measures = self.sum.is_some() || !self.strands.is_empty();
+        match (only.place, &self.finder.regex) {
+            _ if tests || edits || measures => None,
+            (Locator::Field(Field::Payload(slot)), None) => Some(KeyPlace::Slot(slot)),
+            (Locator::Position(number), None) => Some(KeyPlace::Position(number)),
+            (Locator::Group(index), _) => Some(KeyPlace::Group(index)),
+            _ => None,
+        }
+    }
+
+    /// `slots` are those of the parsed line.
+    #[inline(always)]
+    pub fn key_in_line<'l>(
+        &mut self,
+        place: KeyPlace,
+        line: &'l [u8],
+        slots: &Slots,
+    ) -> Option<&'l [u8]> {
+        let key = &line[match place {
+            KeyPlace::Slot(slot) => slots.range(slot)?,
+            KeyPlace::Position(number) => self.finder.splitter.find(line, number)?,
+            KeyPlace::Group(index) => {
+                let (groups, _) = self.finder.regex.as_mut()?;
+                groups.search(line, 0).map(|_| groups.get(index))?
+            }
+        }];
+        (!(self.key.has_columns && needs_escaping(key))).then_some(key)
     }
 
     /// `when` is `None` when the line's time is not wanted.

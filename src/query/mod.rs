@@ -19,7 +19,6 @@ mod top;
 mod window;
 
 use std::io;
-use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::thread;
 
@@ -37,6 +36,7 @@ use crate::store::{
     Amount, Catalog, Horizons, RunSet, Scanner, Slice, Snapshot, StoreError, View, Window,
     hash_ranges,
 };
+use crate::threads::{join, spawn};
 
 /// Fewer records than this are not worth another thread.
 const RECORDS_PER_THREAD: u64 = 50_000;
@@ -228,19 +228,20 @@ fn threads_for(records: u64, budget: &Budget) -> usize {
         .min((records / RECORDS_PER_THREAD) as usize + 1)
 }
 
-/// The calling thread takes the first part.
+/// A single part is not worth a thread.
 fn in_parallel<P: Send, S: Send>(
-    mut parts: impl Iterator<Item = P>,
+    parts: impl Iterator<Item = P>,
     work: impl Fn(P) -> Result<S> + Sync,
 ) -> Result<Vec<S>> {
-    let first = parts.next();
+    let parts: Vec<P> = parts.collect();
+    if parts.len() < 2 {
+        return parts.into_iter().map(work).collect();
+    }
     thread::scope(|scope| {
-        let threads: Vec<_> = parts.map(|part| scope.spawn(|| work(part))).collect();
-        let join = |thread: thread::ScopedJoinHandle<_>| {
-            thread.join().unwrap_or_else(|panic| resume_unwind(panic))
-        };
-        let first = first.map(&work);
-        let rest: Vec<_> = threads.into_iter().map(join).collect();
-        first.into_iter().chain(rest).collect()
+        let threads = (parts.into_iter()).map(|part| spawn(scope, "scan", || work(part)));
+        let threads = threads.collect::<io::Result<Vec<_>>>();
+        let threads = threads.map_err(StoreError::from)?;
+        let results: Vec<_> = threads.into_iter().map(join).collect();
+        results.into_iter().collect()
     })
 }

@@ -7,9 +7,11 @@
 //! percentile, however many values a key has.
 
 use std::hash::BuildHasher;
+use std::mem::take;
 
-use foldhash::fast::FixedState;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use foldhash::fast::{FixedState, RandomState};
+use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 use super::choice::{Choice, Chooser, Figures};
@@ -21,8 +23,8 @@ use crate::hash::Hash;
 use crate::key::{Narrowing, Statistic, number_in, split_pair};
 use crate::store::{Amount, RunSet, Scanner, Slice, StoreError, hash_ranges};
 
-/// A key's totals in the table, with the table's spare room.
-const BYTES_PER_KEY: usize = 4 * size_of::<(Vec<u8>, Facts)>();
+/// With the spare room of the table as it grows.
+const BYTES_PER_KEY: usize = 3 * size_of::<GatheredKey>();
 
 /// A strand that formulas draw on. The first slot is the keys themselves.
 #[derive(Clone, Copy, Debug)]
@@ -169,8 +171,10 @@ impl<'a> Tabulation<'a> {
         let parts = in_parallel(hash_ranges(0..=Hash::MAX, threads), |hashes| {
             let mut gatherer = Gatherer {
                 sorter: Sorter::new(usize::MAX, 2 * memory, &self.space.tmp_dir),
-                table: HashMap::default(),
-                table_bytes: 0,
+                table: HashTable::new(),
+                hasher: RandomState::default(),
+                texts: Vec::new(),
+                numbers: Vec::new(),
                 sort_key: Vec::new(),
                 not_numbers: 0,
             };
@@ -215,7 +219,7 @@ impl<'a> Tabulation<'a> {
                 if !is_wanted(key) {
                     continue;
                 }
-                facts.distinct = 1;
+                let mut numeric = None;
                 match needs_number.then(|| number_in(value)) {
                     None => {}
                     Some(None) => gatherer.not_numbers += count,
@@ -224,13 +228,13 @@ impl<'a> Tabulation<'a> {
                         let sum = sum.ok_or(StoreError::Overflow)?;
                         (facts.amount, facts.range) =
                             (Amount { count, sum }, Some((number, number)));
+                        numeric = Some(facts);
                         if needs_order {
                             gatherer.push(key, place, Some(number), &count)?;
                         }
                     }
                 }
-                gatherer.add(key, facts)?;
-                if gatherer.table_bytes > memory {
+                if gatherer.add(key, numeric, memory)? {
                     gatherer.flush(place)?;
                 }
             }
@@ -284,30 +288,85 @@ impl<'a> Tabulation<'a> {
     }
 }
 
+const LEAD_BYTES: usize = 16;
+
+/// A key in the table of a [`Gatherer`].
+struct GatheredKey {
+    /// Its first bytes, which spare a short key a second miss in memory.
+    lead: [u8; LEAD_BYTES],
+    /// Where its text starts and ends.
+    text: (u32, u32),
+    /// Its place among the numbers, which are apart so that a distinct count stays in cache.
+    index: u32,
+    distinct: u32,
+}
+
 /// What one thread has found so far.
 struct Gatherer<'a> {
     sorter: Sorter<'a>,
-    table: HashMap<Vec<u8>, Facts>,
-    table_bytes: usize,
+    table: HashTable<GatheredKey>,
+    hasher: RandomState,
+    texts: Vec<u8>,
+    numbers: Vec<Facts>,
     sort_key: Vec<u8>,
     not_numbers: u64,
 }
 
 impl Gatherer<'_> {
+    /// Adds one more value of `key`. Returns whether the table must now be flushed.
     #[inline]
-    fn add(&mut self, key: &[u8], facts: Facts) -> Result<()> {
-        if let Some(held) = self.table.get_mut(key) {
-            return held.add(facts);
+    fn add(&mut self, key: &[u8], number: Option<Facts>, memory: usize) -> Result<bool> {
+        let (texts, hasher) = (&mut self.texts, &self.hasher);
+        let text = |held: &GatheredKey| &texts[held.text.0 as usize..held.text.1 as usize];
+        let (index, mut lead) = (self.table.len() as u32, [0; LEAD_BYTES]);
+        let led = key.len().min(LEAD_BYTES);
+        lead[..led].copy_from_slice(&key[..led]);
+        let is_it = |held: &GatheredKey| {
+            let text = text(held);
+            held.lead == lead && text.len() == key.len() && (led == key.len() || text == key)
+        };
+        let entry = (self.table).entry(hasher.hash_one(key), is_it, |held| {
+            hasher.hash_one(text(held))
+        });
+        let held = entry.or_insert_with(|| {
+            texts.extend_from_slice(key);
+            GatheredKey {
+                lead,
+                text: ((texts.len() - key.len()) as u32, texts.len() as u32),
+                index,
+                distinct: 0,
+            }
+        });
+        let held = held.into_mut();
+        held.distinct += 1;
+        if let Some(number) = number {
+            let index = held.index as usize;
+            (self.numbers).resize(self.numbers.len().max(index + 1), Facts::default());
+            self.numbers[index].add(number)?;
         }
-        self.table_bytes += key.len() + BYTES_PER_KEY;
-        self.table.insert(key.to_vec(), facts);
-        Ok(())
+        let is_saturated = held.distinct == u32::MAX;
+        let bytes =
+            self.table.len() * BYTES_PER_KEY + self.texts.len() + size_of_val(&self.numbers[..]);
+        Ok(is_saturated || bytes > memory.min(1 << 30))
     }
 
     fn flush(&mut self, place: (usize, usize)) -> Result<()> {
-        self.table_bytes = 0;
-        let mut table = std::mem::take(&mut self.table).into_iter();
-        table.try_for_each(|(key, facts)| self.push(&key, place, None, &facts))
+        let (texts, numbers) = (take(&mut self.texts), take(&mut self.numbers));
+        take(&mut self.table).into_iter().try_for_each(|held| {
+            let facts = Facts {
+                distinct: held.distinct.into(),
+                ..numbers
+                    .get(held.index as usize)
+                    .copied()
+                    .unwrap_or_default()
+            };
+            self.push(
+                &texts[held.text.0 as usize..held.text.1 as usize],
+                place,
+                None,
+                &facts,
+            )
+        })
     }
 
     /// Keys need only stay together, so a hash orders them, which is quicker to compare.

@@ -27,6 +27,8 @@ pub struct Chunk {
     pub offset: u64,
     /// How many lines come before this chunk.
     pub first_line: u64,
+    /// How many newlines it has.
+    pub lines: u64,
     /// Whole lines. Only the last line of a source may lack its newline.
     pub bytes: Vec<u8>,
     /// The chunk stands for one line over the limit, and `bytes` is only its start.
@@ -160,6 +162,7 @@ impl Chunker {
                 self.overlong = Some(Chunk {
                     offset: self.offset,
                     first_line: self.lines,
+                    lines: 0,
                     bytes: self.pending[..self.pending.len().min(OVERLONG_SAMPLE)].to_vec(),
                     overlong: true,
                 });
@@ -191,11 +194,12 @@ impl Chunker {
         let mut chunk = Chunk {
             offset: self.offset,
             first_line: self.lines,
+            lines: count_newlines(&self.pending),
             bytes: mem::replace(&mut self.pending, rest),
             overlong: false,
         };
         self.offset += length as u64;
-        self.lines += count_newlines(&chunk.bytes);
+        self.lines += chunk.lines;
         self.searched = 0;
         if self.drops_nuls && memchr::memchr(0, &chunk.bytes).is_some() {
             chunk.bytes = without_leading_nuls(&chunk.bytes);

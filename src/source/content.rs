@@ -88,6 +88,17 @@ pub(super) fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 impl Compression {
+    /// The most memory that a decoder takes, with its buffers.
+    pub(super) fn appetite(self, window_bytes: usize) -> usize {
+        let window = match self {
+            Self::Gzip => 0,
+            Self::Zstd => (1 << window_bytes.ilog2()) + (512 << 10),
+            Self::Xz => window_bytes + XZ_TABLES as usize,
+            Self::Bzip2 => 3_700_000,
+        };
+        window + 3 * OPENING_BYTES
+    }
+
     pub(super) fn decode(
         self,
         input: impl Read + Send + 'static,
@@ -106,7 +117,6 @@ impl Compression {
                 let stream = Stream::new_stream_decoder(limit, CONCATENATED)?;
                 Box::new(XzDecoder::new_stream(input, stream))
             }
-            // It takes 3.7 MB at most.
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
         Ok(Box::new(ArchiveReader {

@@ -4,6 +4,7 @@
 //! anything else as a stream. A lasting store gets its chunks from the [`Follower`], which keeps up
 //! with files through rotation, and with the spools that [`append`] fills.
 
+mod ahead;
 mod chunker;
 mod content;
 mod error;
@@ -23,8 +24,8 @@ pub use follow::{
     Checkpoint, FollowOptions, FollowStep, Follower, Piece, Quiet, Severity, SourcesStatus,
     Subscription, describe, live_path,
 };
-pub use lines::{count_newlines, lines};
-pub use open::{Opened, is_stdin, name_of, open, stream_of};
+pub use lines::lines;
+pub use open::{Opened, decoder_bytes, is_stdin, name_of, open, stream_of};
 pub use plain::PlainFile;
 pub use spool::{AppendOptions, WhenFull, append, is_spool, last_line, spool_is_whole, spools_in};
 pub use stream::LineStream;

@@ -47,6 +47,17 @@ pub fn open(path: &Path, limits: Limits) -> Result<Opened, SourceError> {
     }
 }
 
+/// What unpacking the regular file at `path` takes in memory; `None` if it is no archive.
+pub fn decoder_bytes(path: &Path, limits: Limits) -> Result<Option<usize>, SourceError> {
+    let mut magic = Vec::new();
+    let file = File::open(path).in_file(path)?;
+    file.take(16).read_to_end(&mut magic).in_file(path)?;
+    Ok(match content::recognise(&magic).in_file(path)? {
+        Content::Compressed(compression) => Some(compression.appetite(limits.window_bytes)),
+        _ => None,
+    })
+}
+
 /// Any input, read from start to end by one thread.
 pub fn stream_of(path: &Path, limits: Limits) -> Result<LineStream, SourceError> {
     Ok(match open(path, limits)? {

@@ -12,7 +12,7 @@ pub struct Amount {
 }
 
 impl Amount {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, other: Amount) -> Result<()> {
         let (Some(count), Some(sum)) = (
             self.count.checked_add(other.count),

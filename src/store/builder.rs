@@ -90,7 +90,7 @@ impl RunBuilder {
         self.digest.add(record, steps)
     }
 
-    /// Hands over the finished pages once they are worth a trip to the writer.
+    /// Hands over the finished pages once they are worth a turn at their table.
     #[inline]
     pub fn take_pages(&mut self) -> Option<Vec<Page>> {
         (self.pages.len() >= 8).then(|| self.take_all_pages())

@@ -12,8 +12,8 @@ use rustix::process::geteuid;
 
 use super::files::FILE_NAME;
 use super::lock::WriterLock;
-use super::run::{Encoding, RunIds};
-use super::tables::Table;
+use super::run::{Encoding, RunId, RunIds};
+use super::tables::{SHARDS, Table};
 use super::{
     Catalog, Reject, Result, Role, Run, RunSet, Snapshot, Store, StoreError, Transaction, View,
     ViewId, create_dir, exists, merge,
@@ -101,12 +101,16 @@ fn copy(from: &Snapshot, to: &mut Store, eraser: &mut impl Eraser, memory: usize
         }
         _ => Ok(()),
     })?;
-    from.each_row(Table::Pages, |key, payload| {
-        match key.first_chunk().is_some_and(|run| copied.contains(run)) {
-            true => transaction.put(Table::Pages, key, payload.to_vec()),
-            false => Ok(()),
+    for table in (0..SHARDS).map(Table::Pages) {
+        if (copied.iter()).any(|&run| Table::of_run(RunId::from_be_bytes(run)) == table) {
+            from.each_row(table, |key, payload| {
+                match key.first_chunk().is_some_and(|run| copied.contains(run)) {
+                    true => transaction.put(table, key, payload.to_vec()),
+                    false => Ok(()),
+                }
+            })?;
         }
-    })?;
+    }
     from.each_run(None, |run| {
         rewrite_run(from, &catalog, run, eraser, memory, &mut transaction)
     })?;

@@ -37,7 +37,24 @@ pub enum StoreError {
     Io(#[from] io::Error),
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("an earlier read or write failed")]
+struct Aftermath;
+
 impl StoreError {
+    /// What all calls give once one has failed.
+    pub fn aftermath() -> StoreError {
+        io::Error::other(Aftermath).into()
+    }
+
+    pub fn is_aftermath(&self) -> bool {
+        let inner = match self {
+            StoreError::Io(error) => error.get_ref(),
+            _ => None,
+        };
+        inner.is_some_and(|inner| inner.is::<Aftermath>())
+    }
+
     pub(super) fn damaged(detail: impl ToString) -> StoreError {
         StoreError::Damaged(detail.to_string())
     }
@@ -53,9 +70,7 @@ impl From<redb::Error> for StoreError {
                 StoreError::Foreign
             }
             redb::Error::Io(error) => StoreError::Io(error),
-            redb::Error::PreviousIo => {
-                StoreError::Io(io::Error::other("an earlier read or write failed"))
-            }
+            redb::Error::PreviousIo => StoreError::aftermath(),
             redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
                 StoreError::Held
             }
@@ -110,15 +125,6 @@ pub(super) struct Guarded<T>(Option<T>);
 impl<T> Guarded<T> {
     pub fn new(handle: T) -> Guarded<T> {
         Guarded(Some(handle))
-    }
-
-    /// Replaces the handle with one made from it. After an error, only drop this.
-    pub fn renew(
-        &mut self,
-        make: impl FnOnce(T) -> std::result::Result<T, redb::Error>,
-    ) -> Result<()> {
-        self.0 = guarded(|| self.0.take().map(make).transpose())?;
-        Ok(())
     }
 
     pub fn into_inner(mut self) -> T {

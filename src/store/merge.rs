@@ -18,6 +18,7 @@ use super::{
 };
 use crate::budget::{Budget, release_small_blocks};
 use crate::hash::Hash;
+use crate::threads::spawn;
 
 /// What handling a run costs beside its bytes, so that a transaction has a bounded number of them.
 const RUN_COST: u64 = 2 << 10;
@@ -85,7 +86,7 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
     thread::scope(|scope| {
         for outbox in std::iter::repeat_n(outbox, threads.min(parts.len())) {
             let parts = &parts;
-            scope.spawn(move || {
+            spawn(scope, "merge", move || {
                 let send = |merged| outbox.send(Ok(merged)).map_err(|_| stopped());
                 let merged = parts.try_iter().try_for_each(|(index, hashes)| {
                     let Stride { inputs, output, .. } = &strides[index];
@@ -96,7 +97,7 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
                 });
                 // If nobody listens, the writer has an error of its own to report.
                 merged.map_err(|error| outbox.send(Err(error))).ok();
-            });
+            })?;
         }
         let mut open = std::collections::BTreeMap::new();
         inbox.into_iter().try_for_each(|merged| match merged? {

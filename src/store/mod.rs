@@ -21,6 +21,7 @@ mod files;
 mod filter;
 mod format1;
 mod horizons;
+mod landing;
 mod lock;
 mod merge;
 mod open;
@@ -39,6 +40,7 @@ mod text;
 mod transaction;
 mod verify;
 mod view;
+mod writer;
 
 pub use amount::{Amount, Step, add_up_steps};
 pub use builder::{KeyAt, RunBuilder};

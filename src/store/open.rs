@@ -13,10 +13,12 @@ use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase}
 use super::backend::ScratchFile;
 use super::error::{Guarded, guarded};
 use super::files::{FILE_NAME, create_dir, create_in, exists};
+use super::landing::Landing;
 use super::lock::WriterLock;
 use super::page::PAGE_SIZE;
 use super::plan::Planner;
-use super::transaction::{Committed, Drain};
+use super::transaction::Committed;
+use super::writer::{Drain, TableWriter};
 use super::{
     Catalog, Effort, FORMAT_VERSION, Heartbeat, Result, Role, Snapshot, StoreError, Transaction,
     Window, merge,
@@ -26,10 +28,6 @@ use crate::budget::Budget;
 const UNFINISHED_NAME: &str = "counts.redb.new";
 /// Pages are written once and read in order, so a larger cache would gain nothing.
 const CACHE_BYTES: usize = 2 << 20;
-/// Fewer bytes than the cache holds, since redb reads each page again to checksum it.
-const SCRATCH_COMMIT_BYTES: usize = 768 << 10;
-/// Bounds what redb remembers of a transaction while a copy is made.
-const COPY_COMMIT_BYTES: usize = 128 << 20;
 /// How long to wait for another process that is recovering the store.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -43,6 +41,8 @@ fn builder() -> Builder {
 
 /// The one handle that may write to a store.
 pub struct Store {
+    /// First, so that it ends before the file and its lock are let go.
+    landing: Landing,
     /// `None` after a reopening that failed.
     database: Option<Guarded<Database>>,
     committed: Committed,
@@ -77,6 +77,7 @@ impl Store {
 
     fn over(database: Option<Database>, catalog: Catalog) -> Store {
         Store {
+            landing: Landing::default(),
             database: database.map(Guarded::new),
             committed: Committed::new(catalog),
             is_older: false,
@@ -141,6 +142,7 @@ impl Store {
         let Some((dir, _)) = &self.home else {
             return Ok(());
         };
+        self.landing = Landing::default();
         self.database = None;
         let database = open_for_writing(dir)?;
         let snapshot = Snapshot::of(&*database)?;
@@ -178,21 +180,28 @@ impl Store {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
+        self.await_commit()?;
+        self.snapshot_now()
+    }
+
+    /// It may lack a commit that was [only started](Transaction::start_commit).
+    pub fn snapshot_now(&self) -> Result<Snapshot> {
         Snapshot::of(self.database()?)
+    }
+
+    pub fn await_commit(&self) -> Result<()> {
+        self.landing.wait()
     }
 
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
         self.convert()?;
         let database = self.database.as_deref().ok_or_else(closed)?;
-        let mut inner = guarded(|| Ok(database.begin_write()?))?;
-        // Without this, recovery after a crash would walk the whole file.
-        inner.set_quick_repair(self.file.is_some());
         let drain = match (&self.file, &self.home) {
             (Some(file), Some(_)) => Drain::Flush(file),
-            (Some(_), None) => Drain::Commit(database, COPY_COMMIT_BYTES),
-            (None, _) => Drain::Commit(database, SCRATCH_COMMIT_BYTES),
+            _ => Drain::Commit,
         };
-        Ok(Transaction::new(inner, drain, &mut self.committed))
+        let tables = TableWriter::new(database, &self.landing, drain);
+        Ok(Transaction::new(tables, &mut self.committed))
     }
 
     /// The most runs that one merge reads: it holds a record page and a text page of each.
@@ -207,16 +216,26 @@ impl Store {
         if is_new_minute || effort == Effort::Everything {
             self.committed.settled_until = Window::ALL.since;
         }
-        let snapshot = self.snapshot()?;
-        let planner = Planner {
-            snapshot: &snapshot,
-            catalog: self.catalog(),
-            effort,
-            fan_in: Store::fan_in(budget),
-            memory: budget.working,
-            now,
+        let plan_on = |snapshot: &Snapshot| {
+            let planner = Planner {
+                snapshot,
+                catalog: self.catalog(),
+                effort,
+                fan_in: Store::fan_in(budget),
+                memory: budget.working,
+                now,
+            };
+            planner.plan(self.committed.settled_until)
         };
-        let plan = planner.plan(self.committed.settled_until)?;
+        // What a commit under way makes urgent can wait for the next call.
+        if effort == Effort::Urgent
+            && self.landing.is_awaited()
+            && plan_on(&self.snapshot_now()?)?.is_empty()
+        {
+            return Ok(0);
+        }
+        let snapshot = self.snapshot()?;
+        let plan = plan_on(&snapshot)?;
         if plan.is_empty() {
             if effort == Effort::USEFUL {
                 self.committed.settled_until = Window::ALL.until;
@@ -239,6 +258,7 @@ impl Store {
     /// Returns free pages to the file system without needing room for a copy. Queries that start
     /// meanwhile wait, and after a kill the next opening reads the whole file.
     pub fn shrink_in_place(&mut self) -> Result<()> {
+        self.await_commit()?;
         let database = self.database.as_mut().ok_or_else(closed)?;
         patiently(|| {
             guarded(|| match database.compact(CompactionMode::Balanced) {
@@ -251,6 +271,7 @@ impl Store {
     }
 
     pub fn close(mut self) -> Result<()> {
+        self.await_commit()?;
         self.database.take().map_or(Ok(()), |database| {
             guarded(|| Ok(database.into_inner().close()?))
         })

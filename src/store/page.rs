@@ -60,6 +60,10 @@ impl Page {
         }
     }
 
+    pub(super) fn run(&self) -> RunId {
+        RunId::from_be_bytes(std::array::from_fn(|at| self.key[at]))
+    }
+
     /// About what the page takes in the file. A shared leaf may be half empty.
     pub(super) fn disk_bytes(&self) -> u64 {
         let len = self.key.len() + self.value.len() + 12;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
+use super::tables::{SHARD_SHIFT, SHARDS};
 use super::{Amount, Grain, Result, StoreError, ViewId, Window};
 use crate::hash::Hash;
 
@@ -144,5 +145,13 @@ impl RunIds {
 
     pub fn take(&self) -> RunId {
         self.0.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// A large run goes to the shard of its thread. Small ones share the first, since each table
+    /// that a commit touches costs it some pages.
+    pub fn take_for(&self, thread: usize, records: usize) -> RunId {
+        const LARGE: usize = 20_000;
+        let shard = if records < LARGE { 0 } else { thread % SHARDS };
+        (shard as RunId) << SHARD_SHIFT | self.take()
     }
 }

@@ -1,6 +1,7 @@
 //! One committed state of a store. While it lives, no process can reuse the pages that it sees.
 
 use std::ops::{Bound, ControlFlow};
+use std::sync::OnceLock;
 
 use redb::{
     AccessGuard, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
@@ -10,14 +11,15 @@ use redb::{
 use super::error::guarded;
 use super::page::{Kind, StoredPage, missing_page, page_key};
 use super::run::{RunId, RunKey};
-use super::tables::{CATALOG_KEY, Table, VERSION_KEY, from_json, unseal};
+use super::tables::{CATALOG_KEY, SHARD_SHIFT, SHARDS, Table, VERSION_KEY, from_json, unseal};
 use super::{Catalog, FORMAT_VERSION, Reading, Result, Run, StoreError, ViewId, format1};
 
 type Rows = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 pub struct Snapshot {
     transaction: ReadTransaction,
-    pages: Rows,
+    /// Each is opened when it is first needed.
+    shards: [OnceLock<Rows>; SHARDS],
     /// The version of the store's format.
     pub format: u32,
 }
@@ -35,10 +37,9 @@ impl Snapshot {
         if version > FORMAT_VERSION {
             return Err(StoreError::Newer(version, FORMAT_VERSION));
         }
-        let pages = guarded(|| Ok(transaction.open_table(Table::Pages.definition())?))?;
         Ok(Snapshot {
             transaction,
-            pages,
+            shards: Default::default(),
             format: version,
         })
     }
@@ -143,17 +144,21 @@ impl Snapshot {
             page_key(run, kind, position),
             page_key(run, kind, u128::MAX),
         );
+        let (table, shard) = (
+            Table::of_run(run),
+            &self.shards[(run >> SHARD_SHIFT) as usize],
+        );
+        let rows = match shard.get() {
+            Some(rows) => rows,
+            None => self.open(table).map(|rows| shard.get_or_init(|| rows))?,
+        };
         let found = guarded(|| {
-            let row = self
-                .pages
-                .range_owned(&from[..]..=&to[..])?
-                .next()
-                .transpose()?;
+            let row = rows.range_owned(&from[..]..=&to[..])?.next().transpose()?;
             // Slicing the page can panic too, so it is tried here once.
             Ok(row.map(|(key, value)| (key.value().to_vec(), value.value().len(), value)))
         })?;
         let (key, _, value) = found.ok_or_else(missing_page)?;
-        unseal(Table::Pages, &key, value.value())?;
+        unseal(table, &key, value.value())?;
         match key.split_last_chunk() {
             Some((prefix, last)) if *prefix == from[..9] && key[..] >= from[..] => Ok(StoredPage {
                 last: u128::from_be_bytes(*last),

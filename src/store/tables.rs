@@ -4,8 +4,16 @@ use redb::TableDefinition;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::run::RunId;
 use super::{Result, StoreError};
 
+pub const SHARDS: usize = 16;
+/// The leading bits of a run's id are its shard.
+pub const SHARD_SHIFT: u32 = RunId::BITS - SHARDS.ilog2();
+const SHARD_NAMES: [&str; SHARDS] = [
+    "pages", "pages1", "pages2", "pages3", "pages4", "pages5", "pages6", "pages7", "pages8",
+    "pages9", "pages10", "pages11", "pages12", "pages13", "pages14", "pages15",
+];
 pub const CHECKSUM_LEN: usize = 4;
 pub const VERSION_KEY: &[u8] = b"format";
 pub const CATALOG_KEY: &[u8] = b"catalog";
@@ -18,8 +26,8 @@ pub enum Table {
     Runs,
     /// What format 1 has instead of `Runs`.
     Format1Runs,
-    /// The records, text, filters and heads of all runs.
-    Pages,
+    /// The records, text, filters and heads of the runs of one shard.
+    Pages(usize),
     /// Where each source was read to, as the follower encodes it.
     Sources,
     /// File generation and view to input format.
@@ -29,21 +37,26 @@ pub enum Table {
 }
 
 impl Table {
+    /// Other shards come with their first page.
     pub const ALL: [Table; 6] = [
         Table::Meta,
         Table::Runs,
-        Table::Pages,
+        Table::Pages(0),
         Table::Sources,
         Table::Readings,
         Table::Rejects,
     ];
+
+    pub fn of_run(run: RunId) -> Table {
+        Table::Pages((run >> SHARD_SHIFT) as usize)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Table::Meta => "topnd",
             Table::Runs => "extents",
             Table::Format1Runs => "runs",
-            Table::Pages => "pages",
+            Table::Pages(shard) => SHARD_NAMES[shard],
             Table::Sources => "sources",
             Table::Readings => "readings",
             Table::Rejects => "rejects",

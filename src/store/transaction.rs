@@ -1,28 +1,16 @@
 //! One atomic change: runs, tallies and read offsets land together or not at all.
 
-use std::fs::File;
 use std::ops::RangeBounds;
-use std::os::fd::AsRawFd;
+use std::sync::Arc;
 
-use redb::{Database, WriteTransaction};
-
-use super::error::{Guarded, guarded};
 use super::page::{self, Kind, page_key};
 use super::run::RunId;
 use super::snapshot::{get, reading_key};
 use super::tables::{CATALOG_KEY, Table, VERSION_KEY, from_json, seal, to_json, unseal};
-use super::{Catalog, FORMAT_VERSION, Page, Reading, Result, Run, RunIds, ViewId, Window};
-
-/// How a long transaction passes pages on as they come. Left for the commit, that work would be
-/// done while every reduce thread waits.
-pub(super) enum Drain<'a> {
-    /// Commits after so many bytes, in a store that nobody sees before its last commit.
-    Commit(&'a Database, usize),
-    /// Starts writing them to the disk, which leaves little for the commit's sync to wait for.
-    Flush(&'a File),
-}
-
-const FLUSH_BYTES: usize = 16 << 20;
+use super::writer::TableWriter;
+use super::{
+    Catalog, FORMAT_VERSION, Page, Reading, Result, Run, RunIds, Snapshot, ViewId, Window,
+};
 
 /// What a writer knows of its last commit.
 pub(super) struct Committed {
@@ -41,9 +29,7 @@ impl Committed {
 }
 
 pub struct Transaction<'a> {
-    inner: Guarded<WriteTransaction>,
-    drain: Drain<'a>,
-    undrained_bytes: usize,
+    tables: Arc<TableWriter<'a>>,
     /// Change it freely: the commit stores it.
     pub catalog: Catalog,
     committed: &'a mut Committed,
@@ -51,50 +37,28 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(
-        inner: WriteTransaction,
-        drain: Drain<'a>,
-        committed: &'a mut Committed,
-    ) -> Transaction<'a> {
+    pub(super) fn new(tables: TableWriter<'a>, committed: &'a mut Committed) -> Transaction<'a> {
         Transaction {
-            inner: Guarded::new(inner),
-            drain,
-            undrained_bytes: 0,
+            tables: Arc::new(tables),
             catalog: committed.catalog.clone(),
             run_ids: RunIds::starting_at(committed.catalog.next_run),
             committed,
         }
     }
 
-    pub fn put_pages(&mut self, pages: &[Page]) -> Result<()> {
-        self.edit(Table::Pages, |rows| {
-            pages
-                .iter()
-                .try_for_each(|page| rows.insert(&page.key[..], &page.value[..]).map(drop))
-        })?;
-        self.drain(pages.iter().map(|page| page.value.len()).sum())
+    /// For threads that write pages side by side.
+    pub fn tables(&self) -> Arc<TableWriter<'a>> {
+        Arc::clone(&self.tables)
     }
 
-    fn drain(&mut self, added: usize) -> Result<()> {
-        self.undrained_bytes += added;
-        match self.drain {
-            Drain::Commit(database, bytes) if self.undrained_bytes >= bytes => {
-                self.inner.renew(|inner| {
-                    inner.commit()?;
-                    Ok(database.begin_write()?)
-                })?;
-            }
-            Drain::Flush(file) if self.undrained_bytes >= FLUSH_BYTES => {
-                // SAFETY: the descriptor is open, and no memory is passed. It is only a hint, and
-                // the commit's sync reports any failure.
-                unsafe {
-                    libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
-                };
-            }
-            _ => return Ok(()),
-        }
-        self.undrained_bytes = 0;
-        Ok(())
+    /// The store as it was before this transaction.
+    pub fn base(&self) -> Result<Snapshot> {
+        self.tables.base()
+    }
+
+    /// The pages are those of one run.
+    pub fn put_pages(&mut self, pages: &[Page]) -> Result<()> {
+        self.tables.put_pages(pages)
     }
 
     /// Adds the row of a run, or replaces it.
@@ -109,7 +73,7 @@ impl<'a> Transaction<'a> {
     /// them. Returns the bytes.
     pub(super) fn free_run(&mut self, run: &Run, most: u64) -> Result<u64> {
         let [first, last] = page::keys_of(run.id);
-        let freed = self.edit(Table::Pages, |rows| {
+        let freed = self.edit(Table::of_run(run.id), |rows| {
             let mut pages = rows.extract_if(&first[..]..=&last[..], |_, _| true)?;
             let mut freed = 0;
             while freed < most
@@ -129,7 +93,7 @@ impl<'a> Transaction<'a> {
     /// Deletes the pages of one kind that end before `position`.
     pub(super) fn free_pages(&mut self, run: RunId, kind: Kind, position: u128) -> Result<()> {
         let [first, end] = [0, position].map(|position| page_key(run, kind, position));
-        self.remove_range(Table::Pages, &first[..]..&end[..])
+        self.remove_range(Table::of_run(run), &first[..]..&end[..])
     }
 
     fn swap_run(&mut self, run: &Run, payload: Option<Vec<u8>>) -> Result<()> {
@@ -192,10 +156,17 @@ impl<'a> Transaction<'a> {
     }
 
     /// After an error the change may or may not have landed: reopen the store, never retry.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> Result<()> {
+        let landing = self.tables.landing;
+        self.start_commit()?;
+        landing.wait()
+    }
+
+    /// Commits while the caller goes on. A failure is told by the store's next call that waits.
+    pub fn start_commit(mut self) -> Result<()> {
         self.catalog.next_run = self.run_ids.take();
         self.put(Table::Meta, CATALOG_KEY, to_json(&self.catalog))?;
-        guarded(|| Ok(self.inner.into_inner().commit()?))?;
+        self.tables.end()?;
         let [old, new] = [&self.committed.catalog, &self.catalog].map(|catalog| {
             (catalog.views.iter()).map(|view| (view.id, view.is_trimming, &view.horizons))
         });
@@ -211,22 +182,18 @@ impl<'a> Transaction<'a> {
         for table in Table::ALL {
             self.edit(table, |_| Ok(()))?;
         }
-        guarded(|| Ok(self.inner.delete_table(Table::Format1Runs.definition())?))?;
+        (self.tables).with(|inner| Ok(inner.delete_table(Table::Format1Runs.definition())?))?;
         self.put(Table::Meta, VERSION_KEY, to_json(&FORMAT_VERSION))
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        get(
-            &guarded(|| Ok(self.inner.open_table(table.definition())?))?,
-            table,
-            key,
-        )
+        self.edit(table, |rows| Ok(get(rows, table, key)))?
     }
 
     pub(super) fn put(&mut self, table: Table, key: &[u8], payload: Vec<u8>) -> Result<()> {
         let value = seal(key, payload);
         self.edit(table, |rows| rows.insert(key, &value[..]).map(drop))?;
-        self.drain(value.len())
+        self.tables.drain(value.len())
     }
 
     fn remove_range<'k>(&mut self, table: Table, keys: impl RangeBounds<&'k [u8]>) -> Result<()> {
@@ -239,6 +206,6 @@ impl<'a> Transaction<'a> {
         table: Table,
         change: impl FnOnce(&mut redb::Table<&'static [u8], &'static [u8]>) -> redb::Result<T>,
     ) -> Result<T> {
-        guarded(|| Ok(change(&mut self.inner.open_table(table.definition())?)?))
+        self.tables.edit(table, change)
     }
 }

@@ -9,6 +9,7 @@ mod formats;
 mod input;
 mod measures;
 mod output;
+mod parallel;
 mod reading;
 mod records;
 mod rejects;

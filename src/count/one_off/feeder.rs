@@ -1,24 +1,50 @@
 //! Cuts the inputs of a one-off count into jobs for the reducers.
 //!
-//! A plain file is handed out in ranges, on the guess that each of its lines is a record. Anything
-//! else is read here, in order, and framed.
+//! A plain file is handed out in ranges, on the guess that each of its lines is a record. The other
+//! inputs follow, as a [pool](StreamPool) that the reducers read by turns. Only where records must be
+//! numbered are all inputs read here, in order.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::pool::{PoolInput, StreamPool};
 use super::replay::Replay;
 use super::reread::{Stretch, detect_in_file};
 use super::settings::{OneOff, Places};
 use super::stream::RecordStream;
-use crate::count::job::{Body, InputByte, Job, Numbering, Source, Target, Timing};
-use crate::count::{CHUNK_BYTES, CountError, Result, Scratch, limits};
+use crate::count::job::{Body, InputByte, Job, Numbering, Source};
+use crate::count::{CHUNK_BYTES, CountError, Result, limits};
 use crate::key::{Format, FrameState, Framer};
 use crate::source::{self, Opened, PlainFile, is_stdin, name_of};
 
 const RANGE_BYTES: u64 = 8 * CHUNK_BYTES as u64;
 /// This many files stay open until their keys are fetched, so that a rotation cannot intervene.
 const HELD_FILES: usize = 64;
+
+/// So many chunks are one task, after which the feeder may end the round.
+const CHUNKS_PER_TURN: usize = 16;
+
+pub enum Task {
+    Job(Job),
+    Turn(Arc<StreamPool>),
+}
+
+impl Task {
+    pub fn jobs(self) -> impl Iterator<Item = Result<Job>> {
+        let (job, pool) = match self {
+            Task::Job(job) => (Some(Ok(job)), None),
+            Task::Turn(pool) => (None, Some(pool)),
+        };
+        let turn = std::iter::from_fn(move || pool.as_ref()?.next_job().transpose());
+        job.into_iter().chain(turn.take(CHUNKS_PER_TURN))
+    }
+}
+
+/// Whether an input can be read only once.
+pub fn is_pipe(path: &Path) -> bool {
+    is_stdin(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
 
 enum OpenInput {
     /// With the offset of the next range.
@@ -34,6 +60,9 @@ pub struct Feeder<'a> {
     /// Set by a reducer that has found the guess to be wrong.
     pub has_guessed_wrong: Arc<AtomicBool>,
     opened: usize,
+    streams: Vec<PoolInput>,
+    most_streams: usize,
+    pool: Option<Arc<StreamPool>>,
     current: Option<OpenInput>,
     /// Where the current input starts.
     start: InputByte,
@@ -42,13 +71,21 @@ pub struct Feeder<'a> {
 }
 
 impl<'a> Feeder<'a> {
-    pub fn new(one_off: &'a OneOff<'a>, places: Places, frames_files: bool) -> Feeder<'a> {
+    pub fn new(
+        one_off: &'a OneOff<'a>,
+        places: Places,
+        frames_files: bool,
+        most_streams: usize,
+    ) -> Feeder<'a> {
         Feeder {
             one_off,
             places,
             frames_files,
             has_guessed_wrong: Arc::default(),
             opened: 0,
+            streams: Vec::new(),
+            most_streams,
+            pool: None,
             current: None,
             start: InputByte(0),
             stretches: Vec::new(),
@@ -56,13 +93,26 @@ impl<'a> Feeder<'a> {
         }
     }
 
-    pub fn next_job(&mut self, progress: &dyn Fn(u64)) -> Result<Option<Job>> {
+    pub fn next_task(&mut self, progress: &dyn Fn(u64)) -> Result<Option<Task>> {
+        if let Some(job) = self.next_job(progress)? {
+            return Ok(Some(Task::Job(job)));
+        }
+        let pool = self.pool.get_or_insert_with(|| {
+            let streams = std::mem::take(&mut self.streams);
+            Arc::new(StreamPool::new(streams, self.most_streams, self.one_off))
+        });
+        let read = (pool.progress()).filter(|_| !self.has_guessed_wrong.load(Ordering::Relaxed));
+        read.inspect(|read| progress(self.start.0 + read));
+        Ok(read.map(|_| Task::Turn(Arc::clone(pool))))
+    }
+
+    fn next_job(&mut self, progress: &dyn Fn(u64)) -> Result<Option<Job>> {
         while !self.has_guessed_wrong.load(Ordering::Relaxed) {
             let (source, body, numbering) = match self.current.take() {
                 None if self.opened == self.one_off.paths.len() => break,
                 None => {
                     self.opened += 1;
-                    self.current = Some(self.open(&self.one_off.paths[self.opened - 1])?);
+                    self.current = self.open(&self.one_off.paths[self.opened - 1])?;
                     continue;
                 }
                 Some(OpenInput::Ranges(_, file, next)) if next == file.len() => {
@@ -86,16 +136,10 @@ impl<'a> Feeder<'a> {
                         continue;
                     };
                     progress(self.start.0 + stream.lines.consumed());
-                    let source = self.source(stream.format().cloned());
+                    let source = self.source(stream.format());
                     self.current = Some(OpenInput::Stream(stream));
-                    let numbering = match self.places {
-                        Places::Records => Numbering::Records(self.replay.record(
-                            &source,
-                            &body,
-                            self.one_off.tmp_dir,
-                        )?),
-                        _ => Numbering::None,
-                    };
+                    let first = self.replay.record(&source, &body, self.one_off.tmp_dir)?;
+                    let numbering = Numbering::Records(first);
                     (source, body, numbering)
                 }
             };
@@ -110,49 +154,45 @@ impl<'a> Feeder<'a> {
         Ok(None)
     }
 
-    fn open(&mut self, path: &Path) -> Result<OpenInput> {
+    /// `None` for an input that is left to the pool.
+    fn open(&mut self, path: &Path) -> Result<Option<OpenInput>> {
         let (spec, limits) = (&self.one_off.spec, limits(&self.one_off.budget));
-        let lines = match source::open(path, limits)? {
-            Opened::Plain(file) if self.places == Places::Records => file.into_stream()?,
-            Opened::Plain(file) => {
-                let format = detect_in_file(&file, file.len(), path, spec)?;
-                if self.frames_files
-                    && Framer::new(spec, &format, FrameState::default(), limits.max_line).has_work()
-                {
-                    file.into_stream()?
-                } else {
-                    let file = Arc::new(file);
-                    self.stretches.push(Stretch {
-                        input: self.opened - 1,
-                        start: self.start,
-                        len: file.len(),
-                        held: (self.stretches.len() < HELD_FILES).then(|| Arc::clone(&file)),
-                    });
-                    return Ok(OpenInput::Ranges(self.source(Some(format)), file, 0));
-                }
-            }
-            Opened::Stream(_) if self.places == Places::Input => {
-                return Err(CountError::Changed(name_of(path).to_string()));
-            }
-            Opened::Stream(lines) => lines,
-        };
+        let is_pipe = is_pipe(path);
         if self.places == Places::Records {
-            self.replay
-                .begin(Some(path).filter(|&path| path.is_file() && !is_stdin(path)));
+            let stream = RecordStream::open(path, spec, limits)?;
+            self.replay.begin(Some(path).filter(|_| !is_pipe));
+            return Ok(Some(OpenInput::Stream(Box::new(stream))));
         }
-        Ok(OpenInput::Stream(Box::new(RecordStream::new(
-            lines, path, spec, limits,
-        ))))
+        if !is_pipe
+            && source::decoder_bytes(path, limits)?.is_none()
+            && let Opened::Plain(file) = source::open(path, limits)?
+        {
+            let format = detect_in_file(&file, file.len(), path, spec)?;
+            let framer = || Framer::new(spec, &format, FrameState::default(), limits.max_line);
+            if !self.frames_files || !framer().has_work() {
+                let file = Arc::new(file);
+                self.stretches.push(Stretch {
+                    input: self.opened - 1,
+                    start: self.start,
+                    len: file.len(),
+                    held: (self.stretches.len() < HELD_FILES).then(|| Arc::clone(&file)),
+                });
+                return Ok(Some(OpenInput::Ranges(self.source(Some(&format)), file, 0)));
+            }
+        }
+        if self.places == Places::Input {
+            return Err(CountError::Changed(name_of(path).to_string()));
+        }
+        self.streams.push(PoolInput {
+            id: self.opened as u64 - 1,
+            path: path.to_owned(),
+            is_pipe,
+        });
+        Ok(None)
     }
 
-    fn source(&self, format: Option<Arc<Format>>) -> Arc<Source> {
-        let target = Target {
-            view: Scratch::MAIN,
-            spec: Arc::clone(&self.one_off.spec),
-            format: Ok(format.unwrap_or_else(|| Arc::new(Format::plain()))),
-            timing: self.one_off.window.map_or(Timing::Ignored, Timing::Within),
-        };
-        let id = self.opened - 1;
+    fn source(&self, format: Option<&Arc<Format>>) -> Arc<Source> {
+        let (id, target) = (self.opened - 1, self.one_off.target().in_format(format));
         Source::named(id as u64, name_of(&self.one_off.paths[id]), vec![target])
     }
 }

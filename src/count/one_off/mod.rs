@@ -5,6 +5,7 @@
 //! [`Reread`] fetches keys from the files, and [`Replay`] goes through all the records again.
 
 mod feeder;
+mod pool;
 mod replay;
 mod reread;
 mod settings;
@@ -12,7 +13,7 @@ mod stream;
 
 use std::sync::atomic::Ordering;
 
-use feeder::Feeder;
+use feeder::{Feeder, Task, is_pipe};
 pub use replay::Replay;
 pub use reread::Reread;
 pub use settings::{OneOff, Places};
@@ -20,11 +21,14 @@ pub use stream::{RecordStream, records_of};
 
 use super::reducer::Reducer;
 use super::{CountError, Findings, Result, Scratch, limits};
-use crate::source::{self, Opened, is_stdin, name_of};
+use crate::budget::Budget;
+use crate::source::{self, Opened, name_of};
 
 /// What is kept of each input, in its findings and among the arguments, beside copies of its name.
 const BYTES_PER_INPUT: usize = 450;
-const NAME_COPIES: usize = 5;
+const NAME_COPIES: usize = 6;
+/// What an open stream holds that is no archive.
+const STREAM_BYTES: usize = 1 << 20;
 
 pub struct Counted {
     pub scratch: Scratch,
@@ -43,20 +47,22 @@ impl Counted {
         let (files, bytes) = (one_off.paths.len(), one_off.paths.iter().map(cost).sum());
         let budget = (one_off.budget.beside_inputs(bytes))
             .map_err(|needed| CountError::TooManyFiles { files, needed })?;
+
+        // Opening each also finds a missing file before any time is spent.
+        let (mut has_pipes, mut all_are_plain, mut stream_bytes) = (false, true, STREAM_BYTES);
+        for path in one_off.paths {
+            if is_pipe(path) {
+                (has_pipes, all_are_plain) = (true, false);
+            } else if let Some(bytes) = source::decoder_bytes(path, limits(&budget))? {
+                (stream_bytes, all_are_plain) = (stream_bytes.max(bytes), false);
+            } else {
+                all_are_plain &= matches!(source::open(path, limits(&budget))?, Opened::Plain(_));
+            }
+        }
         let one_off = &OneOff {
             budget,
             ..one_off.clone()
         };
-
-        // Opening each also finds a missing file before any time is spent.
-        let (mut has_pipes, mut all_are_plain) = (false, true);
-        for path in one_off.paths {
-            let is_pipe =
-                is_stdin(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file());
-            has_pipes |= is_pipe;
-            all_are_plain &=
-                !is_pipe && matches!(source::open(path, limits(&budget))?, Opened::Plain(_));
-        }
         // A pipe can be read only once, so there must be no need to start again.
         let mut frames_files = has_pipes;
         loop {
@@ -64,7 +70,15 @@ impl Counted {
                 Places::Input if frames_files || !all_are_plain => Places::Text,
                 places => places,
             };
-            if let Some(counted) = Counted::attempt(one_off, places, frames_files, progress)? {
+            let streams = if frames_files || !all_are_plain {
+                files
+            } else {
+                0
+            };
+            let shares = budget.beside_streams(streams, stream_bytes);
+            if let Some(counted) =
+                Counted::attempt(one_off, places, frames_files, shares, progress)?
+            {
                 return Ok(counted);
             }
             frames_files = true;
@@ -75,6 +89,7 @@ impl Counted {
         one_off: &OneOff,
         places: Places,
         frames_files: bool,
+        (most_streams, budget): (usize, Budget),
         progress: &dyn Fn(u64),
     ) -> Result<Option<Counted>> {
         let mut scratch = Scratch::new(
@@ -85,15 +100,15 @@ impl Counted {
                 .map(|strand| !strand.kind.has_pairs())
                 .collect(),
         )?;
-        let mut feeder = Feeder::new(one_off, places, frames_files);
-        let jobs = std::iter::from_fn(|| feeder.next_job(progress).transpose());
+        let mut feeder = Feeder::new(one_off, places, frames_files, most_streams);
+        let tasks = std::iter::from_fn(|| feeder.next_task(progress).transpose());
         let reducer = Reducer {
             zone: one_off.zone.clone(),
             max_line: one_off.budget.max_line,
             keeps_rejects: false,
         };
-        let parts = scratch.fill(&one_off.budget, jobs, |counter, jobs| {
-            reducer.reduce(counter, jobs)
+        let parts = scratch.fill(&budget, tasks, |counter, tasks| {
+            reducer.reduce(counter, tasks.iter().flat_map(Task::jobs))
         })?;
         if feeder.has_guessed_wrong.load(Ordering::Relaxed) {
             return Ok(None);

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::budget::Budget;
-use crate::key::KeySpec;
+use crate::count::Scratch;
+use crate::count::job::{Target, Timing};
+use crate::key::{Format, KeySpec};
 use crate::store::Window;
 
 /// What a run keeps with each key.
@@ -34,4 +36,16 @@ pub struct OneOff<'a> {
     pub tmp_dir: &'a Path,
     pub zone: TimeZone,
     pub now: i64,
+}
+
+impl OneOff<'_> {
+    /// How it reads an input of plain lines.
+    pub(super) fn target(&self) -> Target {
+        Target {
+            view: Scratch::MAIN,
+            spec: Arc::clone(&self.spec),
+            format: Ok(Arc::new(Format::plain())),
+            timing: self.window.map_or(Timing::Ignored, Timing::Within),
+        }
+    }
 }

@@ -21,28 +21,14 @@ pub struct RecordStream {
 
 impl RecordStream {
     pub fn open(path: &Path, spec: &Arc<KeySpec>, limits: Limits) -> Result<RecordStream> {
-        Ok(RecordStream::new(
-            stream_of(path, limits)?,
-            path,
-            spec,
-            limits,
-        ))
-    }
-
-    pub(super) fn new(
-        lines: LineStream,
-        path: &Path,
-        spec: &Arc<KeySpec>,
-        limits: Limits,
-    ) -> RecordStream {
-        RecordStream {
-            lines,
+        Ok(RecordStream {
+            lines: stream_of(path, limits)?,
             name: name_of(path),
             spec: Arc::clone(spec),
             max_line: limits.max_line,
             framer: None,
             current: None,
-        }
+        })
     }
 
     /// That of what was last returned; `None` while all has been blank.

@@ -12,7 +12,7 @@ use super::slots::{Dialect, LineKind, Slots};
 use crate::key::{
     decimal::{Number, NumberMarks},
     outcome::LineFault,
-    scan::{find, skip},
+    scan::{block_matches, find, skip},
 };
 
 const TOTALS_LABELS: [&[u8]; 7] = [
@@ -189,10 +189,45 @@ impl Iterator for Cells<'_> {
     }
 }
 
+/// Lists where each cell starts, and where one more would, 64 bytes at a time. False unless each
+/// quote is at one end of a cell that has one at the other.
+#[inline(always)]
+fn list_cells(line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
+    const LONGEST: usize = 16 << 10;
+    starts.clear();
+    starts.push(0);
+    // What the last byte of the block before was.
+    let (mut was_quoted, mut was_end, mut was_closing) = (0_u64, 1, 0);
+    let (mut base, mut strays) = (0, u64::from(line.len() > LONGEST));
+    while strays == 0 && base <= line.len() {
+        let [quotes, separators] = block_matches(line, base, [[b'"'], [separator]]);
+        // A byte is quoted if an odd number of quotes come up to it.
+        let odd = [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(quotes, |odd, shift| odd ^ odd << shift);
+        let quoted = odd ^ was_quoted.wrapping_neg();
+        let line_end = if line.len() - base < 64 {
+            1 << (line.len() - base)
+        } else {
+            0
+        };
+        let (mut ends, closing) = ((separators | line_end) & !quoted, quotes & !quoted);
+        strays = quotes & quoted & !(ends << 1 | was_end) | (closing << 1 | was_closing) & !ends;
+        (was_quoted, was_end, was_closing) = (quoted >> 63, ends >> 63, closing >> 63);
+        while ends != 0 {
+            starts.push(base + ends.trailing_zeros() as usize + 1);
+            ends &= ends - 1;
+        }
+        base += 64;
+    }
+    strays | was_quoted == 0
+}
+
 pub struct CsvParser {
     table: CsvTable,
     /// For each column, its slot if it is wanted.
     slots: Vec<Option<usize>>,
+    starts: Vec<usize>,
 }
 
 impl CsvParser {
@@ -200,6 +235,7 @@ impl CsvParser {
         CsvParser {
             slots: vec![None; table.columns.len()],
             table: table.clone(),
+            starts: Vec::new(),
         }
     }
 
@@ -215,11 +251,24 @@ impl CsvParser {
     }
 
     /// Reads every cell, since a stray separator or quote anywhere puts the others in doubt.
-    pub fn parse(&self, line: &[u8], record: &mut Slots) -> LineKind {
+    pub fn parse(&mut self, line: &[u8], record: &mut Slots) -> LineKind {
         let mut cells = Cells::new(line, self.table.separator);
-        let (mut count, mut used) = (0, 0);
+        let (width, mut count, mut used) = (self.slots.len(), 0, 0);
         let mut first: &[u8] = &[];
-        for cell in &mut cells {
+        // In a regular row whose last cell is filled, only the first and the wanted ones need a closer look.
+        let is_regular = list_cells(line, cells.separator, &mut self.starts)
+            && self.starts.len() == width + 1
+            && (line.get(self.starts[width - 1]..))
+                .is_some_and(|last| !matches!(last.trim_ascii(), b"" | b"\"\""));
+        loop {
+            if is_regular && count > 0 {
+                let Some(next) = (count..width).find(|&next| self.slots[next].is_some()) else {
+                    (count, used) = (width, width);
+                    break;
+                };
+                (count, cells.at) = (next, self.starts[next]);
+            }
+            let Some(cell) = cells.next() else { break };
             if count == 0 {
                 first = &line[cell.range.clone()];
             }
@@ -235,7 +284,6 @@ impl CsvParser {
             }
             count += 1;
         }
-        let width = self.slots.len();
         if cells.is_open {
             LineKind::Broken(LineFault::QuotedNewline)
         } else if used == 0 {
@@ -280,5 +328,41 @@ impl CsvParser {
         cells.all(|cell| {
             cell.range.is_empty() || Number::read(&line[cell.range], NumberMarks::Point).is_ok()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_that_are_listed_start_where_a_walk_finds_them() {
+        let (mut rng, mut starts, mut listed) = (fastrand::Rng::with_seed(6), Vec::new(), 0);
+        let pieces = [
+            ",",
+            ",",
+            "\t",
+            " ",
+            "\"",
+            "word",
+            ",\"a,\tb\",",
+            ",\"\",",
+            "a rather longer cell",
+        ];
+        for _ in 0..20_000 {
+            let line: String = (0..rng.usize(..16))
+                .map(|_| pieces[rng.usize(..pieces.len())])
+                .collect();
+            let separator = [',', '\t'][rng.usize(..2)];
+            if list_cells(line.as_bytes(), separator as u8, &mut starts) {
+                let (mut cells, mut walked) = (Cells::new(line.as_bytes(), separator), vec![0]);
+                while cells.next().is_some() {
+                    walked.push(cells.at);
+                }
+                assert!(!cells.is_open && walked == starts, "{line:?}");
+                listed += usize::from(line.len() > 64 && line.contains('"'));
+            }
+        }
+        assert!(listed > 100, "{listed}");
     }
 }

@@ -44,7 +44,7 @@ pub enum Reads {
     Wrapped(Wrapper),
 }
 
-pub static KNOWN_FORMATS: [KnownFormat; 26] = [
+pub static KNOWN_FORMATS: [KnownFormat; 27] = [
     KnownFormat {
         names: &["json"],
         about: "One JSON object a line",
@@ -65,6 +65,15 @@ pub static KNOWN_FORMATS: [KnownFormat; 26] = [
         reads: Reads::Logfmt,
         aliases: &[],
         sample: r#"ts=2026-03-01T10:00:00Z level=info remote_addr=203.0.113.7:4000 method=GET url="/shop?p=1" status=200"#,
+    },
+    KnownFormat {
+        names: &["nginx-timed"],
+        about: "nginx's `combined` or `main`, ending in seconds with three decimals",
+        reads: Reads::AfterAccess(
+            r#"$(${request_time:seconds}$|"$http_x_forwarded_for" ${request_time:seconds}$)"#,
+        ),
+        aliases: &[],
+        sample: r#"203.0.113.7 - - [01/Mar/2026:10:00:00 +0000] "GET /shop?p=1 HTTP/1.1" 200 512 "https://example.org/" "Demo/1.0 (X11)" "198.51.100.9" 0.250"#,
     },
     KnownFormat {
         names: &["nginx"],

@@ -261,6 +261,20 @@ impl FieldReader {
         }
     }
 
+    /// Whether lines have no envelope, and nothing is bound beyond the payload.
+    pub fn is_bare(&self) -> bool {
+        self.unwrapper.is_none() && self.syslog.is_none() && self.inner.is_none()
+    }
+
+    /// The fields of a line of data, without its time, where the reader is bare.
+    #[inline(always)]
+    pub fn read_bare(&mut self, line: &[u8]) -> Option<&Slots> {
+        let is_plain = matches!(self.format.layout, Syntax::Plain);
+        let is_data =
+            !is_blank(line) && (is_plain || self.payload.parse(line, false) == LineKind::Data);
+        is_data.then_some(&self.payload.slots)
+    }
+
     #[inline]
     pub fn read<'a>(&'a mut self, line: &'a [u8], want_time: bool) -> Parsed<'a> {
         let (kind, unwrapped, text, wrapper) = match (&mut self.unwrapper, &mut self.syslog) {

@@ -77,6 +77,15 @@ impl Slots {
         }
     }
 
+    /// Where the value is in the text, unless it had to be decoded.
+    #[inline]
+    pub fn range(&self, slot: usize) -> Option<Range<usize>> {
+        match self.slots[slot] {
+            Slot::InText(start, end) => Some(start..end),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn set(&mut self, slot: usize, range: Range<usize>) {
         self.slots[slot] = Slot::InText(range.start, range.end);

@@ -43,6 +43,8 @@ pub(super) enum Shape {
     Text,
     Word,
     Number,
+    /// `0.250`, as nginx writes a duration.
+    Seconds,
     Status,
     Address,
     Level,

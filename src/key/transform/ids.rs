@@ -10,22 +10,27 @@ const LONGEST_ADDRESS: usize = 45;
 
 pub fn route(value: &[u8], out: &mut Vec<u8>) {
     let path = &value[..find(value, 0, [b'?', b'#']).unwrap_or(value.len())];
-    let mut from = 0;
+    let (mut from, mut copied) = (0, 0);
     while from < path.len() {
-        let end = find(path, from, [b'/']).unwrap_or(path.len());
-        let stem_end = find(path, from, [b'.', b'/']).unwrap_or(end);
+        let stem_end = find(path, from, [b'.', b'/']).unwrap_or(path.len());
+        let end = match path.get(stem_end) {
+            Some(b'.') => find(path, stem_end, [b'/']).unwrap_or(path.len()),
+            _ => stem_end,
+        };
         // `42.json` is an id with an extension; `1.2.3` is a version.
         let has_stem =
             stem_end == end || path.get(stem_end + 1).is_some_and(u8::is_ascii_alphabetic);
         if has_stem && is_id(&path[from..stem_end]) {
+            out.extend_from_slice(&path[copied..from]);
             out.extend_from_slice(b":id");
-            from = stem_end;
+            copied = stem_end;
         }
-        out.extend_from_slice(&path[from..path.len().min(end + 1)]);
         from = end + 1;
     }
+    out.extend_from_slice(&path[copied..]);
 }
 
+#[inline]
 fn is_id(segment: &[u8]) -> bool {
     let is_token = || {
         segment.len() >= 20

@@ -200,7 +200,16 @@ impl Follower {
         true
     }
 
-    /// Examines a little. Memory allows for one decoder, so this and unpacking wait for each other.
+    pub fn has_spools(&self) -> bool {
+        !self.spools.is_empty()
+    }
+
+    /// Lets up to `most` archives be unpacked at once in `bytes`. Returns what it needs of those.
+    pub fn unpack_ahead(&mut self, bytes: usize, most: usize) -> usize {
+        self.files.unpack_ahead(&self.ledger, bytes, most)
+    }
+
+    /// Examines a little. Memory allows for few decoders, so this and unpacking wait for each other.
     pub(super) fn examine(&mut self) -> bool {
         if self.examiner.waiting.is_empty() || self.files.is_unpacking() {
             return false;

@@ -6,8 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::source::ahead::{AHEAD_BYTES, ReadAhead};
 use crate::source::chunker::Limits;
-use crate::source::content::{self, ByteStream, Content};
+use crate::source::content::{self, ByteStream, Compression, Content, OPENING_BYTES};
 use crate::source::error::Cause;
 
 pub struct Text {
@@ -45,6 +46,14 @@ impl Text {
         })
     }
 
+    /// Has a thread of its own unpack the rest, if there is any.
+    pub fn ahead(mut self) -> io::Result<Self> {
+        if self.head().len() == OPENING_BYTES {
+            self.rest = Box::new(ReadAhead::start(self.rest)?);
+        }
+        Ok(self)
+    }
+
     pub fn head(&self) -> &[u8] {
         self.head.get_ref()
     }
@@ -73,12 +82,22 @@ impl Read for Text {
 
 /// Whether the file starts like an archive, even one that is unfinished.
 pub fn is_compressed(file: &File) -> bool {
+    compression_of(file).is_some()
+}
+
+/// The memory that it takes to unpack the file [ahead](Text::ahead) of its reader.
+pub fn unpacking_bytes(file: &File, limits: Limits) -> usize {
+    let decoder = compression_of(file).map_or(0, |kind| kind.appetite(limits.window_bytes));
+    decoder + AHEAD_BYTES + limits.max_line
+}
+
+fn compression_of(file: &File) -> Option<Compression> {
     let mut magic = [0; 10];
     let read = file.read_at(&mut magic, 0).unwrap_or(0);
-    matches!(
-        content::recognise(&magic[..read]),
-        Ok(Content::Compressed(_))
-    )
+    match content::recognise(&magic[..read]) {
+        Ok(Content::Compressed(compression)) => Some(compression),
+        _ => None,
+    }
 }
 
 /// Reads in order from a descriptor that others share.

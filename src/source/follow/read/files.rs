@@ -1,7 +1,7 @@
 //! Gives each file that has something new a turn of one chunk.
 //!
 //! A plain file is read at its cursors and checked against its mark after every read. An archive
-//! is unpacked from its start, and only one at a time, since decoders are large.
+//! is unpacked from its start, and only as many at a time as the memory for decoders allows.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
@@ -21,7 +21,7 @@ use crate::source::follow::path::SharedPath;
 use crate::source::follow::terms::{
     FollowOptions, GenerationId, Now, Piece, QUIET, Quiet, ReaderId,
 };
-use crate::source::follow::text::Text;
+use crate::source::follow::text::{Text, unpacking_bytes};
 use crate::source::pread::end_of_last;
 
 enum Turn {
@@ -36,7 +36,8 @@ enum Turn {
 }
 
 struct Unpacking {
-    generation: GenerationId,
+    /// The memory that it takes.
+    bytes: usize,
     text: Text,
     opening: Opening,
     tracker: Tracker,
@@ -55,7 +56,11 @@ pub struct FileReader {
     queued: HashSet<GenerationId>,
     /// To be read again at each tick, until they are idle.
     lingering: HashSet<GenerationId>,
-    unpacking: Option<Unpacking>,
+    unpacking: HashMap<GenerationId, Unpacking>,
+    /// The memory for archives beside the first, and how many there may be in all.
+    unpacking_limits: (usize, usize),
+    /// With so many open, the next archive was found not to fit.
+    crowded_at: usize,
     /// Passes that are in the middle of an overlong line.
     skipping: HashMap<GenerationId, Pass>,
     /// The families that a turn has found to have changed.
@@ -73,7 +78,9 @@ impl FileReader {
             waiting_archives: VecDeque::new(),
             queued: HashSet::new(),
             lingering: HashSet::new(),
-            unpacking: None,
+            unpacking: HashMap::new(),
+            unpacking_limits: (0, 1),
+            crowded_at: usize::MAX,
             skipping: HashMap::new(),
             stirred: Vec::new(),
         }
@@ -97,7 +104,7 @@ impl FileReader {
     /// Has the next turn start afresh from the cursors.
     pub fn forget_pass(&mut self, id: GenerationId) {
         self.skipping.remove(&id);
-        (self.unpacking).take_if(|unpacking| unpacking.generation == id);
+        self.unpacking.remove(&id);
     }
 
     pub fn has_turns(&self) -> bool {
@@ -109,16 +116,41 @@ impl FileReader {
     }
 
     pub fn is_unpacking(&self) -> bool {
-        self.unpacking.is_some()
+        !self.unpacking.is_empty()
+    }
+
+    /// Lets up to `most` archives be unpacked at once in `bytes`, if several are due. Returns the
+    /// memory that this may take.
+    pub fn unpack_ahead(&mut self, ledger: &Ledger, bytes: usize, most: usize) -> usize {
+        let is_archive = |id: &&GenerationId| {
+            ledger
+                .generations
+                .get(id)
+                .is_some_and(|record| record.compressed)
+        };
+        let are_several = self.queued.iter().filter(is_archive).nth(1).is_some();
+        self.unpacking_limits = if are_several { (bytes, most) } else { (0, 1) };
+        self.crowded_at = usize::MAX;
+        self.unpacking_limits.0
+    }
+
+    /// Whether the archive `id` can be opened beside the others. The largest decoder is not charged.
+    fn has_room_for(&mut self, id: GenerationId, record: &Generation) -> bool {
+        let limits = self.limits;
+        let new = (self.open(id, record)).map_or(0, |file| unpacking_bytes(&file, limits));
+        let sizes = (self.unpacking.values())
+            .map(|unpacking| unpacking.bytes)
+            .chain([new]);
+        sizes.clone().sum::<usize>() - sizes.max().unwrap_or(0) <= self.unpacking_limits.0
     }
 
     pub fn unread_bytes(&self, ledger: &Ledger) -> u64 {
         let unread = |id: &GenerationId| {
             let record = ledger.generations.get(id)?;
             let offset = record.cursors.hindmost()?.offset;
-            let done = match (record.length(), &self.unpacking) {
+            let done = match (record.length(), self.unpacking.get(id)) {
                 (Some(length), _) if offset >= length => return None,
-                (_, Some(unpacking)) if unpacking.generation == *id => unpacking.text.consumed(),
+                (_, Some(unpacking)) => unpacking.text.consumed(),
                 _ if record.compressed => 0,
                 _ => offset,
             };
@@ -128,18 +160,25 @@ impl FileReader {
     }
 
     pub fn take_turn(&mut self, ledger: &mut Ledger, now: Now, may_unpack: bool) -> Option<Piece> {
-        let may_unpack = may_unpack && self.unpacking.is_none();
+        let may_unpack =
+            may_unpack && self.unpacking.len() < self.unpacking_limits.1.min(self.crowded_at);
         let archive = may_unpack.then(|| self.waiting_archives.pop_front());
         let id = archive.flatten().or_else(|| self.queue.pop_front())?;
         let record = ledger
             .generations
             .get(&id)
             .filter(|record| record.is_readable());
-        let is_under_way =
-            (self.unpacking.as_ref()).is_some_and(|unpacking| unpacking.generation == id);
-        if record.is_some_and(|record| record.compressed) && !may_unpack && !is_under_way {
-            self.waiting_archives.push_back(id);
-            return None;
+        if let Some(record) =
+            record.filter(|record| record.compressed && !self.unpacking.contains_key(&id))
+        {
+            let is_crowded = may_unpack && self.is_unpacking() && !self.has_room_for(id, record);
+            if is_crowded {
+                self.crowded_at = self.unpacking.len();
+            }
+            if !may_unpack || is_crowded {
+                self.waiting_archives.push_back(id);
+                return None;
+            }
         }
         self.queued.remove(&id);
         let path = record?.path.clone();
@@ -279,14 +318,16 @@ impl FileReader {
     fn read_archive(&mut self, id: GenerationId, record: &mut Generation) -> Result<Turn, Cause> {
         let from = record.cursors.hindmost().unwrap_or_default();
         if record.length().is_some_and(|length| from.offset >= length) {
+            self.unpacking.remove(&id);
             return Ok(Turn::Finished { holds_line: false });
         }
-        let mut unpacking = match self.unpacking.take() {
+        let mut unpacking = match self.unpacking.remove(&id) {
             Some(unpacking) => unpacking,
             None => {
-                let text = Text::open(&self.open(id, record)?, self.limits)?;
+                let file = self.open(id, record)?;
+                let text = Text::open(&file, self.limits)?.ahead()?;
                 Unpacking {
-                    generation: id,
+                    bytes: unpacking_bytes(&file, self.limits),
                     opening: Opening::Unpacked(Arc::new(FirstLines::of(text.head()))),
                     text,
                     tracker: Tracker::default(),
@@ -324,7 +365,7 @@ impl FileReader {
         let turn = delivery.map_or(Turn::Progressed, |delivery| {
             Turn::Delivered(delivery, unpacking.opening.clone())
         });
-        self.unpacking = (!is_over).then_some(unpacking);
+        self.unpacking.extend((!is_over).then_some((id, unpacking)));
         Ok(turn)
     }
 
