@@ -28,7 +28,8 @@ pub fn report(bench: &Bench) -> Result<()> {
     let lines = write_timed(bench, 1_000_000)?;
     println!("\n# A report on {lines} `timed` lines, without and with their durations");
     let ours = bench.compare(
-        ["--format combined", ""].map(|format| format!("topnd report {format} timed --to page.html")),
+        ["--format combined", ""]
+            .map(|format| format!("topnd report {format} timed --to page.html")),
     )?;
     if bench.has("command -v goaccess") {
         for (format, ours) in ["COMBINED", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#]

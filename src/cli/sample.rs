@@ -9,7 +9,7 @@ use jiff::ZonedDateTime;
 
 use super::context::Context;
 use super::output::{Stdout, printable};
-use crate::count::{RecordStream, limits, records_of};
+use crate::count::{RecordStream, SourcePlan, limits, records_of};
 use crate::engine::instant;
 use crate::key::{Decimal, Format, KeySpec, Keyer, Outcome, split_pair};
 use crate::source::{live_path, name_of};
@@ -24,10 +24,10 @@ pub fn print(
     Stdout::write(|out| {
         for path in paths {
             let (name, budget) = (name_of(path), &context.engine.space.budget);
-            let mut stream = RecordStream::open(path, spec, limits(budget))?;
+            let mut stream = RecordStream::open(path, limits(budget))?;
             let (mut is_announced, mut shown) = (false, 0);
             while shown < limit
-                && let Some(body) = stream.next_body()?
+                && let Some(body) = stream.next_body(|first| SourcePlan::for_key(spec, first))?
             {
                 if let Some(format) = stream.format().filter(|_| !is_announced) {
                     writeln!(out, "{}: read as {format}", printable(name.as_bytes()))?;

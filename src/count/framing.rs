@@ -7,26 +7,25 @@ use super::{CountError, Result};
 use crate::key::{Format, Framer, KeySpec, LinePlace, Records};
 use crate::source::{Chunk, FirstLines};
 
-/// The format that `spec` reads in a source; `None` while all is blank. The lines `in_hand` stand in
-/// for first lines that are blank, as when the first is very long.
+/// The lines `in_hand` stand in for first lines that are blank, as when the first is very long.
+pub fn opening<'a>(first: &'a FirstLines, in_hand: &'a [u8]) -> &'a [u8] {
+    match first.bytes.trim_ascii() {
+        [] => in_hand,
+        _ => &first.bytes,
+    }
+}
+
+/// The format that `spec` reads in a source; `None` while all is blank.
 pub fn detect(
     spec: &KeySpec,
     name: &str,
     first: &FirstLines,
     in_hand: &[u8],
 ) -> Result<Option<Arc<Format>>> {
-    let lines = if first.bytes.trim_ascii().is_empty() {
-        in_hand
-    } else {
-        &first.bytes
-    };
-    match spec.detect(lines) {
-        Ok(format) => Ok(format.map(Arc::new)),
-        Err(error) => Err(CountError::Format {
-            name: name.to_owned(),
-            error,
-        }),
-    }
+    let format = spec.detect(opening(first, in_hand));
+    Ok(format
+        .map_err(|error| CountError::in_format(name, error))?
+        .map(Arc::new))
 }
 
 /// How far a framer has come in one chunk.

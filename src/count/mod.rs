@@ -16,6 +16,7 @@ mod job;
 mod memory;
 mod one_off;
 mod pending;
+mod pool;
 mod readings;
 mod recount;
 mod reducer;
@@ -24,6 +25,7 @@ mod round;
 mod scratch;
 mod settings;
 mod sink;
+mod stream;
 mod survey;
 mod views;
 
@@ -31,11 +33,12 @@ pub use counter::Counter;
 pub use disk::{DiskLimits, Pause};
 pub use findings::{Findings, FirstReject};
 pub use ingester::{Ingester, Progress};
-pub use one_off::{Counted, OneOff, Places, RecordStream, Reread, records_of};
+pub use one_off::{Counted, OneOff, Places, Reread};
 pub use retry::retry_rejects;
 pub use scratch::Scratch;
 pub use settings::{IngestSettings, spool_dir};
-pub use survey::{SourcePlan, Survey};
+pub use stream::{RecordStream, SourcePlan, records_of};
+pub use survey::Survey;
 pub use views::{Mode, ViewSettings};
 
 use crate::budget::Budget;
@@ -88,6 +91,11 @@ pub enum CountError {
 }
 
 impl CountError {
+    fn in_format(name: &str, error: FormatError) -> CountError {
+        let name = name.to_owned();
+        CountError::Format { name, error }
+    }
+
     /// The message without the source's name.
     fn cause(&self) -> String {
         match self {

@@ -2,7 +2,7 @@
 //! questions as a lasting one does.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -16,6 +16,14 @@ use crate::key::{KeyOptions, KeySpec};
 use crate::query::Period;
 use crate::source::{live_path, name_of};
 use crate::store::{Grain, Tallies, View, Window};
+
+/// What the plan for an input says about it.
+struct InputReading {
+    kind: LogKind,
+    format: String,
+    has_sizes: bool,
+    has_whole_lines: bool,
+}
 
 pub struct SurveyedInput {
     pub name: Arc<str>,
@@ -56,44 +64,49 @@ impl Surveyed {
             zone: TimeZone::system(),
             now,
         };
-        let (mut read_as, mut has_sizes) = (vec![None; paths.len()], vec![false; paths.len()]);
-        let mut warnings = Vec::new();
-        let mut plan = |input: usize, opening: &[u8]| {
-            let (kind, plan) = subjects.plan(&live_path(&name_of(&paths[input])), opening)?;
-            if plan
-                .views
-                .iter()
-                .any(|(_, spec)| spec.options().regex.is_some())
-            {
-                warnings.push(format!(
-                    "found no requests or messages in {}, so its whole lines are grouped; --input or --log-format names a format",
-                    name_of(&paths[input])
-                ));
+        let readings = Vec::from_iter(paths.iter().map(|_| OnceLock::new()));
+        let plan = |input: usize, opening: &[u8]| {
+            if opening.trim_ascii().is_empty() {
+                return Ok(None);
             }
-            read_as[input] = Some((kind, plan.format.to_string()));
-            has_sizes[input] = plan.views.iter().any(|(_, spec)| spec.has_sum());
-            Ok(plan)
+            let (kind, plan) = subjects.plan(&live_path(&name_of(&paths[input])), opening)?;
+            let keys = || plan.views.iter().map(|(_, spec)| spec);
+            readings[input].get_or_init(|| InputReading {
+                kind,
+                format: plan.format.to_string(),
+                has_sizes: keys().any(|spec| spec.has_sum()),
+                has_whole_lines: keys().any(|spec| spec.options().regex.is_some()),
+            });
+            Ok(Some(plan))
         };
         let total = size_of_inputs(paths);
         let (scratch, findings) =
-            engine.in_scratch(|| Ok(survey.count(&mut plan, &|bytes| progress(bytes, total))?))?;
+            engine.in_scratch(|| Ok(survey.count(&plan, &|bytes| progress(bytes, total))?))?;
         if let Some(first) = (findings.first_rejects.values()).find(|at| at.spoils_later_lines) {
             anyhow::bail!("{first}");
         }
 
-        let mut inputs = Vec::new();
-        let any_has_sizes = has_sizes.contains(&true);
-        for ((source, read_as), has_sizes) in findings.sources.values().zip(read_as).zip(has_sizes)
-        {
-            let (name, kind) = (&source.name, read_as.as_ref().map(|(kind, _)| *kind));
-            if kind == Some(LogKind::Access) && any_has_sizes && !has_sizes {
-                warnings.push(format!("{name} has no sizes, so bandwidth leaves it out"));
+        let (mut inputs, mut warnings) = (Vec::new(), Vec::new());
+        let any_has_sizes = (readings.iter().filter_map(OnceLock::get)).any(|read| read.has_sizes);
+        for (source, reading) in findings.sources.values().zip(readings) {
+            let (name, reading) = (&source.name, reading.into_inner());
+            match &reading {
+                Some(reading) if reading.has_whole_lines => warnings.push(format!(
+                    "found no requests or messages in {name}, so its whole lines are grouped; --input or --log-format names a format"
+                )),
+                Some(reading) if reading.kind == LogKind::Access && any_has_sizes && !reading.has_sizes => {
+                    warnings.push(format!("{name} has no sizes, so bandwidth leaves it out"));
+                }
+                _ => {}
             }
+            let tallies = reading
+                .as_ref()
+                .map(|reading| source.tallies(reading.kind.main_view()));
             inputs.push(SurveyedInput {
                 name: Arc::clone(name),
                 bytes: source.bytes,
-                tallies: kind.map_or(Tallies::default(), |kind| source.tallies(kind.main_view())),
-                read_as,
+                tallies: tallies.unwrap_or_default(),
+                read_as: reading.map(|reading| (reading.kind, reading.format)),
             });
         }
         let main_views = [LogKind::Access, LogKind::Messages].map(LogKind::main_view);

@@ -8,42 +8,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::pool::{PoolInput, StreamPool};
 use super::replay::Replay;
 use super::reread::{Stretch, detect_in_file};
 use super::settings::{OneOff, Places};
-use super::stream::RecordStream;
 use crate::count::job::{Body, InputByte, Job, Numbering, Source};
+use crate::count::pool::{StreamPool, is_pipe};
+use crate::count::stream::{RecordStream, SourcePlan};
 use crate::count::{CHUNK_BYTES, CountError, Result, limits};
 use crate::key::{Format, FrameState, Framer};
-use crate::source::{self, Opened, PlainFile, is_stdin, name_of};
+use crate::source::{self, Opened, PlainFile, name_of};
 
 const RANGE_BYTES: u64 = 8 * CHUNK_BYTES as u64;
 /// This many files stay open until their keys are fetched, so that a rotation cannot intervene.
 const HELD_FILES: usize = 64;
 
-/// So many chunks are one task, after which the feeder may end the round.
-const CHUNKS_PER_TURN: usize = 16;
-
 pub enum Task {
     Job(Job),
-    Turn(Arc<StreamPool>),
-}
-
-impl Task {
-    pub fn jobs(self) -> impl Iterator<Item = Result<Job>> {
-        let (job, pool) = match self {
-            Task::Job(job) => (Some(Ok(job)), None),
-            Task::Turn(pool) => (None, Some(pool)),
-        };
-        let turn = std::iter::from_fn(move || pool.as_ref()?.next_job().transpose());
-        job.into_iter().chain(turn.take(CHUNKS_PER_TURN))
-    }
-}
-
-/// Whether an input can be read only once.
-pub fn is_pipe(path: &Path) -> bool {
-    is_stdin(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file())
+    /// At the pool.
+    Turn,
 }
 
 enum OpenInput {
@@ -60,9 +42,7 @@ pub struct Feeder<'a> {
     /// Set by a reducer that has found the guess to be wrong.
     pub has_guessed_wrong: Arc<AtomicBool>,
     opened: usize,
-    streams: Vec<PoolInput>,
-    most_streams: usize,
-    pool: Option<Arc<StreamPool>>,
+    pool: &'a StreamPool<'a>,
     current: Option<OpenInput>,
     /// Where the current input starts.
     start: InputByte,
@@ -75,7 +55,7 @@ impl<'a> Feeder<'a> {
         one_off: &'a OneOff<'a>,
         places: Places,
         frames_files: bool,
-        most_streams: usize,
+        pool: &'a StreamPool<'a>,
     ) -> Feeder<'a> {
         Feeder {
             one_off,
@@ -83,9 +63,7 @@ impl<'a> Feeder<'a> {
             frames_files,
             has_guessed_wrong: Arc::default(),
             opened: 0,
-            streams: Vec::new(),
-            most_streams,
-            pool: None,
+            pool,
             current: None,
             start: InputByte(0),
             stretches: Vec::new(),
@@ -97,13 +75,10 @@ impl<'a> Feeder<'a> {
         if let Some(job) = self.next_job(progress)? {
             return Ok(Some(Task::Job(job)));
         }
-        let pool = self.pool.get_or_insert_with(|| {
-            let streams = std::mem::take(&mut self.streams);
-            Arc::new(StreamPool::new(streams, self.most_streams, self.one_off))
-        });
-        let read = (pool.progress()).filter(|_| !self.has_guessed_wrong.load(Ordering::Relaxed));
+        let read =
+            (self.pool.progress()).filter(|_| !self.has_guessed_wrong.load(Ordering::Relaxed));
         read.inspect(|read| progress(self.start.0 + read));
-        Ok(read.map(|_| Task::Turn(Arc::clone(pool))))
+        Ok(read.map(|_| Task::Turn))
     }
 
     fn next_job(&mut self, progress: &dyn Fn(u64)) -> Result<Option<Job>> {
@@ -131,7 +106,8 @@ impl<'a> Feeder<'a> {
                     (source, body, Numbering::Bytes(self.start))
                 }
                 Some(OpenInput::Stream(mut stream)) => {
-                    let Some(body) = stream.next_body()? else {
+                    let plan = |first: &[u8]| SourcePlan::for_key(&self.one_off.spec, first);
+                    let Some(body) = stream.next_body(plan)? else {
                         self.start.0 += stream.lines.consumed();
                         continue;
                     };
@@ -159,7 +135,7 @@ impl<'a> Feeder<'a> {
         let (spec, limits) = (&self.one_off.spec, limits(&self.one_off.budget));
         let is_pipe = is_pipe(path);
         if self.places == Places::Records {
-            let stream = RecordStream::open(path, spec, limits)?;
+            let stream = RecordStream::open(path, limits)?;
             self.replay.begin(Some(path).filter(|_| !is_pipe));
             return Ok(Some(OpenInput::Stream(Box::new(stream))));
         }
@@ -183,11 +159,7 @@ impl<'a> Feeder<'a> {
         if self.places == Places::Input {
             return Err(CountError::Changed(name_of(path).to_string()));
         }
-        self.streams.push(PoolInput {
-            id: self.opened as u64 - 1,
-            path: path.to_owned(),
-            is_pipe,
-        });
+        self.pool.add(self.opened - 1);
         Ok(None)
     }
 

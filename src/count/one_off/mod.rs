@@ -5,21 +5,20 @@
 //! [`Reread`] fetches keys from the files, and [`Replay`] goes through all the records again.
 
 mod feeder;
-mod pool;
 mod replay;
 mod reread;
 mod settings;
-mod stream;
 
 use std::sync::atomic::Ordering;
 
-use feeder::{Feeder, Task, is_pipe};
+use feeder::{Feeder, Task};
 pub use replay::Replay;
 pub use reread::Reread;
 pub use settings::{OneOff, Places};
-pub use stream::{RecordStream, records_of};
 
+use super::pool::{PoolSettings, StreamPool, is_pipe, share_out};
 use super::reducer::Reducer;
+use super::stream::SourcePlan;
 use super::{CountError, Findings, Result, Scratch, limits};
 use crate::budget::Budget;
 use crate::source::{self, Opened, name_of};
@@ -27,8 +26,6 @@ use crate::source::{self, Opened, name_of};
 /// What is kept of each input, in its findings and among the arguments, beside copies of its name.
 const BYTES_PER_INPUT: usize = 450;
 const NAME_COPIES: usize = 6;
-/// What an open stream holds that is no archive.
-const STREAM_BYTES: usize = 1 << 20;
 
 pub struct Counted {
     pub scratch: Scratch,
@@ -49,15 +46,12 @@ impl Counted {
             .map_err(|needed| CountError::TooManyFiles { files, needed })?;
 
         // Opening each also finds a missing file before any time is spent.
-        let (mut has_pipes, mut all_are_plain, mut stream_bytes) = (false, true, STREAM_BYTES);
+        let (mut has_pipes, mut all_are_plain) = (false, true);
         for path in one_off.paths {
-            if is_pipe(path) {
-                (has_pipes, all_are_plain) = (true, false);
-            } else if let Some(bytes) = source::decoder_bytes(path, limits(&budget))? {
-                (stream_bytes, all_are_plain) = (stream_bytes.max(bytes), false);
-            } else {
-                all_are_plain &= matches!(source::open(path, limits(&budget))?, Opened::Plain(_));
-            }
+            has_pipes |= is_pipe(path);
+            all_are_plain &= !is_pipe(path)
+                && source::decoder_bytes(path, limits(&budget))?.is_none()
+                && matches!(source::open(path, limits(&budget))?, Opened::Plain(_));
         }
         let one_off = &OneOff {
             budget,
@@ -70,12 +64,10 @@ impl Counted {
                 Places::Input if frames_files || !all_are_plain => Places::Text,
                 places => places,
             };
-            let streams = if frames_files || !all_are_plain {
-                files
-            } else {
-                0
+            let shares = match frames_files || !all_are_plain {
+                true => share_out(&budget, one_off.paths)?,
+                false => (1, budget),
             };
-            let shares = budget.beside_streams(streams, stream_bytes);
             if let Some(counted) =
                 Counted::attempt(one_off, places, frames_files, shares, progress)?
             {
@@ -89,7 +81,7 @@ impl Counted {
         one_off: &OneOff,
         places: Places,
         frames_files: bool,
-        (most_streams, budget): (usize, Budget),
+        (most_open, budget): (usize, Budget),
         progress: &dyn Fn(u64),
     ) -> Result<Option<Counted>> {
         let mut scratch = Scratch::new(
@@ -100,7 +92,16 @@ impl Counted {
                 .map(|strand| !strand.kind.has_pairs())
                 .collect(),
         )?;
-        let mut feeder = Feeder::new(one_off, places, frames_files, most_streams);
+        let plan = |_, first: &[u8]| SourcePlan::for_key(&one_off.spec, first);
+        let pool = StreamPool::new(PoolSettings {
+            paths: one_off.paths,
+            plan: &plan,
+            targets: vec![one_off.target()],
+            most_open,
+            limits: limits(&one_off.budget),
+            now: one_off.now,
+        });
+        let mut feeder = Feeder::new(one_off, places, frames_files, &pool);
         let tasks = std::iter::from_fn(|| feeder.next_task(progress).transpose());
         let reducer = Reducer {
             zone: one_off.zone.clone(),
@@ -108,7 +109,14 @@ impl Counted {
             keeps_rejects: false,
         };
         let parts = scratch.fill(&budget, tasks, |counter, tasks| {
-            reducer.reduce(counter, tasks.iter().flat_map(Task::jobs))
+            let jobs = tasks.iter().flat_map(|task| {
+                let (job, turn) = match task {
+                    Task::Job(job) => (Some(Ok(job)), None),
+                    Task::Turn => (None, Some(pool.turn())),
+                };
+                job.into_iter().chain(turn.into_iter().flatten())
+            });
+            reducer.reduce(counter, jobs)
         })?;
         if feeder.has_guessed_wrong.load(Ordering::Relaxed) {
             return Ok(None);

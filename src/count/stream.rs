@@ -3,16 +3,40 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::count::Result;
-use crate::count::framing::{ChunkPart, detect, passes};
-use crate::count::job::Body;
-use crate::key::{Format, FrameState, Framer, KeySpec, LinePlace, Lull};
+use super::framing::{ChunkPart, opening, passes};
+use super::job::Body;
+use super::{CountError, Result, Scratch};
+use crate::key::{Format, FormatError, FrameState, Framer, KeySpec, LinePlace, Lull};
 use crate::source::{Chunk, Limits, LineStream, lines, name_of, stream_of};
+use crate::store::ViewId;
+
+/// How one input is counted.
+pub struct SourcePlan {
+    pub format: Arc<Format>,
+    /// Needs as much of each record as any of the views does.
+    pub framing: Arc<KeySpec>,
+    /// Each with the key that fills it from this input.
+    pub views: Vec<(ViewId, Arc<KeySpec>)>,
+}
+
+/// What an input's first lines lead to: `None` while all is blank.
+pub type Planned = std::result::Result<Option<SourcePlan>, FormatError>;
+
+impl SourcePlan {
+    pub fn for_key(spec: &Arc<KeySpec>, opening: &[u8]) -> Planned {
+        Ok(spec.detect(opening)?.map(|format| SourcePlan {
+            format: Arc::new(format),
+            framing: Arc::clone(spec),
+            views: vec![(Scratch::MAIN, Arc::clone(spec))],
+        }))
+    }
+}
 
 pub struct RecordStream {
     pub lines: LineStream,
-    name: Arc<str>,
-    spec: Arc<KeySpec>,
+    pub name: Arc<str>,
+    /// Those of its plan, once it has one.
+    pub views: Vec<(ViewId, Arc<KeySpec>)>,
     max_line: usize,
     /// `None` while all is blank.
     framer: Option<Framer>,
@@ -20,11 +44,11 @@ pub struct RecordStream {
 }
 
 impl RecordStream {
-    pub fn open(path: &Path, spec: &Arc<KeySpec>, limits: Limits) -> Result<RecordStream> {
+    pub fn open(path: &Path, limits: Limits) -> Result<RecordStream> {
         Ok(RecordStream {
             lines: stream_of(path, limits)?,
             name: name_of(path),
-            spec: Arc::clone(spec),
+            views: Vec::new(),
             max_line: limits.max_line,
             framer: None,
             current: None,
@@ -36,7 +60,8 @@ impl RecordStream {
         self.framer.as_ref().map(Framer::format)
     }
 
-    pub fn next_body(&mut self) -> Result<Option<Body>> {
+    /// `plan` is shown the first lines, until it has an answer.
+    pub fn next_body(&mut self, plan: impl Fn(&[u8]) -> Planned) -> Result<Option<Body>> {
         loop {
             if let (Some((chunk, part)), Some(framer)) = (&mut self.current, &mut self.framer)
                 && let Some(records) = part.next(chunk, framer)
@@ -56,10 +81,18 @@ impl RecordStream {
                 } else {
                     &chunk.bytes
                 };
-                let format = detect(&self.spec, &self.name, &self.lines.first_lines, in_hand)?;
-                self.framer = format.map(|format| {
-                    Framer::new(&self.spec, &format, FrameState::default(), self.max_line)
-                });
+                let plan = plan(opening(&self.lines.first_lines, in_hand))
+                    .map_err(|error| CountError::in_format(&self.name, error))?;
+                if let Some(SourcePlan {
+                    format,
+                    framing,
+                    views,
+                }) = plan
+                {
+                    let state = FrameState::default();
+                    self.framer = Some(Framer::new(&framing, &format, state, self.max_line));
+                    self.views = views;
+                }
                 self.lines.first_lines = Default::default();
             }
             if self
