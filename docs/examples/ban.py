@@ -5,7 +5,15 @@ import subprocess
 import sys
 from ipaddress import IPv6Address, ip_address, ip_network
 
-SPARED = ["127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7", "fe80::/10"]
+SPARED = [
+    "127.0.0.0/8",
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "::1",
+    "fc00::/7",
+    "fe80::/10",
+]
 
 rules = ""
 for offender in json.load(sys.stdin)["offenders"]:

@@ -30,7 +30,7 @@ pub(super) enum Drain<'a> {
 enum Stage {
     /// redb's transaction begins with the first edit, so that the commit before can land meanwhile.
     Unbegun,
-    Open(Guarded<WriteTransaction>),
+    Open(Box<Guarded<WriteTransaction>>),
     Ended,
 }
 
@@ -99,7 +99,7 @@ impl<'a> TableWriter<'a> {
             }
             let mut stage = self.stage.write().unwrap_or_else(PoisonError::into_inner);
             if matches!(*stage, Stage::Unbegun) {
-                *stage = Stage::Open(self.take(&mut stage)?);
+                *stage = Stage::Open(Box::new(self.take(&mut stage)?));
             }
         }
     }
@@ -136,7 +136,7 @@ impl<'a> TableWriter<'a> {
 
     fn take(&self, stage: &mut Stage) -> Result<Guarded<WriteTransaction>> {
         match std::mem::replace(stage, Stage::Ended) {
-            Stage::Open(inner) => Ok(inner),
+            Stage::Open(inner) => Ok(*inner),
             Stage::Ended => Err(StoreError::aftermath()),
             Stage::Unbegun => {
                 self.landing.wait()?;

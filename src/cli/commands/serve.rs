@@ -40,7 +40,7 @@ Examples:
   curl -H \"Authorization: Bearer $(cat token)\" 'localhost:8676/api/query?n=5&since=1d'")]
 pub struct Args {
     /// Where to listen; port 0 takes any free one
-    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8676")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8676")]
     listen: Address,
 
     /// Take the token from this file [default: a random one]
@@ -48,7 +48,7 @@ pub struct Args {
     token_file: Option<PathBuf>,
 
     /// Give a request up after this long, its wait included
-    #[arg(long, value_name = "LENGTH", default_value = "30s")]
+    #[arg(short, long, value_name = "LENGTH", default_value = "30s")]
     timeout: Seconds,
 }
 

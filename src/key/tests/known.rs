@@ -19,13 +19,17 @@ const REQUEST: [(&str, &str); 11] = [
 ];
 
 /// Each format with the common names of its sample. Those with `=` differ from the others'.
-const COMMON: [(&str, &str); 26] = [
+const COMMON: [(&str, &str); 27] = [
     ("json", "ip method url path status bytes vhost duration"),
     (
         "combined",
         "ip method url path status bytes referer agent vhost",
     ),
     ("logfmt", "ip method url path status"),
+    (
+        "nginx-timed",
+        "ip forwarded method url path status bytes referer agent duration",
+    ),
     (
         "nginx",
         "ip forwarded method url path status bytes referer agent",
