@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use crate::requests::{self, DAY, evenly, now};
 use crate::workload::Workload;
 
 #[derive(Clone, Default)]
@@ -86,6 +87,16 @@ impl Bench {
         }
         io::copy(&mut File::open(self.path(&name))?, &mut io::sink())?;
         Ok(name)
+    }
+
+    /// Writes the file `timed`, of two days that end now, and returns its lines.
+    pub fn write_timed(&self, full_lines: i64) -> Result<i64> {
+        let lines = full_lines / if self.full { 1 } else { 10 };
+        let file = File::create(self.path("timed"))?;
+        let times = evenly(lines, 2 * DAY, now());
+        requests::write(times, self.seed, &mut BufWriter::new(&file))?;
+        file.sync_all()?;
+        Ok(lines)
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

@@ -1,23 +1,12 @@
 //! What measures cost a store.
 
-use std::fs::File;
-use std::io::BufWriter;
-
 use anyhow::Result;
 
 use crate::measure::Bench;
-use crate::requests::{self, DAY, evenly, now};
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let lines = if bench.full { 5_000_000 } else { 500_000 };
+    let lines = bench.write_timed(5_000_000)?;
     println!("\n# Measures, on {lines} `timed` lines over two days");
-    let file = File::create(bench.path("timed"))?;
-    requests::write(
-        evenly(lines, 2 * DAY, now()),
-        bench.seed,
-        &mut BufWriter::new(&file),
-    )?;
-    file.sync_all()?;
     for measures in [
         "count",
         "avg(request_time)",

@@ -1,31 +1,16 @@
 //! `report` beside GoAccess, and the pages of `serve` on two days of a quiet site.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter};
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::measure::Bench;
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::requests::{self, DAY, evenly, now};
-
-fn write_timed(bench: &Bench, full_lines: i64) -> Result<i64> {
-    let (lines, file) = (
-        full_lines / if bench.full { 1 } else { 10 },
-        File::create(bench.path("timed"))?,
-    );
-    requests::write(
-        evenly(lines, 2 * DAY, now()),
-        bench.seed,
-        &mut BufWriter::new(&file),
-    )?;
-    file.sync_all()?;
-    Ok(lines)
-}
+use crate::requests::DAY;
 
 pub fn report(bench: &Bench) -> Result<()> {
-    let lines = write_timed(bench, 1_000_000)?;
+    let lines = bench.write_timed(1_000_000)?;
     println!("\n# A report on {lines} `timed` lines, without and with their durations");
     let ours = bench.compare(
         ["--format combined", ""]
@@ -47,7 +32,7 @@ pub fn report(bench: &Bench) -> Result<()> {
             );
         }
     }
-    let lines = write_timed(bench, 10_000_000)?;
+    let lines = bench.write_timed(10_000_000)?;
     let large = bench.once("topnd report timed --to page.html")?;
     println!("  {large}  {lines} lines");
     bench.report("peak MB", large.peak_mb, AtMost(200.0));
@@ -55,7 +40,7 @@ pub fn report(bench: &Bench) -> Result<()> {
 }
 
 pub fn pages(bench: &Bench) -> Result<()> {
-    let lines = write_timed(bench, 2 * DAY * 20)?;
+    let lines = bench.write_timed(2 * DAY * 20)?;
     println!("\n# Pages on {lines} `timed` lines over two days, in the shipped views");
     ensure!(bench.has("command -v curl"), "this needs curl");
     bench.once("topnd ingest -c $PROJECT/conf.json timed")?;

@@ -38,8 +38,8 @@ use crate::store::{
 };
 use crate::threads::{join, spawn};
 
-/// Fewer records than this are not worth another thread.
-const RECORDS_PER_THREAD: u64 = 50_000;
+/// Fewer records than this are not worth another thread. The tests' small stores get several.
+const RECORDS_PER_THREAD: u64 = if cfg!(test) { 2_000 } else { 50_000 };
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {

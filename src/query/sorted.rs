@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::sorter::{SortedEntry, SortedPart, Sorter, SpilledPart, order, spill_error};
-use super::{Result, Workspace};
+use super::{Result, Workspace, in_parallel};
 
 const READ_BUFFER: usize = 1 << 16;
 
@@ -51,15 +51,39 @@ pub struct SortedEntries {
 
 impl SortedEntries {
     pub(super) fn of(sorters: Vec<Sorter>, space: &Workspace) -> Result<SortedEntries> {
+        let only_band = SortedEntries::in_bands(sorters, 1, space, Ok)?.pop();
+        Ok(only_band.expect("each band gives a result"))
+    }
+
+    /// Gives the entries of each of the sorters' `bands` to `work`, in a thread of its own.
+    pub(super) fn in_bands<S: Send>(
+        sorters: Vec<Sorter>,
+        bands: usize,
+        space: &Workspace,
+        work: impl Fn(SortedEntries) -> Result<S> + Sync,
+    ) -> Result<Vec<S>> {
         let limit = sorters.iter().map(|sorter| sorter.limit).min().unwrap_or(0);
-        let longest_key = sorters
-            .iter()
-            .map(|sorter| sorter.longest_key)
-            .max()
-            .unwrap_or(0);
-        let finished = super::in_parallel(sorters.into_iter(), Sorter::finish)?;
-        let mut parts: Vec<SortedPart> = finished.into_iter().flatten().collect();
-        let fan_in = (space.budget.working / 2 / (READ_BUFFER + 2 * longest_key)).max(2);
+        let longest_key = sorters.iter().map(|sorter| sorter.longest_key).max();
+        let bytes_per_part = READ_BUFFER + 2 * longest_key.unwrap_or(0);
+        let fan_in = (space.budget.working / 2 / bands / bytes_per_part).max(2);
+        let mut parts: Vec<Vec<SortedPart>> = (0..bands).map(|_| Vec::new()).collect();
+        let finished = in_parallel(sorters.into_iter(), Sorter::finish)?;
+        for (band, part) in finished.into_iter().flatten() {
+            parts[band].push(part);
+        }
+        in_parallel(parts.into_iter(), |parts| {
+            work(SortedEntries::merging_in_passes(
+                parts, fan_in, limit, space,
+            )?)
+        })
+    }
+
+    fn merging_in_passes(
+        mut parts: Vec<SortedPart>,
+        fan_in: usize,
+        limit: usize,
+        space: &Workspace,
+    ) -> Result<SortedEntries> {
         while parts.len() > fan_in {
             let some = parts
                 .drain(..fan_in.min(parts.len() - fan_in + 1))

@@ -106,12 +106,21 @@ pub enum SortedPart {
     Spilled(SpilledPart),
 }
 
+/// Parts, each with the number of its *band*: one of equal ranges of the scores from 0 to `i64::MAX`.
+pub type BandedParts = Vec<(usize, SortedPart)>;
+
 /// Where an entry is among the bytes.
 struct Placed {
     score: i128,
     start: u32,
     key_start: u32,
     end: u32,
+}
+
+impl Placed {
+    fn bytes(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 pub struct Sorter<'a> {
@@ -124,7 +133,9 @@ pub struct Sorter<'a> {
     entries: Vec<Placed>,
     /// The score and key of a row that `limit` rows are known to beat or equal.
     bar: Option<(i128, Vec<u8>)>,
-    spilled: Vec<SpilledPart>,
+    bands: usize,
+    file: Option<Arc<File>>,
+    parts: BandedParts,
     pub longest_key: usize,
 }
 
@@ -145,8 +156,18 @@ impl<'a> Sorter<'a> {
             payload: Vec::new(),
             entries: Vec::new(),
             bar: None,
-            spilled: Vec::new(),
+            bands: 1,
+            file: None,
+            parts: Vec::new(),
             longest_key: 0,
+        }
+    }
+
+    /// Keeps everything, and cuts it so that a thread can merge each band.
+    pub fn banded(bands: usize, memory: usize, tmp_dir: &'a Path) -> Sorter<'a> {
+        Sorter {
+            bands,
+            ..Sorter::new(usize::MAX, memory, tmp_dir)
         }
     }
 
@@ -187,13 +208,19 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<SortedPart>> {
-        if self.spilled.is_empty() {
-            self.trim();
-            return Ok(vec![SortedPart::InMemory(self.rows)]);
+    pub fn finish(mut self) -> Result<BandedParts> {
+        if self.file.is_some() {
+            self.spill().map_err(spill_error(self.tmp_dir))?;
+            return Ok(self.parts);
         }
-        self.spill().map_err(spill_error(self.tmp_dir))?;
-        Ok(self.spilled.into_iter().map(SortedPart::Spilled).collect())
+        self.sort();
+        let parts = by_band(&self.entries, self.bands).map(|(band, entries)| {
+            let rows = entries.iter().map(|entry| &self.rows[entry.bytes()]);
+            let mut part = Vec::with_capacity(rows.clone().map(<[u8]>::len).sum());
+            rows.for_each(|row| part.extend_from_slice(row));
+            (band, SortedPart::InMemory(part))
+        });
+        Ok(parts.collect())
     }
 
     fn used(&self) -> usize {
@@ -220,7 +247,7 @@ impl<'a> Sorter<'a> {
         let mut kept = Vec::with_capacity(self.rows.len());
         for entry in &mut self.entries {
             let start = kept.len() as u32;
-            kept.extend_from_slice(&self.rows[entry.start as usize..entry.end as usize]);
+            kept.extend_from_slice(&self.rows[entry.bytes()]);
             (entry.start, entry.key_start, entry.end) = (
                 start,
                 start + entry.key_start - entry.start,
@@ -232,19 +259,30 @@ impl<'a> Sorter<'a> {
 
     fn spill(&mut self) -> io::Result<()> {
         self.sort();
-        let file = match self.spilled.last() {
-            Some(segment) => Arc::clone(&segment.file),
-            None => Arc::new(tempfile::tempfile_in(self.tmp_dir)?),
+        let file = match &self.file {
+            Some(file) => file,
+            None => (self.file).insert(Arc::new(tempfile::tempfile_in(self.tmp_dir)?)),
         };
-        let mut out = BufWriter::with_capacity(1 << 16, &*file);
-        let start = out.stream_position()?;
-        for entry in self.entries.drain(..) {
-            out.write_all(&self.rows[entry.start as usize..entry.end as usize])?;
+        let mut out = BufWriter::with_capacity(1 << 16, &**file);
+        for (band, entries) in by_band(&self.entries, self.bands) {
+            let start = out.stream_position()?;
+            for entry in entries {
+                out.write_all(&self.rows[entry.bytes()])?;
+            }
+            let (file, range) = (Arc::clone(file), start..out.stream_position()?);
+            (self.parts).push((band, SortedPart::Spilled(SpilledPart { file, range })));
         }
-        let range = start..out.stream_position()?;
-        drop(out);
+        self.entries.clear();
         self.rows.clear();
-        self.spilled.push(SpilledPart { file, range });
         Ok(())
     }
+}
+
+/// `entries` are in order.
+fn by_band(entries: &[Placed], bands: usize) -> impl Iterator<Item = (usize, &[Placed])> {
+    let band = move |entry: &Placed| {
+        let score = entry.score.clamp(0, i64::MAX.into());
+        ((score * bands as i128) >> 63) as usize
+    };
+    (entries.chunk_by(move |a, b| band(a) == band(b))).map(move |alike| (band(&alike[0]), alike))
 }

@@ -4,7 +4,7 @@
 //! scans a range of every strand and adds up what it finds of each key in a table, which it empties
 //! into a sorter whenever that is full. The values that percentiles need go there one by one. In the
 //! sorted entries a key's totals come first and its values follow in order, so one pass finds any
-//! percentile, however many values a key has.
+//! percentile, however many values a key has. Each thread makes that pass over a band of the keys.
 
 use std::hash::BuildHasher;
 use std::mem::take;
@@ -91,17 +91,24 @@ pub struct Tabulation<'a> {
 
 impl<'a> Tabulation<'a> {
     pub fn run(&self) -> Result<Tabulated> {
-        let (space, limit) = (self.space, self.choice.limit);
         let mut has_values = vec![false; self.slots.len()];
         let (sorters, not_numbers) = match self.slots {
             [_] => (self.choose_from_keys()?, 0),
             _ => {
-                let (entries, not_numbers) = self.gather()?;
-                (vec![self.fold(entries, &mut has_values)?], not_numbers)
+                let (gathered, not_numbers) = self.gather()?;
+                let bands = gathered.len();
+                let memory = self.space.budget.working / 4 / bands;
+                let fold = |entries| self.fold(entries, memory);
+                let folded = SortedEntries::in_bands(gathered, bands, self.space, fold)?;
+                for (slot, has_values) in has_values.iter_mut().enumerate() {
+                    *has_values = folded.iter().any(|(_, found)| found[slot]);
+                }
+                let sorters = folded.into_iter().map(|(sorter, _)| sorter);
+                (sorters.collect(), not_numbers)
             }
         };
         Ok(Tabulated {
-            ranking: Ranking::of(sorters, None, limit, space)?,
+            ranking: Ranking::of(sorters, None, self.choice.limit, self.space)?,
             not_numbers,
             has_values,
         })
@@ -157,7 +164,8 @@ impl<'a> Tabulation<'a> {
         })
     }
 
-    fn gather(&self) -> Result<(SortedEntries, u64)> {
+    /// There are as many sorters as each has bands.
+    fn gather(&self) -> Result<(Vec<Sorter<'a>>, u64)> {
         let mut sets = Vec::new();
         for (index, slot) in self.slots.iter().enumerate() {
             for (side, keys) in self.counts.sides.iter().enumerate() {
@@ -170,7 +178,7 @@ impl<'a> Tabulation<'a> {
         let memory = self.space.budget.working / threads / 4;
         let parts = in_parallel(hash_ranges(0..=Hash::MAX, threads), |hashes| {
             let mut gatherer = Gatherer {
-                sorter: Sorter::new(usize::MAX, 2 * memory, &self.space.tmp_dir),
+                sorter: Sorter::banded(threads, 2 * memory, &self.space.tmp_dir),
                 table: HashTable::new(),
                 hasher: RandomState::default(),
                 texts: Vec::new(),
@@ -186,7 +194,7 @@ impl<'a> Tabulation<'a> {
         })?;
         let not_numbers = parts.iter().map(|(_, lines)| lines).sum();
         let sorters = parts.into_iter().map(|(sorter, _)| sorter).collect();
-        Ok((SortedEntries::of(sorters, self.space)?, not_numbers))
+        Ok((sorters, not_numbers))
     }
 
     fn gather_from(
@@ -242,8 +250,10 @@ impl<'a> Tabulation<'a> {
         gatherer.flush(place)
     }
 
-    fn fold(&self, mut entries: SortedEntries, has_values: &mut [bool]) -> Result<Sorter<'a>> {
-        let mut chooser = Chooser::new(self.choice, self.space.budget.working / 4, self.space);
+    /// The rows chosen, and which slots had values.
+    fn fold(&self, mut entries: SortedEntries, memory: usize) -> Result<(Sorter<'a>, Vec<bool>)> {
+        let mut chooser = Chooser::new(self.choice, memory, self.space);
+        let mut has_values = vec![false; self.slots.len()];
         let formulas = &self.choice.formulas;
         let (mut sides, mut current) = (self.blank_figures(), None::<Vec<u8>>);
         // By slot and side: the totals, and the lines whose values have passed.
@@ -266,7 +276,7 @@ impl<'a> Tabulation<'a> {
                 current = parts.map(|(key, ..)| key.to_vec());
             }
             let Some((entry, (_, (slot, side), number))) = entry.zip(parts) else {
-                return Ok(chooser.sorter);
+                return Ok((chooser.sorter, has_values));
             };
             let (facts, passed) = &mut known[slot][side];
             has_values[slot] = true;
@@ -385,7 +395,7 @@ impl Gatherer<'_> {
         if let Some(number) = number {
             self.sort_key.extend((number ^ i128::MIN).to_be_bytes());
         }
-        let score = FixedState::default().hash_one(key) as i64;
+        let score = FixedState::default().hash_one(key) >> 1;
         self.sorter.push(score.into(), &self.sort_key, payload)
     }
 }
