@@ -155,6 +155,11 @@ impl Budget {
         (open, self.beside((open - 1) * bytes))
     }
 
+    /// What is left beside the largest decoder, which at a small limit outgrows what is kept back.
+    pub fn beside_decoder(&self, bytes: usize) -> Budget {
+        self.beside(bytes.saturating_sub((self.working + FIXED) / 9))
+    }
+
     pub fn beside(&self, bytes: usize) -> Budget {
         Budget {
             working: self.working - bytes.min(self.working / 2),

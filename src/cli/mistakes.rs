@@ -46,6 +46,7 @@ fn tip(error: &clap::Error, command: Option<&str>) -> Option<&'static str> {
         (Some("query" | "merge"), "-k" | "--key" | "-f" | "--fields") => Some(
             "the key was chosen when the lines were counted: pick a --view, or regroup its columns with --by",
         ),
+        (Some("report"), "-o" | "--output") => Some("name the page with --to report.html"),
         _ => None,
     }
 }

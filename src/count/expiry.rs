@@ -219,7 +219,8 @@ fn drop_oldest(
             return Ok(());
         };
         let (size, until) = (u128::from(run.held_bytes()), run.extent.until);
-        let steps = RunSet::of(snapshot, view, vec![run]).timeline()?;
+        let set = RunSet::of(snapshot, view, vec![run]);
+        let steps = set.timelines().next().transpose()?.unwrap_or_default();
         let lines: u128 = steps.iter().map(|step| u128::from(step.amount.count)).sum();
         for step in steps.iter().filter(|step| step.time < latest) {
             let Window { since, until } = horizons.span_at(step.time).window();

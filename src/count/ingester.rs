@@ -204,7 +204,7 @@ impl<'a> Ingester<'a> {
                 whole.most_files()
             );
         }
-        whole.beside_files(files)
+        (whole.beside_files(files)).beside_decoder(self.follower.largest_decoder())
     }
 
     fn room(&self) -> Result<std::result::Result<u64, Pause>> {

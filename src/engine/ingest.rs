@@ -48,8 +48,13 @@ pub fn ingest<'a>(
         let mut store = Store::open(dir, Role::Command)?;
         let mut ingester = Ingester::start(&mut store, settings)?;
         let names = settings.views.iter().map(|view| view.name.as_str());
+        // A commit that fails in the background tells other calls only that something has failed.
+        let findings = read_all(&mut ingester, progress).map_err(|error| {
+            let cause = ingester.store.await_commit().err();
+            (cause.filter(|cause| !cause.is_aftermath())).map_or(error, Into::into)
+        })?;
         let ingested = Ingested {
-            findings: read_all(&mut ingester, progress)?,
+            findings,
             views: ingester.view_ids.iter().copied().zip(names).collect(),
         };
         report(&ingested)?;

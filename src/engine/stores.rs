@@ -38,7 +38,7 @@ impl Engine {
     }
 
     /// What the patterns and transforms of one question may draw on.
-    pub(super) fn resources(&self) -> Resources {
+    pub fn resources(&self) -> Resources {
         Resources {
             taken: Arc::default(),
             views: 1,

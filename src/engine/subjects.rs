@@ -44,7 +44,7 @@ type Subject = (&'static str, LogKind, TimeUse, &'static [&'static str]);
 
 /// The first view of each kind needs the least of a line, so its tallies are those of the input.
 #[rustfmt::skip]
-const SUBJECTS: [Subject; 12] = {
+const SUBJECTS: [Subject; 13] = {
     use {LogKind::*, TimeUse::*};
     [
         ("statuses", Access, Ignored, &["status"]),
@@ -52,6 +52,7 @@ const SUBJECTS: [Subject; 12] = {
         ("clients", Access, Kept, &["ip --sum bytes", "ip"]),
         ("paths", Access, Ignored, &["path --sum bytes", "path"]),
         ("missing", Access, Ignored, &["path --where status=404"]),
+        ("failing", Access, Ignored, &["path|route --where status>=500"]),
         ("routes", Access, Ignored, &[
             "path|route -m share(status>=500),p50(duration)",
             "path|route -m share(status>=500),p50(duration|seconds)",
@@ -86,14 +87,21 @@ impl LogKind {
     }
 }
 
+/// A key that may fill a view.
+struct Candidate {
+    /// Without the user's conditions, under which a line would pass for understood by any key.
+    tried: Arc<KeySpec>,
+    counted: Arc<KeySpec>,
+}
+
 /// The table, compiled.
 pub(super) struct Subjects {
-    /// Say only how to read the input.
+    /// Say only how to read the input, and which of its lines count.
     input: KeyOptions,
     needs_time: bool,
     resources: Resources,
     /// Beside the table.
-    keys: Vec<Vec<Arc<KeySpec>>>,
+    keys: Vec<Vec<Candidate>>,
     /// Each detects a format for its own fields.
     request_probe: Arc<KeySpec>,
     message_probes: Vec<Arc<KeySpec>>,
@@ -102,13 +110,22 @@ pub(super) struct Subjects {
 impl Subjects {
     pub fn new(engine: &Engine, input: &KeyOptions, needs_time: bool) -> Result<Subjects> {
         let resources = engine.resources();
-        let compile = |flags: &&str, time: bool| {
+        let unfiltered = KeyOptions {
+            conditions: Vec::new(),
+            ..input.clone()
+        };
+        let compile_for = |input, flags: &str, time: bool| {
             compile(flags, input, needs_time || time, &resources).map_err(mistake)
         };
+        let compile = |flags: &&str, time| compile_for(input, flags, time);
         let keys_of = |&(_, _, time, keys): &Subject| {
-            let keys = keys.iter();
-            keys.map(|flags| compile(flags, time == TimeUse::Needed))
-                .collect()
+            let candidate = |flags: &&str| {
+                Ok(Candidate {
+                    tried: compile_for(&unfiltered, flags, time == TimeUse::Needed)?,
+                    counted: compile(flags, time == TimeUse::Needed)?,
+                })
+            };
+            keys.iter().map(candidate).collect()
         };
         let named = MESSAGE_FIELDS.iter().map(|fields| compile(fields, false));
         let whole = [true, false].map(|time| compile(&WHOLE_LINE, time));
@@ -124,9 +141,9 @@ impl Subjects {
 
     /// Each is defined by its first key, which has all the sums and strands that the others do.
     pub fn views(&self) -> Vec<ViewSettings> {
-        let view = |(&(name, _, time, _), keys): (&Subject, &Vec<Arc<KeySpec>>)| ViewSettings {
+        let view = |(&(name, _, time, _), keys): (&Subject, &Vec<Candidate>)| ViewSettings {
             name: name.to_owned(),
-            spec: Arc::clone(&keys[0]),
+            spec: Arc::clone(&keys[0].counted),
             sources: Vec::new(),
             retention: (time != TimeUse::Ignored).then(Retention::default),
         };
@@ -139,13 +156,16 @@ impl Subjects {
             Some(trial) => (LogKind::Access, trial),
             None => (LogKind::Messages, self.as_messages(opening)?),
         };
-        let choose = |(view, keys): (ViewId, &Vec<Arc<KeySpec>>)| {
-            let understood: Vec<usize> =
-                keys.iter().map(|key| trial.outcomes(key, log).0).collect();
+        let choose = |(view, keys): (ViewId, &Vec<Candidate>)| {
+            let understood: Vec<usize> = keys
+                .iter()
+                .map(|key| trial.outcomes(&key.tried, log).0)
+                .collect();
             let best = understood.iter().copied().max().unwrap_or(0);
             let is_good = |&lines: &usize| lines * 100 >= best * kind.good_enough();
             let chosen = understood.iter().position(is_good)?;
-            (best > 0 || view == kind.main_view()).then(|| (view, Arc::clone(&keys[chosen])))
+            (best > 0 || view == kind.main_view())
+                .then(|| (view, Arc::clone(&keys[chosen].counted)))
         };
         let of_kind = (0..).zip(&self.keys);
         let of_kind = of_kind.filter(|&(view, _)| LogKind::of_view(view) == kind);
@@ -200,7 +220,7 @@ fn compile(
         key: flags.split(' ').take(1).map(str::to_owned).collect(),
         regex: value("-e"),
         sum: value("--sum"),
-        conditions: Vec::from_iter(value("--where")),
+        conditions: Vec::from_iter(input.conditions.iter().cloned().chain(value("--where"))),
         measures: Vec::from_iter(value("-m")),
         ..input.clone()
     };

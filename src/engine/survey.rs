@@ -38,13 +38,15 @@ pub struct Surveyed {
     findings: Findings,
     /// In whole minutes.
     pub window: Option<Window>,
+    pub conditions: Vec<String>,
     pub now: i64,
     pub inputs: Vec<SurveyedInput>,
     pub warnings: Vec<String>,
 }
 
 impl Surveyed {
-    /// `input` says only how to read the files. Fails if they have lines and none is understood.
+    /// `input` says only how to read the files, and which lines count. Fails if they have lines and none
+    /// is understood.
     pub fn count(
         engine: &Engine,
         (paths, input): (&[PathBuf], &KeyOptions),
@@ -119,10 +121,14 @@ impl Surveyed {
             anyhow::bail!("no line could be read: {}", rejects.join("; "));
         }
         warnings.splice(..0, rejects);
+        if inputs.iter().all(|input| input.tallies.counted == 0) {
+            warnings.push("no line was counted, so the report is empty".into());
+        }
         Ok(Surveyed {
             scratch,
             findings,
             window,
+            conditions: input.conditions.clone(),
             now,
             inputs,
             warnings,

@@ -152,7 +152,9 @@ impl<'a> Tracer<'a> {
         for (side, (set, back)) in self.sides.iter().enumerate() {
             trend.totals[side] = set.total()?;
             if !trend.steps.is_empty() {
-                trend.add((side, 0), &set.timeline()?, *back)?;
+                for timeline in set.timelines() {
+                    trend.add((side, 0), &timeline?, *back)?;
+                }
             }
         }
         Ok(trend)
@@ -194,7 +196,9 @@ impl<'a> Tracer<'a> {
             let read = scans.try_for_each(|((side, (set, back)), hashes)| {
                 let scanner = match self.blank.steps.is_empty() {
                     true => Scanner::new(std::slice::from_ref(set), hashes, memory),
-                    false => Scanner::with_steps(set, hashes, memory),
+                    false => Scanner::with_steps(set, hashes, memory, |time| {
+                        self.blank.start_of(time + back) - back
+                    }),
                 };
                 part.read(scanner, (side, *back), counter)
             });
@@ -253,13 +257,15 @@ impl TrendPart<'_> {
                     continue;
                 }
                 self.trend.totals[side].add(total.amount)?;
-                slice.steps(index, |time| time, &mut steps)?;
-                self.trend.add((side, (self.layering)(key)), &steps, back)?;
+
+                let layer = (self.layering)(key);
                 for (strand, grouping) in self.groupings.iter_mut().enumerate() {
                     if let Some(key) = grouping.apply(key, &mut buffer) {
                         counter.add(Counter::in_strand(group, strand), key, total.amount, 0)?;
                     }
                 }
+                scanner.steps(&slice, index, &mut steps)?;
+                self.trend.add((side, layer), &steps, back)?;
             }
         }
         Ok(())
@@ -273,7 +279,12 @@ impl Trend {
             let oldest = (window.since - versus.unwrap_or(0)).max(horizons.kept_from);
             let finest = horizons.span_at(oldest).grain.seconds();
             length = StepLength::for_chart(window).max(StepLength::at_least(finest));
-            let starts = length.starts(window, &TimeZone::system()).into_iter();
+            // Spans are UTC's. Local steps that cut some of them would differ in length.
+            let mut starts = length.starts(window, &TimeZone::system());
+            if starts.iter().any(|start| start % finest != 0) {
+                starts = length.starts(window, &TimeZone::UTC);
+            }
+            let starts = starts.into_iter();
             let starts = starts.map(|time| horizons.span_at(time).start.max(window.since));
             edges.extend(
                 [window.since]
@@ -304,6 +315,13 @@ impl Trend {
 
     pub fn window(&self) -> Option<Window> {
         Some(self.steps.first()?.hull(*self.steps.last()?))
+    }
+
+    /// The start of the step that holds `time`. Times outside the steps stay outside, and fall together.
+    fn start_of(&self, time: i64) -> i64 {
+        let index = self.steps.partition_point(|step| step.until <= time);
+        let step = self.steps.get(index).filter(|step| step.holds(time));
+        step.map_or(self.steps[0].since - 1, |step| step.since)
     }
 
     /// Adds one key's series, which is in order of time.

@@ -151,8 +151,10 @@ impl<'a> Export<'a> {
         let mut days: BTreeMap<Day, u64> = exported.map(|day| (day, 0)).collect();
         let wanted = Grain::Day.around(self.window.unwrap_or(Window::ALL));
         let set = RunSet::new(self.snapshot, view, wanted)?;
-        for step in set.timeline()? {
-            *days.entry(day_of(view, step.time)).or_default() += step.amount.count;
+        for timeline in set.timelines() {
+            for step in timeline? {
+                *days.entry(day_of(view, step.time)).or_default() += step.amount.count;
+            }
         }
         days.retain(|day, _| day.is_none_or(|day| wanted.holds(day)));
         let is_longer = |run: &&Run| Grain::Day.around(run.extent).seconds() > DAY;

@@ -45,6 +45,28 @@ pub fn client(text: &[u8]) -> Option<&[u8]> {
     }
 }
 
+/// A [`client`], or what a log that hides its clients has in that place.
+#[inline]
+pub fn logged_client(text: &[u8]) -> Option<&[u8]> {
+    client(text).or_else(|| is_disguised(text).then_some(text))
+}
+
+/// Such as `192.0.2.***`, `2001:db8::x`, `192.0.2.0/24`, `_` or a hash in base64.
+#[cold]
+fn is_disguised(text: &[u8]) -> bool {
+    let unmask = |&byte: &u8| if b"*xX".contains(&byte) { b'0' } else { byte };
+    let address = match memchr::memchr(b'/', text) {
+        Some(slash) if all_digits(&text[slash + 1..]) => &text[..slash],
+        _ => text,
+    };
+    let digits = text.trim_end_with(|c| c == '=');
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
+    let is_hash = digits.len() >= 20 || text.len().is_multiple_of(4) && digits.len() < text.len();
+    is_address(&Vec::from_iter(address.iter().map(unmask)))
+        || text == b"_"
+        || is_hash && digits.len() > 4 && digits.iter().all(is_digit)
+}
+
 #[inline]
 pub fn is_address(text: &[u8]) -> bool {
     is_ipv4(text) || is_ipv6(text)

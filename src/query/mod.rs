@@ -33,8 +33,8 @@ pub use window::{Coverage, Period};
 use crate::budget::Budget;
 use crate::hash::{Hash, Hasher};
 use crate::store::{
-    Amount, Catalog, Horizons, RunSet, Scanner, Slice, Snapshot, StoreError, View, Window,
-    hash_ranges,
+    Amount, Catalog, DAY, Grain, Horizons, RunSet, Scanner, Slice, Snapshot, StoreError, View,
+    Window, hash_ranges,
 };
 use crate::threads::{join, spawn};
 
@@ -201,25 +201,50 @@ pub fn each_amount<E: From<StoreError>>(
     horizons: Option<&Horizons>,
     mut visit: impl FnMut(&[u8], Option<Window>, Amount) -> std::result::Result<(), E>,
 ) -> std::result::Result<(), E> {
-    let mut scanner = match horizons {
-        Some(_) => Scanner::with_steps(set, hashes, memory),
-        None => Scanner::new(std::slice::from_ref(set), hashes, memory),
-    };
     let (mut slice, mut steps) = (Slice::default(), Vec::new());
-    while scanner.next(&mut slice)? {
-        for (index, total) in slice.totals.iter().enumerate() {
-            let key = scanner.text(total)?;
-            let Some(horizons) = horizons else {
-                visit(key, None, total.amount)?;
-                continue;
-            };
-            slice.steps(index, |time| horizons.span_at(time).start, &mut steps)?;
-            for step in &steps {
-                visit(key, Some(horizons.span_at(step.time).window()), step.amount)?;
+    let Some(horizons) = horizons else {
+        let mut scanner = Scanner::new(std::slice::from_ref(set), hashes, memory);
+        while scanner.next(&mut slice)? {
+            for total in &slice.totals {
+                visit(scanner.text(total)?, None, total.amount)?;
+            }
+        }
+        return Ok(());
+    };
+    for window in windows_of_few_spans(set, horizons) {
+        let (part, round) = (set.within(window), |time| horizons.span_at(time).start);
+        let mut scanner = Scanner::with_steps(&part, hashes.clone(), memory, round);
+        while scanner.next(&mut slice)? {
+            for (index, total) in slice.totals.iter().enumerate() {
+                scanner.steps(&slice, index, &mut steps)?;
+                let key = scanner.text(total)?;
+                for step in &steps {
+                    visit(key, Some(horizons.span_at(step.time).window()), step.amount)?;
+                }
             }
         }
     }
     Ok(())
+}
+
+/// Divides all time so that a key's minutes in each part can be held at once, however many are kept.
+fn windows_of_few_spans(set: &RunSet, horizons: &Horizons) -> Vec<Window> {
+    const PART: i64 = 16 * DAY;
+    let extents = set.runs.iter().map(|run| run.extent);
+    let extent = extents
+        .filter(|&extent| extent != Window::ALL)
+        .reduce(Window::hull);
+    let Window { since, until } = extent.unwrap_or(Window { since: 0, until: 0 });
+    let first = Grain::Day.at(since.max(horizons.minutes_from)).start;
+    let inner = (first + PART..until).step_by(PART as usize);
+    let edges = Vec::from_iter(
+        [Window::ALL.since]
+            .into_iter()
+            .chain(inner)
+            .chain([Window::ALL.until]),
+    );
+    let window = |&[since, until]: &[i64; 2]| Window { since, until };
+    edges.array_windows().map(window).collect()
 }
 
 fn threads_for(records: u64, budget: &Budget) -> usize {

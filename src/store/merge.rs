@@ -136,7 +136,9 @@ pub(super) fn rewrite(
     let mut builder = RunBuilder::part(output, inputs.layout, hashes.clone());
     let grain = output.series_grain();
     let mut scanner = match grain {
-        Some(_) => Scanner::with_steps(inputs, hashes, memory),
+        Some(grain) => {
+            Scanner::with_steps(inputs, hashes, memory, move |time| grain.at(time).start)
+        }
         None => Scanner::new(std::slice::from_ref(inputs), hashes, memory),
     };
     let (mut slice, mut order, mut steps) = (Slice::default(), Vec::new(), Vec::new());
@@ -146,13 +148,11 @@ pub(super) fn rewrite(
         order.sort_unstable_by_key(|&(hash, _)| hash);
         for &(hash, index) in &order {
             let total = &slice.totals[index as usize];
+            scanner.steps(&slice, index as usize, &mut steps)?;
             let key = match inputs.layout.text {
                 true => KeyAt::Text(scanner.text(total)?),
                 false => KeyAt::Input(total.offset),
             };
-            if let Some(grain) = grain {
-                slice.steps(index as usize, |time| grain.at(time).start, &mut steps)?;
-            }
             let mut amount = total.amount;
             if let KeyAt::Text(text) = key
                 && !keeps(text, &mut amount, &mut steps)

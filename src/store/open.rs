@@ -163,8 +163,9 @@ impl Store {
             snapshot.each_run(None, |run| transaction.put_run(&run))?;
             drop(snapshot);
             transaction.commit()?;
-            log::info!(
-                "converted the store to format {FORMAT_VERSION}, which older releases refuse"
+            log::warn!(
+                "converted the store to format {FORMAT_VERSION}, which older releases refuse; \
+                 a few unusual lines now give other keys (see Upgrading in docs/install.md)"
             );
         }
         Ok(())

@@ -69,27 +69,6 @@ impl Slice {
         self.baselines.get(index).copied().unwrap_or_default()
     }
 
-    /// Replaces `steps` with those of the key at `index`, each moved to the time that `round`
-    /// gives. There are none unless the scan is [with steps](Scanner::with_steps).
-    #[inline]
-    pub fn steps(
-        &self,
-        index: usize,
-        round: impl Fn(i64) -> i64,
-        steps: &mut Vec<Step>,
-    ) -> Result<()> {
-        steps.clear();
-        let mut link = self.last_steps.get(index).copied().unwrap_or(0);
-        while let Some(position) = link.checked_sub(1) {
-            let (Step { time, amount }, before) = self.steps[position as usize];
-            let time = round(time);
-            steps.push(Step { time, amount });
-            link = before;
-        }
-        steps.reverse();
-        add_up_steps(steps)
-    }
-
     fn reset(&mut self, expected: usize) {
         self.totals.clear();
         self.baselines.clear();
@@ -143,7 +122,8 @@ impl Slice {
 
 pub struct Scanner<'a> {
     has_text: bool,
-    with_steps: bool,
+    /// `None` unless the scan is with steps.
+    round: Option<Box<dyn Fn(i64) -> i64 + 'a>>,
     cursors: Vec<Cursor<'a>>,
     first_baseline: usize,
     texts: Vec<TextReader<'a>>,
@@ -212,7 +192,7 @@ impl<'a> Scanner<'a> {
         let text = |(set, run): (&RunSet<'a>, &Run)| TextReader::within(set.snapshot, run, share);
         Scanner {
             has_text,
-            with_steps: false,
+            round: None,
             cursors: all_runs(sides).map(cursor).collect(),
             first_baseline: sides[0].runs.len(),
             texts: all_runs(sides).map(text).collect(),
@@ -224,13 +204,19 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Like [`new`](Self::new), and also gathers [when](Slice::steps) each key's lines fell.
-    pub fn with_steps(set: &RunSet<'a>, hashes: RangeInclusive<Hash>, memory: usize) -> Self {
+    /// Like [`new`](Self::new), and also gathers [when](Self::steps) each key's lines fell. `round`
+    /// moves a time to the start of the step that it is wanted in.
+    pub fn with_steps(
+        set: &RunSet<'a>,
+        hashes: RangeInclusive<Hash>,
+        memory: usize,
+        round: impl Fn(i64) -> i64 + 'a,
+    ) -> Self {
         let mut scanner = Scanner::new(std::slice::from_ref(set), hashes, memory);
         let steps: u64 = set.runs.iter().map(|run| run.steps).sum();
         let slices = (steps / STEPS_PER_TOTAL).div_ceil(scanner.expected as u64);
         scanner.width = scanner.width.min(Hash::MAX / Hash::from(slices.max(1)));
-        scanner.with_steps = true;
+        scanner.round = Some(Box::new(round));
         scanner
     }
 
@@ -250,12 +236,22 @@ impl<'a> Scanner<'a> {
                     (slice.baselines).resize(slice.totals.len(), Amount::default());
                     slice.baselines[position].add(record.amount)
                 })?;
-            } else if self.with_steps {
+            } else if let Some(round) = &self.round {
+                let usual = 2 * self.expected * STEPS_PER_TOTAL as usize;
                 cursor.each_through(through, |record, steps| {
                     let position = slice.position(&record, source as u32);
                     slice.last_steps.resize(slice.totals.len(), 0);
                     let last = &mut slice.last_steps[position];
-                    steps.each(|step| {
+                    steps.each(|mut step| {
+                        // One key can have years of minutes. Rounding every key's now would be slower.
+                        if slice.steps.len() > usual {
+                            step.time = round(step.time);
+                            let latest = (*last as usize).checked_sub(1);
+                            let latest = latest.map(|position| &mut slice.steps[position].0);
+                            if let Some(same) = latest.filter(|latest| latest.time == step.time) {
+                                return same.amount.add(step.amount);
+                            }
+                        }
                         slice.steps.push((step, *last));
                         *last = slice.steps.len() as u32;
                         Ok(())
@@ -274,6 +270,25 @@ impl<'a> Scanner<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Replaces `steps` with those of the key at `index` in `slice`. There are none unless the scan
+    /// is [with steps](Self::with_steps).
+    #[inline]
+    pub fn steps(&self, slice: &Slice, index: usize, steps: &mut Vec<Step>) -> Result<()> {
+        steps.clear();
+        let Some(round) = &self.round else {
+            return Ok(());
+        };
+        let mut link = slice.last_steps[index];
+        while let Some(position) = link.checked_sub(1) {
+            let (Step { time, amount }, before) = slice.steps[position as usize];
+            let time = round(time);
+            steps.push(Step { time, amount });
+            link = before;
+        }
+        steps.reverse();
+        add_up_steps(steps)
     }
 
     /// The key of a total, where the runs keep text.

@@ -111,17 +111,9 @@ impl<'a> RunSet<'a> {
         Ok(total)
     }
 
-    /// The total in each step that has one. Steps of several grains may be among them.
-    pub fn timeline(&self) -> Result<Vec<Step>> {
-        let (mut steps, mut distinct) = (Vec::new(), 1024);
-        for run in self.counting_runs() {
-            steps.extend(self.timeline_of(run)?);
-            if steps.len() > 2 * distinct {
-                add_up_steps(&mut steps)?;
-                distinct = distinct.max(steps.len());
-            }
-        }
-        add_up_steps(&mut steps).map(|()| steps)
+    /// For each run, the total in each step that has one. Runs may share a step, or differ in grain.
+    pub fn timelines(&self) -> impl Iterator<Item = Result<Vec<Step>>> {
+        self.counting_runs().map(|run| self.timeline_of(run))
     }
 
     /// From the first to the last span with counts.

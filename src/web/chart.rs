@@ -128,7 +128,6 @@ impl Chart<'_> {
     fn time_axis(&self, scale: &Scale) -> Markup {
         let length = StepLength::at_least(scale.window.seconds() / MOST_TICKS);
         let times = length.starts(scale.window, &TimeZone::system());
-        let is_midnight = |&time: &i64| spell(time, "%H%M") == "0000";
         // A narrow chart keeps every other label, and among those the dates.
         let kept = times.iter().position(is_midnight).unwrap_or(0) % 2;
         let label = |time: i64| match length.0 / DAY {
@@ -151,7 +150,8 @@ impl Chart<'_> {
         let mut text = match step.seconds() {
             ..=60 => spell(step.since, "%b %-d %H:%M"),
             61..DAY => spell(step.since, "%b %-d %H:%M–") + &spell(step.until, "%H:%M"),
-            _ => spell(step.since, "%b %-d, %Y"),
+            _ if is_midnight(&step.since) => spell(step.since, "%b %-d, %Y"),
+            _ => spell(step.since, "from %b %-d, %Y %H:%M"),
         };
         let is_alone = self.all_layers().count() == 1;
         for layer in self
@@ -250,6 +250,10 @@ fn spell(time: i64, format: &str) -> String {
     ZonedDateTime::new(time, TimeZone::system())
         .strftime(format)
         .to_string()
+}
+
+fn is_midnight(&time: &i64) -> bool {
+    spell(time, "%H%M") == "0000"
 }
 
 /// The days and the zone, which the labels leave out.

@@ -115,7 +115,7 @@ impl Controls<'_> {
                     } }
                 }
                 div.search {
-                    input type="search" name="grep" value=[address.get("grep")] placeholder="Text or pattern" aria-label="Search keys";
+                    input type="search" name="grep" value=[address.get("grep")] placeholder="Regular expression" aria-label="Search keys";
                     button.button { "Search" }
                 }
                 (self.chips())

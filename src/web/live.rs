@@ -11,8 +11,9 @@ use super::controls::{Controls, SHARED};
 use super::layout::{Breadth, panel, text, tile};
 use super::overview::{Followed, Glance, span};
 use super::table::Table;
+use super::wider::{open_columns, wider_view};
 use crate::engine::{Engine, Question, StoreState, describe_window, grouped, instant, show_share};
-use crate::key::{Decimal, KeyOptions, Term};
+use crate::key::Decimal;
 use crate::store::View;
 
 /// For a view's own table. Where a page has several, each has the rows that `query` would print.
@@ -130,18 +131,15 @@ impl LivePage<'_> {
             _ => vec![question.filters.by.clone()],
         };
         let mut glances = vec![Glance::of(state, view, question, own, true)?];
-        if let Some((wider, further)) = wider_view(state, view, question).filter(|_| is_drilled) {
+        if let Some(wider) = wider_view(state, view, question).filter(|_| is_drilled) {
             let mut plain = Question {
                 period: question.period,
                 limit: question.limit,
                 now: question.now,
                 ..Question::default()
             };
-            plain
-                .filters
-                .conditions
-                .clone_from(&question.filters.conditions);
-            glances.push(Glance::of(state, wider, &plain, further, false)?);
+            plain.filters.conditions = wider.conditions;
+            glances.push(Glance::of(state, wider.view, &plain, wider.further, false)?);
         }
         glances.iter_mut().for_each(|glance| self.link_rows(glance));
         let glance = &glances[0];
@@ -164,7 +162,7 @@ impl LivePage<'_> {
                             @if table.rows.is_empty() { (glance.emptiness()) } @else { (table.render()) }
                             (self.exits(&self.address_of(glance, by), table, question.limit))
                         };
-                        (panel(Breadth::Half, title, &format!("view {}: {}", glance.view.name, glance.view.definition), body))
+                        (panel(Breadth::Half, title, &format!("view {}: {}", glance.view.name, glance.caption()), body))
                     }
                 }
             }
@@ -180,7 +178,7 @@ impl LivePage<'_> {
             .is_none_or(|name| name == view.name)
         {
             true => self.address.without(&["all"]),
-            false => self.address.only(&[&SHARED[..], &["where"]].concat()),
+            false => (self.address.only(&SHARED)).with("where", &question.filters.conditions),
         };
         let address = address.without(if view.has_windows() {
             &[]
@@ -260,58 +258,4 @@ fn tiles(glance: &Glance) -> Markup {
         @if let Some(peak) = steps.max() { (tile("Peak", &grouped(Decimal(peak)), &format!("per {}", glance.trend.length.1))) }
         (tile("Rejected", &grouped(tallies.rejected), &format!("of {} lines ever read", grouped(tallies.read))))
     } }
-}
-
-/// Each column of `view` that no condition holds to one value, as a value of `--by`.
-fn open_columns(view: &View, question: &Question) -> Vec<Vec<String>> {
-    let open = question.groupings(view).into_iter();
-    open.filter(|by| !by.starts_with("time|"))
-        .map(|by| vec![by])
-        .collect()
-}
-
-/// Each column with the field and transforms that it was made by.
-fn origins(view: &View) -> Vec<(String, String)> {
-    let options: KeyOptions = serde_json::from_value(view.options.clone()).unwrap_or_default();
-    let is_plain = options.regex.is_none() && options.sed.is_empty();
-    let terms = Term::parse_lists("--key", &options.key).unwrap_or_default();
-    let columns = view
-        .columns
-        .iter()
-        .map(|name| Term::named(name).to_string());
-    columns
-        .zip(terms.iter().filter(|_| is_plain).map(Term::to_string))
-        .collect()
-}
-
-/// The view that adds the most columns to those of `view`, among those that the conditions mean the
-/// same in; and those columns.
-fn wider_view<'s>(
-    state: &StoreState<'s>,
-    view: &View,
-    question: &Question,
-) -> Option<(&'s View, Vec<Vec<String>>)> {
-    let (filters, own, open) = (
-        &question.filters,
-        origins(view),
-        open_columns(view, question).concat(),
-    );
-    let pinned = Vec::from_iter(own.iter().filter(|(column, _)| !open.contains(column)));
-    if pinned.len() != filters.conditions.len() || !filters.grep.is_empty() && !open.is_empty() {
-        return None;
-    }
-    let further = |other: &'s View| {
-        let mut columns = origins(other);
-        let is_alike = pinned.iter().all(|pin| columns.contains(pin))
-            && other.has_windows() == view.has_windows();
-        columns.retain(|column| is_alike && !own.contains(column));
-        (!columns.is_empty()).then(|| {
-            (
-                other,
-                Vec::from_iter(columns.into_iter().map(|(name, _)| vec![name])),
-            )
-        })
-    };
-    let candidates = state.catalog.visible_views().filter_map(further);
-    candidates.max_by_key(|(other, columns)| (columns.len(), other.tallies.counted))
 }

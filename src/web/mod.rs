@@ -16,6 +16,7 @@ mod report;
 mod server;
 mod table;
 mod token;
+mod wider;
 
 pub use address::{FLAGS, PAUSE, PageAddress, SET};
 pub use live::LivePage;

@@ -89,6 +89,13 @@ impl<'a> Glance<'a> {
             .then(|| text(self.view.options["sum"].as_str().unwrap_or("a field")))
     }
 
+    /// The view's definition without its measures, which that spells by what is kept for them.
+    pub fn caption(&self) -> &str {
+        let definition = &self.view.definition;
+        let parts = definition.rsplit_once(" --measure ");
+        (parts.filter(|_| !self.view.strands.is_empty())).map_or(definition, |(key, _)| key)
+    }
+
     pub fn chart(&self) -> Markup {
         let figure = |amount: Amount| self.summary.figure(amount);
         let label = if self.summary.has_sum { "sum" } else { "lines" };
@@ -135,7 +142,7 @@ impl<'a> Glance<'a> {
             }
             (more)
         };
-        panel(Breadth::Half, title, &self.view.definition, body)
+        panel(Breadth::Half, title, self.caption(), body)
     }
 }
 

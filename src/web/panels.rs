@@ -35,19 +35,20 @@ const fn ranked(
 const COUNT: (&str, &str) = ("-m", "count");
 
 #[rustfmt::skip]
-pub const REQUEST_PANELS: [Ranked; 13] = [
+pub const REQUEST_PANELS: [Ranked; 14] = [
     ranked(("Routes", "Paths without their ids"), "routes", &["route", "requests", "5xx", "p50", "p95", "p99"], &[COUNT]),
     ranked(("Pages", "Without images, styles, scripts and fonts"), "paths", &["path", "requests"], &[COUNT, ("-v", ASSET)]),
     ranked(("Missing pages", "Answered with 404"), "missing", &["path", "requests"], &[]),
+    ranked(("Failing routes", "Answered with 5xx"), "failing", &["route", "requests"], &[]),
     ranked(("Clients", ""), "clients", &["address", "requests"], &[COUNT]),
     ranked(("Referring sites", ""), "referrers", &["site", "requests"], &[("-v", "^-$")]),
-    ranked(("Browsers", ""), "agents", &["browser", "requests"], &[("--where", "agent|bot=-"), ("--where", "agent|browser!=-"), ("--by", "agent|browser")]),
+    ranked(("Browsers", "A dash is an agent that is absent or not known"), "agents", &["browser", "requests"], &[("--where", "agent|bot=-"), ("--by", "agent|browser")]),
     ranked(("Bots", "Crawlers and HTTP libraries, by their own account"), "agents", &["bot", "requests"], &[("--where", "agent|bot!=-"), ("--by", "agent|bot")]),
     ranked(("Bandwidth by path", ""), "paths", &["path", "sent", "requests"], &[]),
     ranked(("Bandwidth by client", ""), "clients", &["address", "sent", "requests"], &[]),
     ranked(("Static files", "Images, styles, scripts and fonts"), "paths", &["path", "requests"], &[COUNT, ("-g", ASSET)]),
     ranked(("Statuses", ""), "statuses", &["status", "requests"], &[]),
-    ranked(("Operating systems", ""), "agents", &["system", "requests"], &[("--where", "agent|os!=-"), ("--by", "agent|os")]),
+    ranked(("Operating systems", "Where the agent names one"), "agents", &["system", "requests"], &[("--where", "agent|os!=-"), ("--by", "agent|os")]),
     ranked(("Countries", ""), "clients", &["country", "requests"], &[COUNT, ("--by", "ip|country")]),
 ];
 

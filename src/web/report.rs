@@ -17,9 +17,9 @@ use crate::engine::{
     grouped, show_lines, show_share,
 };
 use crate::hash::KeyBatch;
-use crate::key::Decimal;
+use crate::key::{Decimal, StrandKind};
 use crate::query::Period;
-use crate::store::{Amount, Grain, Window};
+use crate::store::{Amount, Grain, RunSet, View, Window};
 
 const LISTED_INPUTS: usize = 100;
 
@@ -52,6 +52,9 @@ pub fn files_report(state: &StoreState, survey: &Surveyed, rows: usize) -> Resul
     }
     if let Some(window) = survey.window {
         span += &format!("; asked for {}", describe_window(window));
+    }
+    if !survey.conditions.is_empty() {
+        span += &format!("; only where {}", text(&survey.conditions.join(" and ")));
     }
     let main = html! {
         (layout::warnings(&report.warnings))
@@ -298,11 +301,12 @@ impl FilesReport<'_> {
         if table.rows.is_empty() {
             return Ok(html! {});
         }
-        let mut remark = ranked.remark.to_owned();
+        let (mut remark, mut untimed) = (ranked.remark.to_owned(), 0);
         if ranked.view == "routes" {
             table = self.measure_routes(table, &question)?;
             if table.rows.iter().any(|row| row.row.figures[2].is_some()) {
                 remark += "; durations in seconds, or as logged in a field called duration";
+                untimed = self.lines_without_duration(self.state.view(&question)?)?;
             }
         }
         let mut headers = ranked.headers.iter().map(ToString::to_string);
@@ -317,8 +321,18 @@ impl FilesReport<'_> {
         let body = html! {
             (table.render())
             @if left_out > 0 { p.note { "Leaves out " (show_lines(left_out)) " without the fields for this." } }
+            @if untimed > 0 { p.note { "The percentiles leave out " (show_lines(untimed)) " without a duration." } }
         };
         Ok(panel(breadth, html! { (ranked.title) }, &remark, body))
+    }
+
+    fn lines_without_duration(&self, routes: &View) -> Result<u64> {
+        let is_of_numbers =
+            |name: &String| matches!(StrandKind::of(name), Some((StrandKind::Numbers, _)));
+        let strand = routes.strand_names().iter().position(is_of_numbers);
+        let keys = RunSet::new(self.state.snapshot, routes, Window::ALL)?;
+        let durations = keys.strand(strand.map_or(0, |index| index as u8 + 1))?;
+        Ok(keys.total()?.count - durations.total()?.count)
     }
 
     /// Percentiles are worked out only for the routes that are shown, of which there may be millions.

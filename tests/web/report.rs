@@ -2,7 +2,8 @@
 
 use crate::common::{Sandbox, sample};
 use crate::{
-    DAY, HOUR, charted, instant, now, panel, requests, rows, store_of_requests, text_of, tile,
+    DAY, HOUR, captures, charted, instant, now, panel, requests, rows, store_of_requests, text_of,
+    tile,
 };
 
 const IN_2015: i64 = 1_431_856_800;
@@ -194,4 +195,62 @@ fn the_sample_log_gives_its_known_answers() {
             .unwrap()
             .contains("168,132,893 bytes")
     );
+}
+
+#[test]
+fn conditions_hold_for_every_panel() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", requests(900, IN_2015, DAY));
+    let flags = "--where 'ip!=192.0.2.0/30' --where 'agent|bot=-' log";
+    let page = sandbox.shell(&format!("topnd report {flags}")).ok();
+    for (title, key) in [
+        ("Clients", "ip"),
+        ("Missing pages", "path --where status=404"),
+        ("Failing routes", "'path|route' --where 'status>=500'"),
+    ] {
+        let top = sandbox.shell(&format!("topnd top -n 30 -k {key} {flags}"));
+        assert_eq!(rows(&page, title, &[1, 0]), top.ok());
+    }
+    assert!(page.contains("only where ip!=192.0.2.0/30") && !page.contains("Leaves out"));
+    (sandbox.shell("topnd report --where colour=red log")).exits(1, &["colour"]);
+    (sandbox.shell("topnd report --where status=1 log")).exits(0, &["no line was counted"]);
+}
+
+#[test]
+fn percentiles_say_how_many_lines_have_no_duration() {
+    let timed = requests(300, IN_2015, DAY);
+    let untimed =
+        "192.0.2.1 - - [17/May/2015:10:05:03 +0000] \"GET / HTTP/1.1\" 200 1 \"-\" \"-\"\n";
+    assert!(!report_on(&timed).1.contains("without a duration"));
+    let (_, page) = report_on(timed + &untimed.repeat(7));
+    assert!(page.contains("The percentiles leave out 7 lines without a duration"));
+}
+
+#[test]
+fn steady_traffic_is_level_in_any_zone_as_a_store_ages() {
+    for (days, zone) in [(60, "CET-1"), (60, "EST5"), (3, "IST-5:30")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("log", requests(days * 96, now() - days * DAY, days * DAY));
+        sandbox.ok(&["ingest", "-k", "ip", "log"]);
+        let page = sandbox.shell(&format!("TZ={zone} topnd report")).ok();
+        let bars = captures(r"· lines: (\d+)", &page);
+        let highest = bars.iter().map(|bar| bar.parse::<u32>().unwrap()).max();
+        assert_eq!(highest, Some(if days == 3 { 4 } else { 96 }), "{zone}");
+    }
+}
+
+#[test]
+fn a_key_with_months_of_minutes_is_charted_and_regrouped_whole() {
+    let sandbox = Sandbox::new();
+    let (days, start) = (100, (now() / DAY - 101) * DAY);
+    let line = |minute: i64| format!("time={} path=/ status=200\n", start + minute * 60);
+    sandbox.write("log", String::from_iter((0..days * 1440).map(line)));
+    let page = sandbox.ok(&["report", "--memory", "32MB", "log"]);
+    assert_eq!(captures("· 2xx: ([0-9,]+)", &page), ["1,440"; 100]);
+
+    let config = r#"{"keepMinutes": "400d", "keepHours": "400d", "key": "status"}"#;
+    sandbox.write("conf.json", config);
+    sandbox.ok(&["ingest", "-c", "conf.json", "log"]);
+    let daily = sandbox.shell("topnd query --all --by 'time|day' | cut -f1 | uniq -c");
+    assert_eq!(daily.ok().trim(), "100 1440");
 }

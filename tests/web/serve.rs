@@ -171,6 +171,29 @@ fn each_table_has_the_rows_of_the_command_and_the_csv_below_it() {
 }
 
 #[test]
+fn another_view_adds_columns_only_for_the_same_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", crate::requests(900, now() - 9 * HOUR, 8 * HOUR));
+    let views = serde_json::json!({"views": {
+        "failed": {"key": "ip", "where": "status>=500"},
+        "large": {"key": "ip", "where": "bytes>500"},
+        "missing": {"key": "ip,path,method,agent", "where": "status=404"},
+        "requests": {"key": "ip,path|route,status"},
+    }});
+    sandbox.write("conf.json", views.to_string());
+    sandbox.ok(&["ingest", "-c", "conf.json", "log"]);
+    let server = Server::start(&sandbox, &[]);
+    let page = server.ok("/?view=failed&where=ip%3D192.0.2.1");
+    let top =
+        sandbox.shell("topnd top -k 'path|route' --where ip=192.0.2.1 --where 'status>=500' log");
+    let command = captures("<code>(.*?)</code>", panel(&page, "By path").unwrap());
+    let table = rows(&page, "By path", &[1, 0]);
+    assert_eq!(table, top.ok());
+    assert_eq!(table, sandbox.shell(&text_of(&command[0])).ok());
+    assert!(panel(&server.ok("/?view=large&where=ip%3D192.0.2.1"), "By path").is_none());
+}
+
+#[test]
 fn a_hostile_row_opens_on_its_own_lines_and_is_no_formula() {
     let sandbox = store_of_hostile_keys();
     let server = Server::start(&sandbox, &[]);

@@ -40,6 +40,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "files")]
     view: Option<String>,
 
+    /// Only lines where this holds, such as 'ip!=10.0.0.0/8' (repeatable)
+    #[arg(long = "where", value_name = "CONDITION", requires = "files")]
+    conditions: Vec<String>,
+
     /// The format of the files [default: auto]
     #[arg(long, value_name = "FORMAT", requires = "files")]
     input: Option<String>,
@@ -113,6 +117,7 @@ impl Args {
             input: input.clone(),
             log_format: log_format.clone(),
             time: self.time.clone().or(config.time.clone()),
+            conditions: self.conditions.clone(),
             ..KeyOptions::default()
         };
         let (files, period) = (

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use bstr::ByteSlice;
+
 use super::slots::{Slots, unescape};
 use crate::key::{
     outcome::LineFault,
@@ -44,7 +46,8 @@ pub fn recognises(line: &[u8]) -> bool {
     let (mut parser, mut record) = (AccessParser::default(), Slots::default());
     let client = parser.want(IP, 0);
     record.reserve(parser.want(STATUS, 1));
-    let first = &line[..word_end(line, 0)];
+    // A pair has its `=` inside, and base64 at its end.
+    let first = line[..word_end(line, 0)].trim_end_with(|c| c == '=');
     parser.parse(line, &mut record).is_ok()
         && !record.is_invalid(client)
         && find(first, 0, *b"=\t").is_none()
@@ -175,7 +178,7 @@ impl AccessParser {
             }
         }
         if self.wants(IP, IP) {
-            match web::client(&line[ip.clone()]).filter(|_| has_valid_vhost) {
+            match web::logged_client(&line[ip.clone()]).filter(|_| has_valid_vhost) {
                 Some(client) if client.len() == ip.len() => record.set(self.slots[IP], ip),
                 Some(client) => {
                     record.set_with(self.slots[IP], |out| out.extend_from_slice(client))

@@ -83,9 +83,10 @@ const USUAL: &[Alias] = &[
         "status_code response_code elb_status_code http_status DownstreamStatus",
         Some(status),
     ),
+    // `bytes_read` is the response to HAProxy, and the request to Caddy, which also has `size`.
     (
         "bytes",
-        "body_bytes_sent bytes_sent sent_bytes bytes_read DownstreamContentSize size",
+        "body_bytes_sent bytes_sent sent_bytes DownstreamContentSize size bytes_read",
         None,
     ),
     (
@@ -162,7 +163,7 @@ pub fn client(value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         if value.is_empty() {
             b"-"
         } else {
-            web::client(value)?
+            web::logged_client(value)?
         },
         out,
     )

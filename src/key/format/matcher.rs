@@ -186,7 +186,7 @@ impl TemplateParser {
             Shape::Status if !web::is_status(&line[start..end]) => {
                 Err(LineFault::Invalid("status"))
             }
-            Shape::Address if web::client(&line[start..end]).is_none() => {
+            Shape::Address if web::logged_client(&line[start..end]).is_none() => {
                 Err(LineFault::Invalid("ip"))
             }
             Shape::Level if !is_level(&line[start..end]) => Err(self.mismatch),

@@ -143,6 +143,39 @@ fn json_numbers_are_kept_as_written() {
 }
 
 #[test]
+fn a_masked_or_hashed_client_is_a_client() {
+    let line =
+        |client| format!(r#"{client} - - [17/May/2015:10:05:03 +0000] "GET / HTTP/1.0" 200 1"#);
+    let template = ["--log-format", "$remote_addr - $rest", "-k", "ip"];
+    for client in [
+        "192.0.2.***",
+        "2001:db8::x",
+        "192.0.2.0/24",
+        "_",
+        "a1b2c3==",
+        "q+Jx/0aB7cDe9FgHiJkLmN",
+    ] {
+        assert_eq!(key(&["-k", "ip"], &line(client)), client);
+        assert_eq!(key(&template, &line(client)), client);
+    }
+    for other in [
+        "2.3.4",
+        "a.log:192.0.2.1",
+        "ip=192.0.2.1",
+        "/var/log",
+        "****",
+    ] {
+        assert_mentions(&combined("ip", &line(other)), "rejected");
+    }
+}
+
+#[test]
+fn caddys_bytes_are_those_of_the_response() {
+    let line = r#"{"bytes_read":0,"size":3768,"status":200}"#;
+    assert_eq!(key(&["-k", "bytes"], line), "3768");
+}
+
+#[test]
 fn caddy_headers_and_journal_bytes_are_text() {
     assert_eq!(
         key(

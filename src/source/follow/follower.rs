@@ -204,6 +204,11 @@ impl Follower {
         !self.spools.is_empty()
     }
 
+    /// The bytes of the largest that is open.
+    pub fn largest_decoder(&self) -> usize {
+        self.files.largest_decoder()
+    }
+
     /// Lets up to `most` archives be unpacked at once in `bytes`. Returns what it needs of those.
     pub fn unpack_ahead(&mut self, bytes: usize, most: usize) -> usize {
         self.files.unpack_ahead(&self.ledger, bytes, most)

@@ -144,7 +144,10 @@ impl Generation {
             ),
             Some(_) if !self.live || self.handle.is_some() && self.complete => return None,
             Some(_) => format!("any lines after byte {offset} were not counted"),
-            None => format!("the lines after byte {offset} were not counted"),
+            None => format!(
+                "the lines after byte {offset} were not counted; or, if a repaired copy has taken \
+                 its place, those before it count twice"
+            ),
         };
         Some(format!("it {event} and no archive continues it, so {loss}"))
     }

@@ -119,6 +119,11 @@ impl FileReader {
         !self.unpacking.is_empty()
     }
 
+    pub fn largest_decoder(&self) -> usize {
+        let sizes = self.unpacking.values().map(|unpacking| unpacking.bytes);
+        sizes.max().unwrap_or(0)
+    }
+
     /// Lets up to `most` archives be unpacked at once in `bytes`, if several are due. Returns the
     /// memory that this may take.
     pub fn unpack_ahead(&mut self, ledger: &Ledger, bytes: usize, most: usize) -> usize {
@@ -134,7 +139,7 @@ impl FileReader {
         self.unpacking_limits.0
     }
 
-    /// Whether the archive `id` can be opened beside the others. The largest decoder is not charged.
+    /// Whether the archive `id` can be opened beside the others. The largest decoder is charged apart.
     fn has_room_for(&mut self, id: GenerationId, record: &Generation) -> bool {
         let limits = self.limits;
         let new = (self.open(id, record)).map_or(0, |file| unpacking_bytes(&file, limits));
@@ -450,7 +455,16 @@ impl FileReader {
             self.stirred.push(record.family.clone());
         } else {
             let (subject, blocks) = (ProblemSubject::File(record.path.clone()), record.live);
-            ledger.report(Severity::Error, subject, cause, blocks);
+            // An archive's checksum is at its end, so damage shows after its lines are counted.
+            let counted = record.counted_to().filter(|&offset| offset > 0);
+            let problem = match counted.filter(|_| record.compressed && !is_transient) {
+                Some(bytes) => format!(
+                    "{cause}; its first {bytes} bytes of text are counted. If a good copy differs \
+                     in those they will count twice, so then use `ingest --mode replace`"
+                ),
+                None => cause.to_string(),
+            };
+            ledger.report(Severity::Error, subject, problem, blocks);
         }
     }
 }
