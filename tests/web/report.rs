@@ -248,7 +248,8 @@ fn a_key_with_months_of_minutes_is_charted_and_regrouped_whole() {
     let page = sandbox.ok(&["report", "--memory", "32MB", "log"]);
     assert_eq!(captures("· 2xx: ([0-9,]+)", &page), ["1,440"; 100]);
 
-    let config = r#"{"keepMinutes": "400d", "keepHours": "400d", "key": "status"}"#;
+    let config =
+        r#"{"keepMinutes": "400d", "keepHours": "400d", "views": {"s": {"key": "status"}}}"#;
     sandbox.write("conf.json", config);
     sandbox.ok(&["ingest", "-c", "conf.json", "log"]);
     let daily = sandbox.shell("topnd query --all --by 'time|day' | cut -f1 | uniq -c");
