@@ -11,6 +11,8 @@ use crate::store::{Effort, Layout, RejectLimits, Store, StoreError, StoredStrand
 
 /// Large, since nobody waits for a scratch store's commits.
 const MERGE_QUOTA: u64 = 256 << 20;
+/// Scanning this many runs takes a thread about 2 MB, before it has read a page.
+const MANY_RUNS: usize = 4096;
 
 pub struct Scratch {
     pub store: Store,
@@ -80,5 +82,20 @@ impl Scratch {
         }
         release_small_blocks();
         Ok(states)
+    }
+
+    /// Each batch leaves a run for every day that it touches, and a scan holds all runs of a view.
+    /// So years of lines from many files need more than the urgent merges.
+    pub fn thin_out(&mut self, budget: &Budget, now: i64) -> Result<(), StoreError> {
+        let mut runs = 0;
+        self.store.snapshot()?.each_run(None, |_| {
+            runs += 1;
+            Ok(())
+        })?;
+        if runs > MANY_RUNS {
+            while self.store.tidy(Effort::USEFUL, MERGE_QUOTA, budget, now)? > 0 {}
+            release_small_blocks();
+        }
+        Ok(())
     }
 }

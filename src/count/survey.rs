@@ -84,6 +84,7 @@ impl Survey<'_> {
         let parts = scratch.fill(&budget, turns, |counter, turns| {
             reducer.reduce(counter, turns.iter().flat_map(|()| pool.turn()))
         })?;
+        scratch.thin_out(&budget, self.now)?;
         let mut findings: Findings = parts.into_iter().collect();
         for (id, path) in self.paths.iter().enumerate() {
             findings.sources.entry(id as u64).or_default().name = name_of(path);

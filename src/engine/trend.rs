@@ -163,8 +163,12 @@ impl<'a> Tracer<'a> {
     fn scan(&self, layering: Layering, groupings: &[Narrowing]) -> Result<(Trend, Vec<Answer>)> {
         let (engine, filter) = (self.state.engine, self.filter()?);
         let space = engine.space.beside_second_store();
-        let budget = space.budget.scaled(3, 4);
-        let memory = (space.budget.working - budget.working) / budget.threads;
+        let mut budget = space.budget.scaled(3, 4);
+        let for_scans = space.budget.working - budget.working;
+        let appetite = |(set, _): &(RunSet, i64)| Scanner::appetite(std::slice::from_ref(set));
+        let fed = for_scans / self.sides.iter().map(appetite).max().unwrap_or(1);
+        budget.threads = budget.threads.min(fed.max(2));
+        let memory = for_scans / budget.threads;
         let records: u64 = self.sides.iter().map(|(set, _)| set.records()).sum();
         let parts = budget.threads * (1 + (records / RECORDS_PER_PART) as usize);
         let pinned =
