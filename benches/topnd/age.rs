@@ -16,7 +16,7 @@ use crate::requests::{self, DAY, evenly, now};
 
 const LINES_PER_SECOND: i64 = 20;
 
-fn append(
+pub fn append(
     bench: &Bench,
     name: &str,
     times: impl IntoIterator<Item = i64>,
@@ -45,7 +45,7 @@ fn configure(bench: &Bench, views: usize) -> Result<String> {
     Ok(format!("-c {views}.json"))
 }
 
-fn scaled(bench: &Bench, lines: i64) -> i64 {
+pub fn scaled(bench: &Bench, lines: i64) -> i64 {
     if bench.full { lines } else { lines / 10 }
 }
 

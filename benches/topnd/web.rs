@@ -5,9 +5,10 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::age::{append, scaled};
 use crate::measure::Bench;
 use crate::measure::Target::{AtLeast, AtMost};
-use crate::requests::DAY;
+use crate::requests::{DAY, evenly, now};
 
 pub fn report(bench: &Bench) -> Result<()> {
     let lines = bench.write_timed(1_000_000)?;
@@ -36,7 +37,30 @@ pub fn report(bench: &Bench) -> Result<()> {
     let large = bench.once("topnd report timed --to page.html")?;
     println!("  {large}  {lines} lines");
     bench.report("peak MB", large.peak_mb, AtMost(200.0));
-    bench.remove("timed page.html peer.html")
+    bench.remove("timed page.html peer.html")?;
+    report_on_years(bench)
+}
+
+/// Every file touches every day, which makes the most runs.
+fn report_on_years(bench: &Bench) -> Result<()> {
+    for host in 0..24 {
+        let times = evenly(scaled(bench, 60_000), 3 * 365 * DAY, now());
+        append(bench, &format!("host{host}.log"), times, host)?;
+    }
+    let mut figures = Vec::new();
+    for (megabytes, threads) in [(200, 2), (200, 16), (32, 2)] {
+        let measured = bench.once(&format!(
+            "topnd report --memory {megabytes}MB -w {threads} host*.log --to page.html"
+        ))?;
+        println!("  {measured}  three years in 24 files, {megabytes}MB and {threads} threads");
+        bench.report("peak MB", measured.peak_mb, AtMost(megabytes.into()));
+        figures.push(bench.once("grep -o '<main.*</main>' page.html")?.output);
+    }
+    ensure!(
+        figures.iter().all(|page| *page == figures[0]),
+        "the reports differ"
+    );
+    bench.remove("host*.log page.html")
 }
 
 pub fn pages(bench: &Bench) -> Result<()> {

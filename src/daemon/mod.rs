@@ -67,11 +67,14 @@ pub fn run(
     };
     // The settings to go back to should reloaded ones turn out not to start.
     let mut fallback = None;
-    while !daemon.supervisor.stop_requested() {
+    // A stop that comes during a reload still gets its last step.
+    let mut is_reloading = false;
+    while is_reloading || !daemon.supervisor.stop_requested() {
         let served = Ingester::start(&mut store, &settings.ingest).and_then(|mut ingester| {
             fallback = None;
             daemon.serve(&mut ingester, &settings, &reload)
         });
+        is_reloading = matches!(served, Ok(Some(_)));
         match (served, fallback.take()) {
             (Ok(None), _) => {}
             (Ok(Some(new)), _) => fallback = Some(std::mem::replace(&mut settings, new)),
