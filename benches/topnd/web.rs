@@ -14,7 +14,7 @@ pub fn report(bench: &Bench) -> Result<()> {
     let lines = bench.write_timed(1_000_000)?;
     println!("\n# A report on {lines} `timed` lines, without and with their durations");
     let ours = bench.compare(
-        ["--format combined", ""]
+        ["--input combined", ""]
             .map(|format| format!("topnd report {format} timed --to page.html")),
     )?;
     if bench.has("command -v goaccess") {
