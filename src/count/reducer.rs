@@ -216,6 +216,18 @@ impl RecordParser {
             _ if is_whole_line => {
                 self.read_keys(sink, bytes, spot, |_, line| fits(line).then_some(line))
             }
+            Some(place) if self.keyer.transforms_key() => {
+                for (index, (start, line)) in lines(bytes).enumerate() {
+                    let (spot, now) = (spot(index, start), sink.now());
+                    match fits(line).then(|| self.keyer.key_from_line(place, line, now)) {
+                        Some(Some(key)) => {
+                            sink.note_untimed(0, line);
+                            sink.count(0, key, 0, None, spot.position);
+                        }
+                        _ => self.read_line(sink, spot, line),
+                    }
+                }
+            }
             Some(place) => self.read_keys(sink, bytes, spot, |keyer, line| {
                 fits(line).then(|| keyer.key_in_line(place, line))?
             }),

@@ -83,7 +83,7 @@ impl Keyer {
         }
     }
 
-    /// Where the key is, if there is one view that asks nothing of a line but one field as it stands.
+    /// Where the key is, if there is one view that asks nothing of a line but one field.
     pub fn only_key(&self, want_time: bool) -> Option<KeyPlace> {
         let [group] = &self.groups[..] else {
             return None;
@@ -95,11 +95,31 @@ impl Keyer {
         (group.reader.is_bare() && !(want_time && has_time)).then(|| view.only_key())?
     }
 
+    /// Whether that field goes through transforms.
+    pub fn transforms_key(&self) -> bool {
+        self.groups[0].views[0].1.transforms_key()
+    }
+
     /// The key at that place in an ordinary line. For any other, ask [`line`](Self::line).
     #[inline(always)]
     pub fn key_in_line<'l>(&mut self, place: KeyPlace, line: &'l [u8]) -> Option<&'l [u8]> {
         let FormatGroup { reader, views, .. } = &mut self.groups[0];
-        views[0].1.key_in_line(place, line, reader.read_bare(line)?)
+        let field = (views[0].1).field_in_line(place, line, reader.read_bare(line)?)?;
+        views[0].1.as_key(field)
+    }
+
+    /// Like [`key_in_line`](Self::key_in_line), through the field's transforms.
+    #[inline(always)]
+    pub fn key_from_line<'a>(
+        &'a mut self,
+        place: KeyPlace,
+        line: &'a [u8],
+        now: i64,
+    ) -> Option<&'a [u8]> {
+        let FormatGroup { reader, views, .. } = &mut self.groups[0];
+        let field = (views[0].1).field_in_line(place, line, reader.read_bare(line)?)?;
+        self.rewriter.now = now;
+        views[0].1.key_from(field, &mut self.rewriter)
     }
 
     /// Calls `emit` once for each view, with the view's index. `line` has no line ending. `now`,

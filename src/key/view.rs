@@ -119,13 +119,13 @@ impl BoundView {
         self.time.is_some() || self.requires_time
     }
 
-    /// Where the key is, if it is one field as it stands and nothing else is asked of a line.
+    /// Where the key is, if it is made of one field and nothing else is asked of a line.
     pub fn only_key(&self) -> Option<KeyPlace> {
         let [only] = &self.key.parts[..] else {
             return None;
         };
         let tests = !(self.greps.is_empty() && self.conditions.is_empty());
-        let edits = !(only.transforms.is_empty() && self.key.editor.seds.is_empty());
+        let edits = !self.key.editor.seds.is_empty();
         let measures = self.sum.is_some() || !self.strands.is_empty();
         match (only.place, &self.finder.regex) {
             _ if tests || edits || measures => None,
@@ -136,23 +136,43 @@ impl BoundView {
         }
     }
 
+    pub fn transforms_key(&self) -> bool {
+        (self.key.parts.iter()).any(|part| !part.transforms.is_empty())
+    }
+
     /// `slots` are those of the parsed line.
     #[inline(always)]
-    pub fn key_in_line<'l>(
+    pub fn field_in_line<'l>(
         &mut self,
         place: KeyPlace,
         line: &'l [u8],
         slots: &Slots,
     ) -> Option<&'l [u8]> {
-        let key = &line[match place {
-            KeyPlace::Slot(slot) => slots.range(slot)?,
-            KeyPlace::Position(number) => self.finder.splitter.find(line, number)?,
-            KeyPlace::Group(index) => {
-                let (groups, _) = self.finder.regex.as_mut()?;
-                groups.search(line, 0).map(|_| groups.get(index))?
-            }
-        }];
-        (!(self.key.has_columns && needs_escaping(key))).then_some(key)
+        Some(
+            &line[match place {
+                KeyPlace::Slot(slot) => slots.range(slot)?,
+                KeyPlace::Position(number) => self.finder.splitter.find(line, number)?,
+                KeyPlace::Group(index) => {
+                    let (groups, _) = self.finder.regex.as_mut()?;
+                    groups.search(line, 0).map(|_| groups.get(index))?
+                }
+            }],
+        )
+    }
+
+    /// `value`, unless it must be escaped to be a key.
+    #[inline(always)]
+    pub fn as_key<'v>(&self, value: &'v [u8]) -> Option<&'v [u8]> {
+        (!(self.key.has_columns && needs_escaping(value))).then_some(value)
+    }
+
+    /// What the transforms make of the key's only field, if that is an ordinary key.
+    #[inline(always)]
+    pub fn key_from<'a>(&self, field: &'a [u8], rewriter: &'a mut Rewriter) -> Option<&'a [u8]> {
+        let only = &self.key.parts[0];
+        let spelling = (only.dialect.marks, only.dialect.dates);
+        let value = rewriter.transform(&only.transforms, field, spelling).ok()?;
+        self.as_key(value).filter(|key| key.len() <= SHORT_KEY)
     }
 
     /// `when` is `None` when the line's time is not wanted.

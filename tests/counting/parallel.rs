@@ -77,7 +77,16 @@ fn pipes_are_read_in_the_order_of_their_writer() {
 #[test]
 fn a_key_that_stands_in_its_line_counts_as_any_other() {
     let sandbox = Sandbox::new();
-    let paths = ["/a", r"/\x61", r"/b\\", "/é", "/a?q", "http://h/a", "/\tb"];
+    let paths = [
+        "/a",
+        r"/\x61",
+        r"/b\\",
+        "/é",
+        "/a?q",
+        "/1?q=%09",
+        "http://h/a",
+        "/\tb",
+    ];
     let odd = "\n \n\u{c}\nno request\n";
     let log = paths.map(|path| access("192.0.2.1", path, 200, 1)).concat() + odd;
     sandbox.write("log", log.repeat(40));
@@ -90,6 +99,12 @@ fn a_key_that_stands_in_its_line_counts_as_any_other() {
         "-q -f 6 log",
         r#"-e '"GET (\S+)' log"#,
         "-k path csv",
+        "-k 'path|route' log",
+        "-k 'url|param(q)' log",
+        "-k 'time|day' log",
+        "-k '7|lower' log",
+        "-k 'note|mask' csv",
+        "-k 'id|round(1)' csv",
     ] {
         for command in ["top", "uniq"] {
             // A filter, even one that lets all through, takes each line the general way.
