@@ -1,14 +1,11 @@
 //! Tells what one view loses: which keys and measured values, and which lines may hold their text.
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use bstr::ByteSlice;
 
-use crate::expr::{KeyFilter, KeyOptions, Outcome, SpecError, TableKind, ViewSpec};
+use crate::expr::{KeyFilter, KeyOptions, Outcome, SpecError, TableKind};
 use crate::query::{Engine, Filters};
 use crate::store::{TableId, View};
-use crate::value::{Value, zone_named};
+use crate::value::Value;
 
 /// With these, a line can spell any character of a key in another way.
 const ESCAPES: [&str; 3] = [r"\u", r"\x", r"\/"];
@@ -23,18 +20,16 @@ pub struct ViewMatcher {
     rewrites: bool,
     has_columns: bool,
     has_lost: bool,
-    /// It may need files or formats that this call was not given.
-    pub spec: Result<Arc<ViewSpec>>,
     buffer: Vec<u8>,
 }
 
 impl ViewMatcher {
-    /// `lines` has the patterns alone. Also returns why the view's keys cannot be tested, if so.
+    /// `lines` has the patterns, if they suit lines. Also returns why the view's keys cannot be tested, if so.
     pub fn new(
         engine: &Engine,
         view: &View,
         filters: &Filters,
-        lines: &KeyFilter,
+        lines: Option<KeyFilter>,
     ) -> (ViewMatcher, Option<SpecError>) {
         let Filters {
             grep, conditions, ..
@@ -53,21 +48,13 @@ impl ViewMatcher {
             let name = (field.filter(is_meant)).and_then(|(_, field)| field.split('|').next());
             tests.push(name.and_then(|name| narrowing(&[name.to_owned()]).ok()));
         }
-        let can_tell = conditions.is_empty() && grep.iter().all(|pattern| suits_lines(pattern));
         let options = serde_json::from_value::<KeyOptions>(view.options.clone());
         let matcher = ViewMatcher {
             tests,
-            lines: can_tell.then(|| lines.clone()),
+            lines,
             rewrites: options.as_ref().map_or(true, rewrites),
             has_columns: !view.columns.is_empty(),
             has_lost: false,
-            spec: options.map_err(anyhow::Error::from).and_then(|options| {
-                let spec = ViewSpec::within(&options, &engine.resources())?;
-                Ok(Arc::new(match view.zone.as_deref().and_then(zone_named) {
-                    Some(zone) => spec.with_key_zone(zone),
-                    None => spec,
-                }))
-            }),
             buffer: Vec::new(),
         };
         (matcher, keys.err())
@@ -159,7 +146,7 @@ fn rewrites(options: &KeyOptions) -> bool {
 
 /// Whether `pattern` finds in a line whatever it finds in that line's key. It does not if it
 /// refers to the key's ends, or to the tabs between its columns.
-fn suits_lines(pattern: &str) -> bool {
+pub fn suits_lines(pattern: &str) -> bool {
     let parsed = regex_syntax::ParserBuilder::new()
         .utf8(false)
         .build()

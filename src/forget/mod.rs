@@ -1,27 +1,46 @@
 //! Erases keys from a store, with the measured values and the lines that may hold their text.
 //!
-//! The store keeps nothing of what was asked. Lines that it has yet to count, or may count again,
-//! are found now and marked by their offsets; see [`readings`].
+//! The store keeps nothing of what was asked. The lines that would bring it back are found now, and
+//! kept by their numbers; see [`logs`].
 
+mod logs;
 mod matcher;
-mod readings;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, bail};
 
+use crate::count::limits;
 use crate::expr::KeyFilter;
 use crate::hash::Hash;
+use crate::ingest::spool_dir;
 use crate::query::{Engine, Filters, mistake};
+use crate::source::{GenerationId, LogSurvey, ReaderId};
 use crate::store;
 use crate::store::{
     Catalog, Entries, Eraser, Reading, Reject, RunSet, Snapshot, StoreError, TableId, View, ViewId,
     Window,
 };
 use crate::value::Value;
-use matcher::ViewMatcher;
-use readings::Sources;
+use logs::{LogSearch, LogView, erase_open_records};
+use matcher::{ViewMatcher, suits_lines};
+
+/// What is to be erased.
+pub struct Request<'a> {
+    /// In the view of this name, or in all.
+    pub only: Option<&'a str>,
+    pub filters: &'a Filters,
+    /// More rotated names than those that the store has been given.
+    pub rotated: &'a [String],
+    pub is_dry_run: bool,
+}
+
+pub struct Losses {
+    pub views: Vec<Forgotten>,
+    /// The lines of the logs that a new view would leave out.
+    pub log_lines: u64,
+}
 
 /// What one view loses.
 #[derive(Default)]
@@ -34,15 +53,16 @@ pub struct Forgotten {
     pub rejects: u64,
     /// Every rejected line goes, since none can tell whether its key would have matched.
     pub takes_all_rejects: bool,
-    /// Records that are unfinished, or wait in a spool.
+    /// Records that are unfinished, or not read yet.
     pub waiting: u64,
 }
 
 struct Forgetting {
     views: BTreeMap<ViewId, ViewMatcher>,
-    sources: Sources,
-    /// The generation and view of each reading that changes.
-    amended: Vec<(u64, ViewId)>,
+    /// By generation and view, the readings that have lost an unfinished record.
+    amended: BTreeMap<(u64, ViewId), Reading>,
+    sources: Option<Vec<(Vec<u8>, Vec<u8>)>>,
+    gone: Vec<GenerationId>,
 }
 
 impl Eraser for Forgetting {
@@ -67,49 +87,31 @@ impl Eraser for Forgetting {
         (self.views.get_mut(&view)).is_some_and(|view| view.is_in(reason.as_bytes()))
     }
 
-    fn readings(&self) -> Vec<(u64, ViewId)> {
-        self.amended.clone()
+    fn take_sources(&mut self) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.sources.take()
     }
 
     fn amend_reading(
         &mut self,
         generation: u64,
         view: ViewId,
-        reading: &mut Reading,
-    ) -> store::Result<u64> {
-        let Some(matcher) = self.views.get_mut(&view) else {
-            return Ok(0);
-        };
-        let amended = self.sources.amend(generation, view, matcher, reading);
-        amended.map_err(|error| std::io::Error::other(format!("{error:#}")).into())
+        reading: Reading,
+    ) -> Option<Reading> {
+        let reading = self.amended.remove(&(generation, view)).unwrap_or(reading);
+        (!self.gone.contains(&GenerationId(generation))).then_some(reading)
     }
 }
 
-/// Erases what `filters` let through, in the view called `only` or in all.
-pub fn forget(
-    engine: &Engine,
-    only: Option<&str>,
-    filters: &Filters,
-    is_dry_run: bool,
-) -> Result<Vec<Forgotten>> {
-    if filters.grep.iter().any(String::is_empty) {
+pub fn forget(engine: &Engine, request: &Request) -> Result<Losses> {
+    if request.filters.grep.iter().any(String::is_empty) {
         return Err(mistake(
             "an empty --grep matches every key; `topnd drop` deletes a view",
         ));
     }
     let memory = engine.space.beside_second_store().budget.working / 2;
-    let look = |snapshot: &Snapshot, catalog: &Catalog| {
-        only.map(|name| engine.view(catalog, Some(name)))
-            .transpose()?;
-        let mut forgetting = Forgetting {
-            views: matchers(engine, catalog, only, filters)?,
-            sources: Sources::new(engine, snapshot)?,
-            amended: Vec::new(),
-        };
-        let losses = survey(&mut forgetting, snapshot, catalog, memory)?;
-        Ok((forgetting, losses))
-    };
-    if is_dry_run {
+    let look =
+        |snapshot: &Snapshot, catalog: &Catalog| survey(engine, request, snapshot, catalog, memory);
+    if request.is_dry_run {
         return Ok(engine.read_store(look)?.1);
     }
     engine.write_store(|store| {
@@ -123,19 +125,27 @@ pub fn forget(
     })
 }
 
+/// The patterns, if a raw line can tell by them whether its key would match.
+fn line_patterns(engine: &Engine, filters: &Filters) -> Result<Option<KeyFilter>> {
+    let patterns = KeyFilter::within(&[], &filters.grep, &[], &[], &[], &engine.resources());
+    let can_tell =
+        filters.conditions.is_empty() && filters.grep.iter().all(|pattern| suits_lines(pattern));
+    Ok(can_tell.then_some(patterns.map_err(mistake)?))
+}
+
 fn matchers(
     engine: &Engine,
     catalog: &Catalog,
-    only: Option<&str>,
-    filters: &Filters,
+    Request { only, filters, .. }: &Request,
+    patterns: Option<&KeyFilter>,
 ) -> Result<BTreeMap<ViewId, ViewMatcher>> {
-    let lines = KeyFilter::within(&[], &filters.grep, &[], &[], &[], &engine.resources());
-    let lines = lines.map_err(mistake)?;
+    only.map(|name| engine.view(catalog, Some(name)))
+        .transpose()?;
     let mut views = BTreeMap::new();
     let mut unsuited = Vec::new();
     // An abandoned recount has the name of its view, and may have its keys.
     for view in (catalog.views.iter()).filter(|view| only.is_none_or(|name| view.name == name)) {
-        let (matcher, error) = ViewMatcher::new(engine, view, filters, &lines);
+        let (matcher, error) = ViewMatcher::new(engine, view, filters, patterns.cloned());
         if !matcher.tests_counts() {
             unsuited.extend(error.map(|error| (&view.name, error)));
         }
@@ -152,35 +162,27 @@ fn matchers(
 
 /// The keys come first, since they show which lines can be told by their text.
 fn survey(
-    forgetting: &mut Forgetting,
+    engine: &Engine,
+    request: &Request,
     snapshot: &Snapshot,
     catalog: &Catalog,
     memory: usize,
-) -> Result<Vec<Forgotten>> {
+) -> Result<(Forgetting, Losses)> {
+    let patterns = line_patterns(engine, request.filters)?;
+    let mut forgetting = Forgetting {
+        views: matchers(engine, catalog, request, patterns.as_ref())?,
+        amended: BTreeMap::new(),
+        sources: None,
+        gone: Vec::new(),
+    };
     let mut losses = BTreeMap::new();
-    let mut readings =
-        snapshot.readings_where(|reading| reading.holds || reading.provisional.is_some())?;
-    readings.extend(forgetting.sources.spool_readings());
-    readings.sort_unstable();
-    readings.dedup();
     for view in &catalog.views {
-        let Some(matcher) = forgetting.views.get_mut(&view.id) else {
-            continue;
-        };
-        let keys = RunSet::new(snapshot, view, Window::ALL)?;
-        let mut loss = survey_counts(matcher, &keys, memory)?;
-        loss.view.clone_from(&view.name);
-        for &(generation, _) in readings.iter().filter(|(_, id)| *id == view.id) {
-            let stored = snapshot.reading(generation, view.id)?;
-            let mut reading = stored.clone();
-            loss.waiting += (forgetting.sources)
-                .amend(generation, view.id, matcher, &mut reading)
-                .with_context(|| format!("nothing was erased: view {}", view.name))?;
-            if reading != stored {
-                forgetting.amended.push((generation, view.id));
-            }
+        if let Some(matcher) = forgetting.views.get_mut(&view.id) {
+            let keys = RunSet::new(snapshot, view, Window::ALL)?;
+            let mut loss = survey_counts(matcher, &keys, memory)?;
+            loss.view.clone_from(&view.name);
+            losses.insert(view.id, loss);
         }
-        losses.insert(view.id, loss);
     }
     snapshot.each_reject_set(|set| {
         if let Some(loss) = losses.get_mut(&set.view) {
@@ -190,8 +192,53 @@ fn survey(
         }
         Ok::<_, StoreError>(ControlFlow::Continue(()))
     })?;
-    let visible = catalog.visible_views();
-    Ok(visible.filter_map(|view| losses.remove(&view.id)).collect())
+
+    let limits = limits(&engine.space.budget);
+    let spools = spool_dir(engine.store_dir()?);
+    let mut logs = LogSurvey::start(snapshot.sources()?, limits, spools, request.rotated)?;
+    let views = (catalog.views.iter())
+        .map(|view| (view.id, LogView::new(engine, catalog, view)))
+        .collect();
+    let mut search = LogSearch {
+        snapshot,
+        views: &views,
+        matchers: &mut forgetting.views,
+        patterns,
+        is_for_all: request.only.is_none(),
+        max_line: limits.max_line,
+        waiting: BTreeMap::new(),
+    };
+    let erasures = search.run(&mut logs).context("nothing was erased")?;
+    let mut waiting = search.waiting;
+    for (generation, id) in snapshot.holding_readings()? {
+        if let Some(matcher) = forgetting.views.get_mut(&id) {
+            let mut reading = snapshot.reading(generation, id)?;
+            let view = views.get(&id).and_then(|view| view.as_ref().ok());
+            let log = logs.log_of(GenerationId(generation));
+            if let erased @ 1.. = erase_open_records(&mut reading, view, matcher, &log) {
+                *waiting.entry(id).or_default() += erased;
+                forgetting.amended.insert((generation, id), reading);
+            }
+        }
+    }
+    let log_lines = erasures.values().map(|erasure| erasure.lines.len()).sum();
+    if !request.is_dry_run {
+        for gap in logs.gaps() {
+            log::warn!("{}: possible gap: {}", gap.name, gap.description);
+        }
+        let readers: Vec<_> = views.keys().map(|view| ReaderId(view.0)).collect();
+        let (rows, gone) = (logs.finish(erasures, &readers)).context("nothing was erased")?;
+        forgetting.sources = Some(rows);
+        forgetting.gone = gone;
+    }
+    let views = catalog.visible_views().filter_map(|view| {
+        Some(Forgotten {
+            waiting: waiting.remove(&view.id).unwrap_or(0),
+            ..losses.remove(&view.id)?
+        })
+    });
+    let views = views.collect();
+    Ok((forgetting, Losses { views, log_lines }))
 }
 
 fn survey_counts(matcher: &mut ViewMatcher, keys: &RunSet, memory: usize) -> Result<Forgotten> {

@@ -26,7 +26,7 @@ pub use error::FormatError;
 pub use fields::{Field, Fields, joined};
 #[cfg(test)]
 pub use framing::Entries;
-pub use framing::{Flush, FrameState, Framer, FramingOptions, LinePlace, Records};
+pub use framing::{Flush, FrameState, Framer, FramingOptions, Joins, LinePlace, Records};
 pub use known::{KNOWN_FORMATS, KnownFormat, Reads};
 pub use parsers::Template;
 pub use reader::FieldReader;

@@ -258,11 +258,6 @@ impl<'a> Ingester<'a> {
     }
 
     fn log_notices(&mut self) {
-        if self.follower.has_begun_skipped() && views::has_erased(self.store.catalog()) {
-            log::warn!(
-                "archives that were skipped before are now counted, so if they hold what `forget` erased, run that again"
-            );
-        }
         for notice in self.follower.notices() {
             let level = match notice.severity {
                 Severity::Info => log::Level::Info,

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use super::readings::{ActiveView, ReadingKey, Readings, SavedReading};
+use super::readings::{ReadingKey, Readings, SavedReading};
 use super::recount::undo;
 use super::settings::IngestSettings;
-use super::views::Mode;
+use super::views::{ActiveView, Mode};
 use crate::budget::Budget;
 use crate::count::{
     Body, CountError, Counter, Feed, Findings, Job, Numbering, Reducer, Result, Source, round,
@@ -44,6 +44,7 @@ pub struct Intake<'a> {
     last_saved: BTreeMap<ReadingKey, SavedReading>,
     reported_formats: BTreeSet<ReadingKey>,
     reported_untimed: BTreeSet<ViewId>,
+    reported_withheld: BTreeSet<GenerationId>,
     /// How often a view could not take a source, for want of a format; each was logged.
     pub refusals: u64,
 }
@@ -54,9 +55,7 @@ impl<'a> Intake<'a> {
         view_ids: &[ViewId],
         snapshot: &Snapshot,
     ) -> Result<Intake<'a>> {
-        let holding = snapshot
-            .readings_where(|reading| reading.holds)?
-            .into_iter();
+        let holding = snapshot.holding_readings()?.into_iter();
         Ok(Intake {
             settings,
             view_ids: view_ids.to_vec(),
@@ -74,6 +73,7 @@ impl<'a> Intake<'a> {
             last_saved: BTreeMap::new(),
             reported_formats: BTreeSet::new(),
             reported_untimed: BTreeSet::new(),
+            reported_withheld: BTreeSet::new(),
             refusals: 0,
         })
     }
@@ -166,9 +166,11 @@ impl<'a> Intake<'a> {
                     let bytes = chunk.bytes.len() as u64 + chunk.lines * STORED_BYTES_PER_LINE;
                     stored_bytes += bytes * piece.readers.len() as u64;
                     let readers = Arc::clone(&piece.readers);
-                    let Some(refusing) = readings.feed(piece, &views, |source, body| {
-                        is_sound &= send(feed, source, body)
-                    })?
+                    let erased = follower.erased(generation);
+                    let Some(refusing) =
+                        readings.feed(piece, &erased, &views, |source, body| {
+                            is_sound &= send(feed, source, body)
+                        })?
                     else {
                         follower.take_back(generation, &readers, start, false);
                         break;
@@ -248,6 +250,11 @@ impl<'a> Intake<'a> {
             })?;
             again.add_to(&mut transaction.catalog, |held, new| *held += new);
             findings.absorb(again);
+        }
+        for generation in std::mem::take(&mut readings.withheld) {
+            if self.reported_withheld.insert(generation) {
+                follower.note_withheld(generation);
+            }
         }
         self.report(std::mem::take(&mut readings.failures), &findings);
         self.last_saved = readings.save(transaction)?;

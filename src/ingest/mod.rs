@@ -18,6 +18,7 @@ mod stream;
 mod views;
 
 pub use catch_up::catch_up;
+pub use framing::{ChunkPart, detect};
 pub use ingester::{Ingester, Progress};
 pub use one_off::{Counted, OneOff, Places, Reread, Survey};
 pub use rejects::{Tolerance, judge_rejects};
@@ -25,4 +26,4 @@ pub use retention::DiskLimits;
 pub use retry::retry_rejects;
 pub use settings::{IngestSettings, spool_dir};
 pub use stream::{RecordStream, SourcePlan, records_of};
-pub use views::{Mode, ViewSettings};
+pub use views::{ActiveView, Mode, ViewSettings};

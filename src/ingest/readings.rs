@@ -5,7 +5,7 @@
 //! When it changes, the lines so far are counted again; see `recount`.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -13,72 +13,17 @@ use jiff::tz::TimeZone;
 use super::framing::{ChunkPart, detect, passes};
 use super::recount::{EarlierLines, Recount};
 use super::settings::IngestSettings;
-use super::views::{Mode, settle_zone};
-use crate::count::{Body, CountError, Result, Source, Target, Timing};
+use super::views::{ActiveView, Mode};
+use crate::count::{Body, CountError, Result, Source, chunk_records};
 use crate::expr::ViewSpec;
-use crate::format::{Flush, Format, FrameState, Framer};
-use crate::source::{Chunk, FirstLines, GenerationId, Piece, ReaderId};
-use crate::store::{
-    Catalog, Horizons, Provisional, Reading, Snapshot, Transaction, ViewId, Window,
-};
+use crate::format::{Flush, Format, FrameState, Framer, Records};
+use crate::source::{Chunk, Erased, FirstLines, GenerationId, Piece, ReaderId};
+use crate::store::{Provisional, Reading, Snapshot, Transaction, ViewId};
 use crate::value::LineOrder;
 
 /// What a reading costs in memory beside its open records, for each byte of its format as JSON.
 const BYTES_PER_READING: usize = 1500;
 const FORMAT_COPIES: usize = 8;
-
-/// A view as a round counts into it.
-pub struct ActiveView {
-    pub id: ViewId,
-    pub spec: Arc<ViewSpec>,
-    pub horizons: Option<Horizons>,
-}
-
-impl ActiveView {
-    /// `zone` is the local one. A view with time keys takes it for good, unless it has another.
-    pub fn new(
-        catalog: &mut Catalog,
-        id: ViewId,
-        spec: &Arc<ViewSpec>,
-        zone: &TimeZone,
-    ) -> Result<ActiveView> {
-        let mut active = ActiveView {
-            id,
-            spec: Arc::clone(spec),
-            horizons: None,
-        };
-        if let Some(view) = catalog.view_mut(id) {
-            active.horizons = view.horizons.clone();
-            if spec.has_time_keys()
-                && let Some(own) = settle_zone(view, zone)?
-            {
-                active.spec = Arc::new(spec.with_key_zone(own));
-            }
-        }
-        Ok(active)
-    }
-
-    pub fn wants_time(&self) -> bool {
-        self.horizons.is_some() || self.spec.has_ordered_keys()
-    }
-
-    /// Whether a source's first lines decide how it reads the source.
-    fn detects(&self) -> bool {
-        !self.spec.input_choice().is_empty() || self.wants_time()
-    }
-
-    pub fn target(&self, format: std::result::Result<Arc<Format>, String>) -> Target {
-        Target {
-            view: self.id,
-            spec: Arc::clone(&self.spec),
-            format,
-            timing: match &self.horizons {
-                Some(horizons) => Timing::Spans(horizons.clone(), Window::ALL),
-                None => Timing::Ignored,
-            },
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ReadingKey {
@@ -124,6 +69,8 @@ pub struct Readings<'a> {
     /// Why a view cannot read a source.
     pub failures: Vec<(ReadingKey, CountError)>,
     pub recounts: Vec<(ReadingKey, Arc<str>, Recount)>,
+    /// The generations of which lines were left out that only may hold what `forget` erased.
+    pub withheld: BTreeSet<GenerationId>,
 }
 
 impl<'a> Readings<'a> {
@@ -144,6 +91,7 @@ impl<'a> Readings<'a> {
             bytes: 0,
             failures: Vec::new(),
             recounts: Vec::new(),
+            withheld: BTreeSet::new(),
         }
     }
 
@@ -174,7 +122,6 @@ impl<'a> Readings<'a> {
         if stored.input != spec.input_choice() {
             stored = Reading {
                 input: spec.input_choice().to_owned(),
-                sealed: stored.sealed,
                 ..Reading::default()
             };
         }
@@ -232,6 +179,7 @@ impl<'a> Readings<'a> {
     pub fn feed(
         &mut self,
         piece: Piece,
+        erased: &Erased,
         views: &[ActiveView],
         mut send: impl FnMut(Arc<Source>, Body),
     ) -> Result<Option<Vec<ReaderId>>> {
@@ -270,10 +218,6 @@ impl<'a> Readings<'a> {
                 generation: piece.generation,
                 view: view.id,
             };
-            let mut share = |format, order: &LineOrder| {
-                sharing.push(view.target(format));
-                tickets.push(order.ticket(clock));
-            };
             let mut reading = self.load(key, &view.spec)?;
             let Reading {
                 format,
@@ -281,38 +225,45 @@ impl<'a> Readings<'a> {
                 ..
             } = &reading.stored;
             let is_open = view.detects() && (format.is_none() || provisional.is_some());
-            if is_open && !self.detect(&mut reading, &first, &piece, view) {
+            if is_open && !self.detect(&mut reading, &first, &piece, erased, view) {
                 refusing.push(ReaderId(view.id.0));
                 self.park(key, reading);
                 continue;
             }
-            match &mut reading.framer {
-                Err(None) => share(Ok(Arc::new(Format::plain())), &reading.order),
-                Err(Some(reason)) => share(Err(reason.clone()), &reading.order),
+            let fingerprint = || view.fingerprint(reading.stored.format.as_ref());
+            let left_out = erased.left_out_by(fingerprint, &piece.chunk);
+            self.withheld
+                .extend(erased.has_doubt(&left_out).then_some(piece.generation));
+            let mut send_records = |format, records| {
+                let tickets = vec![reading.order.ticket(clock)];
+                let source = source(vec![view.target(format)], tickets);
+                send(source, Body::Records(records));
+            };
+            let shared_format = match &mut reading.framer {
+                Err(None) => Some(Ok(Arc::new(Format::plain()))),
+                Err(Some(reason)) if left_out.is_empty() => Some(Err(reason.clone())),
+                Err(Some(reason)) => {
+                    let mut records = Records::default();
+                    chunk_records(&piece.chunk, self.max_line)
+                        .filter(|(_, at, _)| !left_out.contains(at.line))
+                        .for_each(|(text, at, is_overlong)| records.push(text, at, is_overlong));
+                    send_records(Err(reason.clone()), records);
+                    None
+                }
                 Ok(framer) => {
-                    if passes(&piece.chunk, framer) {
-                        share(Ok(Arc::clone(framer.format())), &reading.order);
-                    } else {
-                        let mut part = ChunkPart::start(&piece.chunk);
-                        let runaway = framer.state.runaway_line();
-                        while let Some(records) = part.next(&piece.chunk, framer) {
-                            let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
-                            let tickets = vec![reading.order.ticket(clock)];
-                            send(source(targets, tickets), Body::Records(records));
-                        }
-                        if let Some(line) = framer
-                            .state
-                            .runaway_line()
-                            .filter(|&line| Some(line) != runaway)
-                        {
-                            log::warn!(
-                                "{}:{line}: this record has outgrown --max-line, and all is passed over until it ends; is a quote not closed?",
-                                piece.name
-                            );
-                        }
+                    framer.erased = left_out;
+                    let is_shared = passes(&piece.chunk, framer);
+                    if !is_shared {
+                        frame(&piece, framer, send_records);
                         reading.is_changed = true;
                     }
+                    framer.erased.clear();
+                    is_shared.then(|| Ok(Arc::clone(framer.format())))
                 }
+            };
+            if let Some(format) = shared_format {
+                sharing.push(view.target(format));
+                tickets.push(reading.order.ticket(clock));
             }
             self.park(key, reading);
         }
@@ -328,6 +279,7 @@ impl<'a> Readings<'a> {
         reading: &mut OpenReading,
         first: &FirstLines,
         piece: &Piece,
+        erased: &Erased,
         view: &ActiveView,
     ) -> bool {
         let key = ReadingKey {
@@ -410,7 +362,7 @@ impl<'a> Readings<'a> {
             let earlier = EarlierLines {
                 text: &first.bytes,
                 lines: from_line..*first_line,
-                sealed: &reading.stored.sealed,
+                sealed: &erased.all_in(from_line + 1..first_line + 1),
                 read: since..self.now,
                 spec: &view.spec,
                 log: &piece.log,
@@ -495,6 +447,25 @@ impl<'a> Readings<'a> {
             saved.insert(key, SavedReading { stored, state });
         }
         Ok(saved)
+    }
+}
+
+/// Sends the records that a piece completes.
+fn frame(
+    piece: &Piece,
+    framer: &mut Framer,
+    mut send: impl FnMut(std::result::Result<Arc<Format>, String>, Records),
+) {
+    let mut part = ChunkPart::start(&piece.chunk);
+    let runaway = framer.state.runaway_line();
+    while let Some(records) = part.next(&piece.chunk, framer) {
+        send(Ok(Arc::clone(framer.format())), records);
+    }
+    if let Some(line) = (framer.state.runaway_line()).filter(|&line| Some(line) != runaway) {
+        log::warn!(
+            "{}:{line}: this record has outgrown --max-line, and all is passed over until it ends; is a quote not closed?",
+            piece.name
+        );
     }
 }
 

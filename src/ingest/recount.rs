@@ -2,7 +2,7 @@
 //!
 //! The lines are read in both formats. A record that gives the same key in both stays counted. Every
 //! other is taken out of the counts, the tallies and the rejects, and goes to the reducers again.
-//! Lines that `forget` has sealed are left out of both readings, so what it erased stays erased.
+//! Lines that `forget` has erased for any view are left out of both readings, and stay as they are.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use jiff::tz::TimeZone;
+use roaring::RoaringTreemap;
 
 use crate::count::{Result, sane_times, tally};
 use crate::expr::{Outcome, Pipeline, ViewInput, ViewSpec};
@@ -34,8 +35,8 @@ pub struct EarlierLines<'a> {
     pub text: &'a [u8],
     /// Which of the lines in `text`.
     pub lines: Range<u64>,
-    /// The parts of `text` that stay as they were counted, in order.
-    pub sealed: &'a [Range<u64>],
+    /// The numbers of those that stay as they were counted.
+    pub sealed: &'a RoaringTreemap,
     /// When the first was read, and the present.
     pub read: Range<i64>,
     pub spec: &'a Arc<ViewSpec>,
@@ -69,14 +70,13 @@ impl EarlierLines<'_> {
                 }
             });
         } else {
-            let (text, LinePlace { mut offset, .. }) = self.part();
-            for line in text.lines_with_terminator() {
+            let (text, first) = self.part();
+            for (line, number) in text.lines().zip(first.line..) {
                 match line.trim_ascii().is_empty() {
-                    _ if self.is_sealed(offset) => {}
+                    _ if self.sealed.contains(number) => {}
                     true => recount.undone.blank += 1,
                     false => recount.undone.rejected += 1,
                 }
-                offset += line.len() as u64;
             }
             recount.last_line = self.lines.end;
         }
@@ -94,7 +94,7 @@ impl EarlierLines<'_> {
         });
         // A sealed record that is still open has yet to be counted, unless it was erased.
         for open in state.open_records() {
-            if open.is_erased() || self.is_sealed(open.at.offset) {
+            if open.is_erased() || self.sealed.contains(open.at.line) {
                 let format = Arc::clone(new.format());
                 match (new.state.open_records_mut()).find(|again| again.at.line == open.at.line) {
                     Some(again) => again.clone_from(open),
@@ -106,7 +106,6 @@ impl EarlierLines<'_> {
                 }
             }
         }
-        new.state.erased.clone_from(&state.erased);
         for CountedRecord { key, tables, time } in counted.into_values() {
             let times = match time.filter(|time| sane_times(self.read.end).contains(time)) {
                 Some(time) => Window {
@@ -123,11 +122,6 @@ impl EarlierLines<'_> {
             recount.counted.extend(tables.into_iter().map(line));
         }
         recount
-    }
-
-    fn is_sealed(&self, offset: u64) -> bool {
-        let next = self.sealed.partition_point(|range| range.end <= offset);
-        (self.sealed.get(next)).is_some_and(|range| range.contains(&offset))
     }
 
     fn part(&self) -> (&[u8], LinePlace) {
@@ -156,7 +150,7 @@ impl EarlierLines<'_> {
     ) {
         let (mut rest, mut at) = self.part();
         let mut is_over = false;
-        framer.state.erased = self.sealed.iter().cloned().collect();
+        framer.erased.clone_from(self.sealed);
         while !is_over {
             is_over = rest.is_empty();
             let records = if is_over && flushes {

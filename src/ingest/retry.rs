@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crossbeam_channel::Receiver;
 
 use super::framing::detect;
-use super::readings::ActiveView;
+use super::views::ActiveView;
 use crate::budget::Budget;
 use crate::count::{
     Body, CountError, Counter, Findings, Job, Numbering, Reducer, Result, Source, round,

@@ -1,15 +1,17 @@
-//! Matches the views that were asked for with those that a store holds.
+//! Matches the views that were asked for with those that a store holds, and readies them to count.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use crate::count::{CountError, Result};
+use crate::count::{CountError, Result, Target, Timing};
 use crate::expr::{MeasureTable, ViewSpec};
-use crate::format::FormatError;
+use crate::format::{Format, FormatError};
 use crate::source::is_spool;
-use crate::store::{Catalog, Horizons, Layout, Retention, StoredTable, Transaction, View, ViewId};
+use crate::store::{
+    Catalog, Horizons, Layout, Retention, StoredTable, Transaction, View, ViewId, Window,
+};
 use crate::value::{name_of_zone, zone_named};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,12 +76,73 @@ impl ViewSettings {
         }
     }
 
-    /// A view that understood no line may read its files again. The spool it cannot, nor lines
-    /// that `forget` has erased.
+    /// A view that understood no line may read its files again. The spool it cannot.
     fn can_start_over(&self, held: &View) -> bool {
         let reads_spool = self.sources.iter().any(|source| is_spool(source));
-        held.forgotten_uncounted == 0
-            && (held.tallies.read == 0 || held.tallies.understood() == 0 && !reads_spool)
+        held.tallies.read == 0 || held.tallies.understood() == 0 && !reads_spool
+    }
+}
+
+/// A view as a round counts into it.
+pub struct ActiveView {
+    pub id: ViewId,
+    name: String,
+    pub spec: Arc<ViewSpec>,
+    pub horizons: Option<Horizons>,
+}
+
+impl ActiveView {
+    /// `zone` is the local one. A view with time keys takes it for good, unless it has another.
+    pub fn new(
+        catalog: &mut Catalog,
+        id: ViewId,
+        spec: &Arc<ViewSpec>,
+        zone: &TimeZone,
+    ) -> Result<ActiveView> {
+        let mut active = ActiveView {
+            id,
+            name: String::new(),
+            spec: Arc::clone(spec),
+            horizons: None,
+        };
+        if let Some(view) = catalog.view_mut(id) {
+            active.name.clone_from(&view.name);
+            active.horizons = view.horizons.clone();
+            if spec.has_time_keys()
+                && let Some(own) = settle_zone(view, zone)?
+            {
+                active.spec = Arc::new(spec.with_key_zone(own));
+            }
+        }
+        Ok(active)
+    }
+
+    pub fn wants_time(&self) -> bool {
+        self.horizons.is_some() || self.spec.has_ordered_keys()
+    }
+
+    /// Whether a source's first lines decide how it reads the source.
+    pub fn detects(&self) -> bool {
+        !self.spec.input_choice().is_empty() || self.wants_time()
+    }
+
+    /// Stands for the outcomes that it gives lines in a stored format. A recount of the view has the
+    /// same, though not the same id.
+    pub fn fingerprint(&self, format: Option<&serde_json::Value>) -> u32 {
+        let all = serde_json::json!([self.name, self.spec.definition(), self.wants_time(), format]);
+        crc32fast::hash(all.to_string().as_bytes())
+    }
+
+    pub fn target(&self, format: std::result::Result<Arc<Format>, String>) -> Target {
+        Target {
+            view: self.id,
+            spec: Arc::clone(&self.spec),
+            format,
+            timing: match &self.horizons {
+                Some(horizons) => Timing::Spans(horizons.clone(), Window::ALL),
+                None => Timing::Ignored,
+            },
+        }
     }
 }
 
@@ -93,12 +156,6 @@ fn describe(view: &View) -> String {
             " without windows"
         }
     )
-}
-
-/// Whether `forget` has erased anything from any view.
-pub fn has_erased(catalog: &Catalog) -> bool {
-    (catalog.views.iter())
-        .any(|view| view.forgotten + view.forgotten_values + view.forgotten_uncounted > 0)
 }
 
 /// Creates what is missing, and returns the id for each of `wanted`.
@@ -117,19 +174,10 @@ pub fn reconcile(
     abandoned
         .into_iter()
         .try_for_each(|view| transaction.drop_view(view))?;
-    let has_erased = has_erased(&transaction.catalog);
     let mut ids = Vec::new();
     for settings in wanted {
         let mut view = settings.to_view();
         view.state.is_catching_up = true;
-        if has_erased
-            && (mode == Mode::Replace || transaction.catalog.view_named(&view.name).is_none())
-        {
-            log::warn!(
-                "view {}: it reads the logs afresh, so if they still hold what `forget` erased, run that again",
-                view.name
-            );
-        }
         if mode == Mode::Replace {
             ids.push(transaction.catalog.add_view(View {
                 staged: true,
@@ -180,7 +228,7 @@ pub fn reconcile(
 
 /// The zone of a view's time keys, if that is not the `local` one. A view that has none yet, or has
 /// understood no line, takes the local one.
-pub fn settle_zone(view: &mut View, local: &TimeZone) -> Result<Option<TimeZone>> {
+fn settle_zone(view: &mut View, local: &TimeZone) -> Result<Option<TimeZone>> {
     let local_name = name_of_zone(local);
     if view.zone.is_none() || view.tallies.understood() == 0 {
         view.zone.clone_from(&local_name);

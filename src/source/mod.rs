@@ -25,7 +25,7 @@ pub use follow::{
     Checkpoint, FollowOptions, FollowStep, Follower, GenerationId, IdleState, OpenLogs, Piece,
     ReaderId, Severity, SourcesStatus, Subscription, describe, live_path,
 };
-pub use follow::{SpoolContents, spool_contents};
+pub use follow::{Erased, Erasure, LogSurvey};
 pub use lines::lines;
 pub use open::{Opened, decoder_bytes, is_stdin, name_of, open, stream_of};
 pub use plain::PlainFile;

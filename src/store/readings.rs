@@ -69,11 +69,11 @@ impl Snapshot {
         })
     }
 
-    /// The generation and view of each reading that passes `test`, which sees no long frame.
-    pub fn readings_where(&self, test: impl Fn(&Reading) -> bool) -> Result<Vec<(u64, ViewId)>> {
+    /// The generation and view of each reading that has an open record.
+    pub fn holding_readings(&self) -> Result<Vec<(u64, ViewId)>> {
         let mut keys = Vec::new();
         self.each_row(Table::Readings, |key, row| {
-            if test(&from_json(row)?) {
+            if from_json::<Reading>(row)?.holds {
                 keys.push(split_key(key)?);
             }
             Ok::<_, StoreError>(())

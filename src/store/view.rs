@@ -63,9 +63,6 @@ pub struct View {
     /// The measured values that it has removed, once for each line.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forgotten_values: u64,
-    /// The lines that it has removed without their being counted: rejected, unfinished or waiting.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub forgotten_uncounted: u64,
     /// Runs that begin before what is kept are to be rewritten at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_trimming: bool,
@@ -211,7 +208,6 @@ impl View {
             rejected_lately: 0,
             forgotten: 0,
             forgotten_values: 0,
-            forgotten_uncounted: 0,
             is_trimming: false,
             state: ViewState::default(),
         }
@@ -310,9 +306,6 @@ pub struct Reading {
     /// Present until the format is settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provisional: Option<Provisional>,
-    /// The bytes of the first lines that `forget` keeps from being counted again, in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sealed: Vec<std::ops::Range<u64>>,
     /// What the framer carries from one line to the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame: Option<serde_json::Value>,

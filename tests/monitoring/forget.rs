@@ -47,9 +47,11 @@ fn a_forgotten_address_is_nowhere_in_the_file_and_is_not_counted_again() {
     let call = ["forget", "--grep", r"203\.0\.113\.9\b"];
     let said = "clients: removed 1 key of 27 lines, and 1 rejected line\n\
                 pairs: removed 3 keys of 27 lines, and 1 rejected line\n\
-                paths: removed 0 keys of 0 lines, and 1 rejected line\n";
+                paths: removed 0 keys of 0 lines, and 1 rejected line\n\
+                a new view will leave out 28 lines of the logs\n";
     let dry_run = sandbox.ok(&[&call[..], &["--dry-run"]].concat());
-    assert_eq!(dry_run, said.replace("removed", "would remove"));
+    let would = said.replace("removed", "would remove");
+    assert_eq!(dry_run, would.replace("will", "would"));
     assert!(file_holds(&sandbox, SECRET));
 
     assert_eq!(sandbox.ok(&call), said);
@@ -143,14 +145,14 @@ fn cri(text: &str) -> String {
 
 #[test]
 fn a_change_of_format_brings_nothing_back_and_takes_nothing_from_other_logs() {
-    // The last cannot tell by a line, and in the second the log is not there to be looked at.
+    // In the second the log is not there to be looked at.
     for (forget, other_line) in [
         ("topnd forget -g secret", ""),
         (
             "mv a away; topnd forget -g secret; mv away a",
             "1\tstarting\n",
         ),
-        ("topnd forget --where message=secret", "1\tstarting\n"),
+        ("topnd forget --where message=secret", ""),
     ] {
         for added in [0, 3] {
             let sandbox = Sandbox::new();
@@ -287,7 +289,7 @@ fn a_rejected_line_that_spells_the_key_otherwise_is_not_retried() {
 }
 
 #[test]
-fn a_view_that_understood_nothing_does_not_start_over_from_erased_lines() {
+fn a_view_that_understood_nothing_starts_over_without_the_erased_lines() {
     let sandbox = Sandbox::new();
     sandbox.write("log", "secret waves\nbob waves\n");
     let daemon = sandbox.start(&["run", "-k", "user", "log"]);
@@ -299,15 +301,189 @@ fn a_view_that_understood_nothing_does_not_start_over_from_erased_lines() {
     let daemon = sandbox.start(&["run", "-k", "user", "log"]);
     eventually(2, rejected);
     assert!(daemon.stop().success());
-    let format = "--log-format '$user waves'";
-    sandbox
-        .shell(&format!(
-            "topnd ingest -k user {format} log; topnd rejects --retry {format}"
-        ))
-        .ok();
-    assert_eq!(sandbox.ok(&["query"]), "1\tbob\n1\tcarl\n");
-    assert!(!file_holds(&sandbox, "secret"));
+    for mode in ["merge", "replace"] {
+        let ingest = format!("topnd ingest -k user --log-format '$user waves' --mode {mode} log");
+        sandbox.shell(&ingest).ok();
+        assert_eq!(sandbox.ok(&["query"]), "1\tbob\n1\tcarl\n");
+        assert!(!file_holds(&sandbox, "secret"));
+    }
+}
 
-    let afresh = sandbox.shell(&format!("topnd ingest -k user {format} --mode replace log"));
-    afresh.exits(0, &["`forget` erased, run that again"]);
+/// Every hundredth line is from `SECRET`, and the others from a few more clients.
+fn requests(numbers: std::ops::Range<usize>) -> String {
+    let line = |number: usize| {
+        let ip = match number % 100 {
+            50 => SECRET.to_owned(),
+            _ => format!("192.0.2.{}", number % 3),
+        };
+        let id = crc32fast::hash(&number.to_le_bytes());
+        let time = format!("2026-03-01T10:{:02}:{:02}Z", number / 60, number % 60);
+        let status = 200 + number % 200 / 100;
+        format!(
+            "{}\n",
+            json!({"time": time, "ip": ip, "status": status, "id": id})
+        )
+    };
+    numbers.map(line).collect()
+}
+
+/// What a view holds, and how many gaps the store has.
+#[track_caller]
+fn total_and_gaps(sandbox: &Sandbox, view: &str, script: &str) -> (u64, u64) {
+    assert!(!file_holds(sandbox, SECRET), "{script}");
+    sandbox.ok(&["verify"]);
+    let answer = sandbox.json(&["query", "--view", view, "-o", "json"]);
+    let gaps = status(sandbox, "/gapCount");
+    (answer["total"].as_u64().unwrap(), gaps.as_u64().unwrap())
+}
+
+const FORGETS: [&str; 2] = [r"-g '203\.0\.113\.9'", "--where ip=203.0.113.9"];
+
+#[test]
+fn no_later_reading_of_a_log_brings_a_key_back() {
+    // What happens before and after `forget`, what a new view then reads, and its total.
+    let cases = [
+        ("true", "true", "f", 990),
+        ("true", "true", "'f*'", 1980),
+        ("true", "topnd compact", "'f*'", 1980),
+        (
+            "true",
+            "topnd backup --to b; rm -r store; mv b store",
+            "f",
+            990,
+        ),
+        ("true", "mv f f.1; gzip f.1; : > f", "'f*'", 1980),
+        ("mv f f.1; gzip f.1; : > f", "true", "'f*'", 1980),
+        ("cp f f.1; : > f", "true", "'f*'", 1980),
+        ("true", "cp f new; mv new f", "f", 990),
+        ("true", "cp f f.1", "f.1", 990),
+        ("cp f f.1", "true", "f.1", 990),
+        ("true", "gunzip -k f.5.gz", "f.5", 990),
+        ("true", "cp f g", "g", 990),
+        ("true", "gzip < f > g.gz", "g.gz", 990),
+        ("true", "sed -i 5d f", "f", 989),
+        ("sed -i 5d f", "true", "f", 989),
+        (
+            "true",
+            "sed -i -e 5d -e '900i {\"ip\":\"::1\"}' f",
+            "f",
+            990,
+        ),
+        ("true", "sed -i /203.0.113.9/d f", "f", 990),
+        ("true", "sed -i 1,30d f", "f", 960),
+        ("true", "sed -i s/status/state/ f", "f", 990),
+        ("true", "sed -i 5d f; topnd ingest f; sed -i 7d f", "f", 988),
+        (
+            "true",
+            "sed 5d f > f.new; touch -d -1min f.new; topnd ingest f f.new; mv f.new f",
+            "f",
+            989,
+        ),
+    ];
+    for (case, (before, after, source, total)) in cases.into_iter().enumerate() {
+        let sandbox = Sandbox::new();
+        sandbox.write("f.5", requests(0..1000));
+        sandbox.write("f", requests(1000..2000));
+        let forget = FORGETS[case % 2];
+        let after = after.replace("ingest", "ingest -k ip --no-windows");
+        let script = format!(
+            "gzip f.5; topnd ingest -k ip --no-windows f; {before}; topnd forget {forget}; {after}
+             topnd ingest -k ip --no-windows --view new {source}"
+        );
+        sandbox.shell(&format!("set -e; {script}")).ok();
+        assert_eq!(
+            total_and_gaps(&sandbox, "new", &script),
+            (total, 0),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn a_view_loses_only_its_own_lines_whether_it_goes_on_or_counts_afresh() {
+    for forget in FORGETS {
+        let sandbox = Sandbox::new();
+        let views = json!({
+            "clients": {"key": "ip", "where": "status=200"},
+            "statuses": {"key": "status"},
+        });
+        let config = json!({"sources": ["f*"], "views": views});
+        sandbox.write("conf.json", config.to_string());
+        sandbox.write("f", requests(0..1000));
+        sandbox.ok(&["ingest", "-c", "conf.json"]);
+        sandbox.append("f", requests(1000..2000));
+        let said = sandbox.shell(&format!("topnd forget {forget}")).ok();
+        assert!(said.contains("1 key of 5 lines, 5 waiting lines"), "{said}");
+        for mode in ["merge", "replace"] {
+            sandbox.ok(&["ingest", "-c", "conf.json", "--mode", mode]);
+            assert_eq!(total_and_gaps(&sandbox, "clients", mode), (990, 0));
+            assert_eq!(total_and_gaps(&sandbox, "statuses", mode), (2000, 0));
+        }
+        // A second `forget` adds to the first, and a new view also loses what `clients` filters.
+        sandbox.ok(&["forget", "--where", "ip=192.0.2.1"]);
+        sandbox.ok(&["ingest", "--view", "new", "-k", "ip", "f"]);
+        assert_eq!(total_and_gaps(&sandbox, "new", forget), (1319, 0));
+    }
+}
+
+#[test]
+fn lines_that_cannot_be_told_from_erased_ones_are_left_out_with_a_gap() {
+    // The second deletes the line before an erased one, so those up to the line after it go.
+    for (script, source, total) in [
+        (
+            "mv f away; topnd forget -g 203.0.113.9; mv away f; head -1 f >> f",
+            "f",
+            1,
+        ),
+        ("topnd forget -g 203.0.113.9; sed -i 50d f", "f", 940),
+        (
+            "cp f.1.gz good; truncate -s 100 f.1.gz; topnd forget -g 203.0.113.9; cat good > f.1.gz",
+            "'f*'",
+            990,
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("f.1", requests(0..1000));
+        sandbox.write("f", requests(1000..2000));
+        sandbox
+            .shell(&format!("gzip f.1; topnd ingest -k ip f; {script}"))
+            .ok();
+        let afresh = sandbox.shell(&format!("topnd ingest -k ip --view new {source}"));
+        afresh.exits(
+            0,
+            &["lines that may hold what `forget` erased were left out"],
+        );
+        assert_eq!(total_and_gaps(&sandbox, "new", script).0, total, "{script}");
+    }
+}
+
+#[test]
+fn an_archive_in_another_directory_is_searched_and_is_known_when_it_is_restored() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", requests(0..1000));
+    let script = "set -e; mkdir old; topnd ingest -k ip --rotated old/ f
+        gzip < f > old/f.1.gz; rm f; : > f; topnd forget --where ip=203.0.113.9
+        zcat old/f.1.gz > restored; topnd ingest -k ip --view new restored";
+    sandbox.shell(script).ok();
+    assert_eq!(total_and_gaps(&sandbox, "new", script), (990, 0));
+}
+
+#[test]
+fn every_line_of_an_erased_record_stays_out_of_a_view_of_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "at 1\nsecret\nat 2\nother\n");
+    let script = "topnd ingest --multiline ^at --final f; topnd forget -g ^at.1 > /dev/null
+        topnd ingest --view new f; topnd query --view new";
+    assert_eq!(sandbox.shell(script).ok(), "1\tat 2\n1\tother\n");
+}
+
+#[test]
+fn a_spool_is_counted_afresh_without_what_was_erased_and_a_new_one_in_full() {
+    let sandbox = Sandbox::new();
+    let script = r"printf 'a\nsecret\nb\n' | topnd append q; topnd ingest spool:q
+        topnd forget -g secret > /dev/null; topnd ingest --mode replace spool:q; topnd query";
+    assert_eq!(sandbox.shell(script).ok(), "1\ta\n1\tb\n");
+    let script = r"rm -r store/spool; printf 'c\nd\n' | topnd append q; topnd ingest spool:q
+        topnd query";
+    assert_eq!(sandbox.shell(script).ok(), "1\ta\n1\tb\n1\tc\n1\td\n");
 }

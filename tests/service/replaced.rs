@@ -113,18 +113,6 @@ fn a_log_that_is_edited_by_way_of_a_second_file_counts_once() {
 }
 
 #[test]
-fn naming_a_skipped_archive_after_forget_warns() {
-    let sandbox = Sandbox::new();
-    sandbox.write("f.1", "secret\n");
-    sandbox.write("f", "secret\nother\n");
-    sandbox
-        .shell("topnd ingest f && topnd forget -g secret")
-        .ok();
-    let named = sandbox.shell("topnd ingest 'f*'");
-    named.exits(0, &["skipped before", "`forget` erased, run that again"]);
-}
-
-#[test]
 #[ignore = "needs logrotate"]
 fn copies_of_a_log_are_not_counted() {
     let rotate = |options: &str| {

@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals};
+use crate::forget::{Request, forget};
 use crate::query::Filters;
 use crate::render::{Stdout, counted};
 
@@ -12,6 +13,7 @@ use crate::render::{Stdout, counted};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("keys").required(true).multiple(true), after_help = "\
 The daemon must be stopped first, and the disk needs room for a copy of the store.
+It reads all the logs, so that no view counts those lines again.
 With the same options, `topnd query --all` lists the keys that would go.
 
 Examples:
@@ -49,19 +51,20 @@ impl Args {
             conditions: self.conditions,
             ..Filters::default()
         };
-        let losses = crate::forget::forget(
-            &context.engine,
-            self.view.as_deref(),
-            &filters,
-            self.dry_run,
-        )?;
+        let request = Request {
+            only: self.view.as_deref(),
+            filters: &filters,
+            rotated: &context.config.rotated,
+            is_dry_run: self.dry_run,
+        };
+        let losses = forget(&context.engine, &request)?;
         let verb = if self.dry_run {
             "would remove"
         } else {
             "removed"
         };
         Stdout::write(|out| {
-            for loss in losses {
+            for loss in &losses.views {
                 let keys = counted(loss.keys, "key");
                 let lines = counted(loss.lines, "line");
                 write!(out, "{}: {verb} {keys} of {lines}, ", loss.view)?;
@@ -79,6 +82,11 @@ impl Args {
                     )?;
                 }
                 writeln!(out)?;
+            }
+            if losses.log_lines > 0 {
+                let verb = if self.dry_run { "would" } else { "will" };
+                let lines = counted(losses.log_lines, "line");
+                writeln!(out, "a new view {verb} leave out {lines} of the logs")?;
             }
             Ok(())
         })

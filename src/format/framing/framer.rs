@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use regex_automata::meta::Regex;
+use roaring::RoaringTreemap;
 
 use super::multiline::MultilineRules;
-use super::records::{Container, FrameState, Line, LinePlace, OpenRecord, Records};
+use super::records::{Container, FrameState, Joins, Line, LinePlace, OpenRecord, Records};
 use crate::format::syntax::Format;
 
 /// A container's entry ends once the others have written this many lines, so that a quiet container
@@ -58,6 +59,9 @@ pub struct Framer {
     is_eager: bool,
     max_line: usize,
     pub state: FrameState,
+    /// The numbers of the lines whose records are left out.
+    pub erased: RoaringTreemap,
+    pub joins: Joins,
 }
 
 impl Framer {
@@ -91,6 +95,8 @@ impl Framer {
             rules,
             max_line,
             state,
+            erased: RoaringTreemap::new(),
+            joins: Joins::default(),
         }
     }
 
@@ -109,7 +115,7 @@ impl Framer {
             || self.rules.quotes.is_some()
             || self.rules.runtime.is_some()
             || self.format.has_directives()
-            || !self.state.erased.is_empty()
+            || !self.erased.is_empty()
     }
 
     /// Whether lines that the view has read can hold any work, if it has rejected or filtered some of
@@ -158,7 +164,7 @@ impl Framer {
         let has_one_stream = self.rules.runtime.is_none() && !self.rules.has_containers;
         let has_begun = self.is_eager && self.state.has_begun[0] && has_one_stream;
         !self.state.holds()
-            && self.state.erased.is_empty()
+            && self.erased.is_empty()
             && (has_begun || !self.gathers_entries())
             && !self.has_work_in(lines)
     }
@@ -208,7 +214,7 @@ impl Framer {
             text,
             at,
             is_overlong,
-            is_erased: self.state.pass_line(at.offset),
+            is_erased: self.erased.contains(at.line),
         };
         if let Some(quotes) = self.rules.quotes {
             let held = &mut self.state.split[0];
@@ -224,7 +230,7 @@ impl Framer {
             match held {
                 None if stays_open => *held = Some(OpenRecord::new(line)),
                 None => records.add(line),
-                Some(record) => record.extend(&[b"\n", text], line, self.max_line),
+                Some(record) => record.extend(&[b"\n", text], line, self.max_line, &mut self.joins),
             }
             return (held.take_if(|_| !stays_open).into_iter())
                 .for_each(|record| record.release(records));
@@ -246,7 +252,12 @@ impl Framer {
         match held {
             None if part.is_partial => *held = Some(OpenRecord::new(Line { text, ..line })),
             None => return self.gather(Writer::Stream(part.stream), line, records),
-            Some(record) => record.extend(&[&text[part.payload.start..]], line, self.max_line),
+            Some(record) => record.extend(
+                &[&text[part.payload.start..]],
+                line,
+                self.max_line,
+                &mut self.joins,
+            ),
         }
         if let Some(mut record) = held.take_if(|_| !part.is_partial) {
             runtime.complete(record.text_mut());
@@ -314,7 +325,7 @@ impl Framer {
         let is_explicit = self.multiline.is_some();
         match (continuation, held.as_mut()) {
             (Some(text), Some(entry)) if is_explicit || !is_blank => {
-                entry.extend(&[b"\n", text], line, self.max_line)
+                entry.extend(&[b"\n", text], line, self.max_line, &mut self.joins)
             }
             (Some(_), _) if *has_begun && !is_blank => {}
             (Some(_), _) if is_blank || !is_explicit => records.add(line),

@@ -8,4 +8,4 @@ mod records;
 #[cfg(test)]
 pub use entries::Entries;
 pub use framer::{Flush, Framer, FramingOptions};
-pub use records::{FrameState, LinePlace, Records};
+pub use records::{FrameState, Joins, LinePlace, Records};

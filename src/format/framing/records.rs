@@ -1,8 +1,8 @@
 //! What the framer makes and keeps: a batch of finished records, and those that are still open.
 
-use std::{collections::VecDeque, ops::Range};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 /// A batch is full at about the size of a chunk.
@@ -71,6 +71,30 @@ impl Records {
     }
 }
 
+/// Which lines have joined each record, by the number of its first. By default none is noted.
+#[derive(Default)]
+pub struct Joins(Option<HashMap<u64, RoaringTreemap>>);
+
+impl Joins {
+    pub fn noted() -> Joins {
+        Joins(Some(HashMap::default()))
+    }
+
+    fn note(&mut self, first: u64, line: u64) {
+        if let Some(joins) = &mut self.0 {
+            let parts = joins.remove(&line).unwrap_or_default();
+            let lines = joins.entry(first).or_default();
+            lines.insert(line);
+            *lines |= parts;
+        }
+    }
+
+    /// The other lines of the finished record that starts at `first`.
+    pub fn take(&mut self, first: u64) -> Option<RoaringTreemap> {
+        self.0.as_mut()?.remove(&first)
+    }
+}
+
 /// What a source's next lines may add to. Stores keep it as JSON. The pairs are stdout and stderr.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -85,9 +109,6 @@ pub struct FrameState {
     /// In the output of Compose, these take the place of `entries`. The last wrote last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub containers: Vec<Container>,
-    /// The offsets, in order, of coming lines whose records are left out.
-    #[serde(skip_serializing_if = "VecDeque::is_empty")]
-    pub erased: VecDeque<Range<u64>>,
 }
 
 /// The entries of one container.
@@ -122,12 +143,6 @@ impl FrameState {
         self.open_records().next().is_some()
     }
 
-    /// Whether the line at `offset` is erased. Offsets must come in order.
-    pub fn pass_line(&mut self, offset: u64) -> bool {
-        while (self.erased.pop_front_if(|range| range.end <= offset)).is_some() {}
-        (self.erased.front()).is_some_and(|range| range.contains(&offset))
-    }
-
     /// The line at which a row or a partial line starts that is too long and has not ended yet.
     pub fn runaway_line(&self) -> Option<u64> {
         let overlong = self
@@ -140,9 +155,7 @@ impl FrameState {
 
     pub fn bytes(&self) -> usize {
         let texts = (self.open_records().map(|record| &record.text)).chain(&self.directive);
-        texts.map(|text| text.0.capacity()).sum::<usize>()
-            + size_of_val(&self.containers[..])
-            + self.erased.len() * size_of::<Range<u64>>()
+        texts.map(|text| text.0.capacity()).sum::<usize>() + size_of_val(&self.containers[..])
     }
 }
 
@@ -201,7 +214,8 @@ impl OpenRecord {
     }
 
     /// Adds `parts`, which are of `line`.
-    pub fn extend(&mut self, parts: &[&[u8]], line: Line, max_line: usize) {
+    pub fn extend(&mut self, parts: &[&[u8]], line: Line, max_line: usize, joins: &mut Joins) {
+        joins.note(self.at.line, line.at.line);
         if line.is_erased {
             self.erase();
         }

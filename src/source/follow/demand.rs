@@ -18,9 +18,17 @@ pub struct Demand {
     /// It is not yet decided what new patterns skip.
     pub is_starting: bool,
     pub from_end: bool,
+    /// A reader that gets every generation, skipped archives and copies too.
+    pub surveyor: Option<ReaderId>,
 }
 
 impl Demand {
+    /// The reader is not new to any pattern, so it decides nothing for the others.
+    pub fn want_all_for(&mut self, reader: ReaderId) {
+        self.surveyor = Some(reader);
+        (self.patterns.values_mut()).for_each(|pattern| pattern.newcomers.clear());
+    }
+
     pub fn subscribe(&mut self, reader: ReaderId, text: SharedPath, ledger: &Ledger) {
         let met = ledger.patterns.get(&text);
         let pattern =

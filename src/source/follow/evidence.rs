@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
 
+use super::erasure::{Erasure, ErasureId};
 use super::handle::{Nanos, Stat};
 use super::interface::GenerationId;
 use super::mark::Mark;
@@ -90,6 +91,8 @@ pub struct Evidence {
     /// The first bytes of the live file, if no record has them and it is readable text.
     pub live_head: Option<Vec<u8>>,
     pub live_is_compressed: bool,
+    /// Those whose marks the live file has.
+    pub live_erasures: Vec<ErasureId>,
     /// Of those bytes to the file that was live before.
     pub resemblance: Resemblance,
     /// The members whose files are open, each with a first mark if it has none yet.
@@ -120,6 +123,7 @@ pub struct Examination {
     pub digest: FamilyDigest,
     /// The generations that they may continue or repeat.
     pub marks: Vec<(GenerationId, Mark)>,
+    pub erasure_marks: Vec<(ErasureId, Mark)>,
     /// Oldest first.
     pub files: Vec<UnknownFile>,
     /// The known files that they may be copies of.
@@ -145,6 +149,7 @@ pub struct SearchTarget {
     /// Where its readers are, in order.
     pub positions: Vec<Position>,
     pub trails: Vec<Trail>,
+    pub erasures: Vec<Erasure>,
     /// It has left the live name for a rotated one.
     pub is_rotated: bool,
     /// Its old file, if that can still be read. Filled in by the follower.
@@ -179,6 +184,8 @@ pub struct Edit {
     pub moves: Vec<Move>,
     /// Of the new file, up to the last of them.
     pub mark: Mark,
+    /// The generation's, as the new file numbers its lines.
+    pub erasures: Vec<Erasure>,
 }
 
 /// Where the readers at one offset go on.
@@ -233,6 +240,10 @@ pub struct Examined {
     pub compressed: bool,
     /// The generations whose every byte read is at the start of this file.
     pub continues: Vec<GenerationId>,
+    /// Those whose marks it has.
+    pub erasures: Vec<ErasureId>,
+    /// Those of the live generation, if it is an edited form of that.
+    pub moved_erasures: Vec<Erasure>,
     pub resume_points: Vec<ResumePoint>,
     pub originals: Vec<Original>,
     pub shared_lines: Option<SharedLines>,
@@ -257,6 +268,8 @@ impl Examined {
             file,
             compressed,
             continues: Vec::new(),
+            erasures: Vec::new(),
+            moved_erasures: Vec::new(),
             resume_points: Vec::new(),
             originals: Vec::new(),
             shared_lines: None,

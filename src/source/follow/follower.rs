@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::clock::{DELAYS, Delays, Now};
 use super::demand::Demand;
 use super::discovery::{Discovered, Discovery};
+use super::erasure::Erased;
 use super::evidence::Action;
 use super::examine::Examiner;
 use super::inspect::inspect;
@@ -67,10 +68,12 @@ impl Follower {
         let mut ledger = Ledger::load(saved)?;
         // Those that persist are found, and reported, again.
         ledger.problems.remove_where(|_, _| true);
+        ledger.note_rotated(&options.rotated);
         let mut demand = Demand {
             patterns: HashMap::new(),
             is_starting: true,
             from_end: options.from_end,
+            surveyor: None,
         };
         let mut spools = BTreeMap::<String, Vec<ReaderId>>::new();
         for Subscription { reader, patterns } in subscriptions {
@@ -283,12 +286,7 @@ impl Follower {
         declines: bool,
     ) {
         self.files.take_back(id, &mut self.ledger);
-        let spool = self
-            .ledger
-            .spools
-            .iter()
-            .find(|(_, spool)| spool.generation == id);
-        let cursors = match spool.map(|(name, _)| name.clone()) {
+        let cursors = match self.ledger.spool_of(id).cloned() {
             Some(name) => &mut self.ledger.spools.edit(&name).cursors,
             None => &mut self.ledger.edit(id).cursors,
         };
@@ -344,9 +342,15 @@ impl Follower {
         mem::take(&mut self.ledger.notices)
     }
 
-    /// Whether, since the last call, a reader has begun on an archive that was skipped before.
-    pub fn has_begun_skipped(&mut self) -> bool {
-        mem::take(&mut self.ledger.has_begun_skipped)
+    pub fn erased(&self, id: GenerationId) -> Erased<'_> {
+        Erased(self.ledger.erasures_of(id).collect())
+    }
+
+    /// Records that a reader has left out lines that `forget` could not tell from those it erased.
+    pub fn note_withheld(&mut self, id: GenerationId) {
+        let text = "lines that may hold what `forget` erased were left out, \
+                    since they cannot be told from those that do";
+        self.ledger.add_gap(&self.ledger.path_of(id), text);
     }
 
     /// How many files it has a record of, rotated ones included.

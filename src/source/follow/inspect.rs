@@ -48,6 +48,10 @@ pub fn inspect(
             evidence.live_is_compressed = is_compressed(&opened);
             let text = (!evidence.live_is_compressed).then(|| Text::open(&opened, limits).ok());
             evidence.live_head = text.flatten().map(|text| text.head().to_vec());
+            let head = evidence.live_head();
+            let marks = ledger.erasure_marks();
+            let fitting = marks.filter(|(_, mark)| mark.starts_like(head) && mark.fits(&opened));
+            evidence.live_erasures = fitting.map(|(id, _)| id).collect();
             evidence.repeated = orphans();
             evidence.repeated.retain(|&id| {
                 let orphan = ledger.generation(id);

@@ -55,6 +55,12 @@ impl Mark {
         )
     }
 
+    /// The same, without the checksum of any single line.
+    pub fn without_lines(mut self) -> Self {
+        self.leading_lines.clear();
+        self
+    }
+
     /// Whether the file can be read, and still has the content that was marked.
     pub fn fits(&self, file: &File) -> bool {
         matches!(self.resume(file), Ok(Some(_)))

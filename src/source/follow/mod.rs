@@ -11,10 +11,12 @@
 //! | `reconcile` | Decides from that evidence which generation each file holds. No I/O |
 //! | `read` | Gives each file and spool that has something new a turn of one chunk |
 //! | `ledger` | Holds the records, and turns every change to them into a checkpoint |
+//! | `erasure`, `survey` | Keep the numbers of the lines that `forget` has erased, and read all logs for it |
 
 mod clock;
 mod demand;
 mod discovery;
+mod erasure;
 mod evidence;
 mod examine;
 mod follower;
@@ -31,10 +33,12 @@ mod read;
 mod reconcile;
 mod resemblance;
 mod status;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod trail;
 
+pub use erasure::{Erased, Erasure};
 pub use follower::Follower;
 pub use interface::{
     Checkpoint, FollowOptions, FollowStep, GenerationId, IdleState, Piece, ReaderId, Subscription,
@@ -42,4 +46,5 @@ pub use interface::{
 pub use ledger::Severity;
 pub use names::live_path;
 pub use read::OpenLogs;
-pub use status::{SourcesStatus, SpoolContents, describe, spool_contents};
+pub use status::{SourcesStatus, describe};
+pub use survey::LogSurvey;

@@ -1,15 +1,15 @@
 //! What `topnd status` shows, from the stored records and the disk.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 
 use super::handle::{Likeness, Stat};
 use super::interface::GenerationId;
-use super::ledger::{Gap, Generation, Ledger, Presence, ProblemSubject, ReaderCursor};
+use super::ledger::{Gap, Generation, Ledger, Presence, ProblemSubject};
 use super::path::SharedPath;
-use crate::source::error::{InFile, SourceError};
+use crate::source::error::SourceError;
 use crate::source::spool::{Spool, source_name};
 
 #[derive(Debug, Serialize)]
@@ -137,37 +137,4 @@ fn lag(generation: &Generation, offset: u64) -> Option<u64> {
     let is_same = generation.likeness(&stat) != Likeness::Different
         && stat.stamp.size >= generation.mark.length;
     is_same.then(|| stat.stamp.size.saturating_sub(offset))
-}
-
-/// What a spool holds, and how far its readers have come.
-pub struct SpoolContents {
-    pub generation: GenerationId,
-    /// Each file by the offset at which it starts, in order.
-    pub segments: Vec<(u64, PathBuf)>,
-    pub cursors: Vec<ReaderCursor>,
-}
-
-/// Leaves out a spool that has been made anew since it was read.
-pub fn spool_contents(
-    saved: Vec<(Vec<u8>, Vec<u8>)>,
-    spool_dir: &Path,
-) -> Result<Vec<SpoolContents>, SourceError> {
-    let mut contents = Vec::new();
-    for (name, record) in Ledger::load(saved)?.spools.iter() {
-        let spool = Spool::new(spool_dir, name)?;
-        let source = source_name(name);
-        let is_read = record.cursors.settled_offsets().any(|offset| offset > 0);
-        if is_read && spool.token().in_file(&source)? != record.token {
-            continue;
-        }
-        let starts = spool.segments().in_file(&source)?.into_iter();
-        contents.push(SpoolContents {
-            generation: record.generation,
-            segments: starts
-                .map(|start| (start, spool.segment_path(start)))
-                .collect(),
-            cursors: record.cursors.all().to_vec(),
-        });
-    }
-    Ok(contents)
 }

@@ -23,7 +23,7 @@ const READ_BACK_BYTES: u64 = 2 << 20;
 const READ_BACK_LINES: usize = 8192;
 
 /// A line that was read.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Landmark {
     /// From 1.
     pub number: u64,
@@ -201,11 +201,13 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[u32]>,
     Ok(words.map(|&word| u32::from_le_bytes(word)).collect())
 }
 
-fn bytes_to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+pub fn bytes_to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
 
-fn bytes_from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[u8]>, D::Error> {
+pub fn bytes_from_base64<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Box<[u8]>, D::Error> {
     let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
     Ok(bytes.map_err(serde::de::Error::custom)?.into())
 }

@@ -42,14 +42,14 @@ pub trait Eraser {
         false
     }
 
-    /// The generation and view of each reading that is to be amended, whether it has a row or not.
-    fn readings(&self) -> Vec<(u64, ViewId)> {
-        Vec::new()
+    /// The rows that take the place of the follower's.
+    fn take_sources(&mut self) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
+        None
     }
 
-    /// Returns how many records that were not counted yet it has erased.
-    fn amend_reading(&mut self, _generation: u64, _view: ViewId, _: &mut Reading) -> Result<u64> {
-        Ok(0)
+    /// What is left of a reading.
+    fn amend_reading(&mut self, _generation: u64, _: ViewId, reading: Reading) -> Option<Reading> {
+        Some(reading)
     }
 }
 
@@ -142,48 +142,29 @@ fn copy(from: &Snapshot, to: &mut Store, eraser: &mut impl Eraser, memory: usize
         rewrite_run(from, &catalog, run, eraser, memory, &mut transaction)
     })?;
 
-    from.each_row(Table::Sources, |key, row| {
-        transaction.put(Table::Sources, key, row.to_vec())
-    })?;
-    // An amended reading's old row is never written, since its bytes could stay in a free page.
-    let amended = HashSet::from_iter(eraser.readings());
-    from.each_reading(
-        |generation, view, reading| match amended.contains(&(generation, view)) {
-            true => Ok(()),
-            false => transaction.put_reading(generation, view, reading),
-        },
-    )?;
-    for (generation, view) in amended {
-        let mut reading = from.reading(generation, view)?;
-        let erased = eraser.amend_reading(generation, view, &mut reading)?;
-        transaction.put_reading(generation, view, reading)?;
-        note_uncounted(&mut transaction, view, erased);
+    // An old row is never written, since its bytes could stay in a free page.
+    for (key, row) in eraser.take_sources().map_or_else(|| from.sources(), Ok)? {
+        transaction.put(Table::Sources, &key, row)?;
     }
+    from.each_reading(|generation, view, reading| {
+        match eraser.amend_reading(generation, view, reading) {
+            Some(reading) => transaction.put_reading(generation, view, reading),
+            None => Ok(()),
+        }
+    })?;
     from.each_reject_set(|mut set| {
-        let held = set.rejects.len();
         (set.rejects).retain(|reject| !eraser.erases_reject(set.view, reject));
         for reject in &mut set.rejects {
             if eraser.erases_reason(set.view, &reject.reason) {
                 reject.reason = "the reason quoted what has been erased".to_owned();
             }
         }
-        note_uncounted(
-            &mut transaction,
-            set.view,
-            (held - set.rejects.len()) as u64,
-        );
         if !set.rejects.is_empty() {
             transaction.add_rejects(&set)?;
         }
         Ok::<_, StoreError>(ControlFlow::Continue(()))
     })?;
     transaction.commit()
-}
-
-fn note_uncounted(transaction: &mut Transaction, view: ViewId, erased: u64) {
-    if let Some(view) = transaction.catalog.view_mut(view) {
-        view.forgotten_uncounted += erased;
-    }
 }
 
 /// An unfinished merge is finished on the way, so its inputs are read with its output.

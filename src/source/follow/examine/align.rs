@@ -1,14 +1,18 @@
-//! Lines up the lines that were read with those of an edited file. No I/O.
+//! Lines up the lines that were read with those of an edited file.
 //!
 //! As in a patience diff, what occurs once on both sides is paired, and the longest series of pairs
 //! in the same order is kept. Its last pair is the *anchor*. For logs whose lines all repeat, runs of
 //! lines are paired in the same way. The few lines after the anchor are aligned by edit distance.
 
 use std::collections::VecDeque;
+use std::fs::File;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::scanner::Line;
+use super::scanner::{Line, scan};
+use crate::source::chunker::Limits;
+use crate::source::error::Cause;
 use crate::source::follow::mark::LEAST_EVIDENCE;
 use crate::source::follow::trail::{DENSE_LINES, Landmark};
 
@@ -55,6 +59,15 @@ struct Occurrences {
     length: usize,
 }
 
+impl Occurrences {
+    fn pair(&self) -> Option<Pair> {
+        (self.old == 1 && self.new == 1).then_some(Pair {
+            index: self.index,
+            line: self.line,
+        })
+    }
+}
+
 /// A rolling hash of the last [`RUN`] checksums.
 #[derive(Default)]
 struct RunHasher {
@@ -99,7 +112,19 @@ pub struct LandmarkIndex<'a> {
 }
 
 impl<'a> LandmarkIndex<'a> {
-    pub fn new(landmarks: &'a [Landmark]) -> Self {
+    pub async fn of(
+        landmarks: &'a [Landmark],
+        file: &Arc<File>,
+        limits: Limits,
+    ) -> Result<Self, Cause> {
+        let mut index = Self::new(landmarks);
+        if !landmarks.is_empty() {
+            scan(file, limits, u64::MAX, |line| index.add(line)).await?;
+        }
+        Ok(index)
+    }
+
+    fn new(landmarks: &'a [Landmark]) -> Self {
         let mut tokens = HashMap::<_, Occurrences>::default();
         let mut runs = RunHasher::default();
         for (index, landmark) in landmarks.iter().enumerate() {
@@ -122,7 +147,7 @@ impl<'a> LandmarkIndex<'a> {
         }
     }
 
-    pub fn add(&mut self, line: Line) {
+    fn add(&mut self, line: Line) {
         let is_same = |old: &Landmark| old.number == line.number && old.checksum == line.checksum;
         self.in_place += usize::from(self.landmarks.get(self.in_place).is_some_and(is_same));
         let has_time = |old: &Landmark, number| line.number == number && line.time == old.time;
@@ -143,18 +168,23 @@ impl<'a> LandmarkIndex<'a> {
         self.in_place == self.landmarks.len()
     }
 
-    /// Whether every landmark's timestamp is on the line where it was, and they are more than a few.
+    /// Whether the landmarks have timestamps, and each is on the line where it was.
+    pub fn has_times_in_place(&self) -> bool {
+        self.in_time == self.landmarks.len() && self.landmarks.iter().any(|old| old.time != 0)
+    }
+
+    /// Whether that holds for more than a few different timestamps.
     pub fn has_same_times(&self) -> bool {
         let mut times: Vec<_> = self.landmarks.iter().map(|old| old.time).collect();
         times.retain(|&time| time != 0);
         times.dedup();
-        self.in_time == self.landmarks.len() && times.len() > FEW
+        self.has_times_in_place() && times.len() > FEW
     }
 
     /// How many landmarks the file has nowhere.
     pub fn absent(&self) -> usize {
         (0..self.landmarks.len())
-            .filter(|&index| self.of(index).new == 0)
+            .filter(|&index| self.seen(index).new == 0)
             .count()
     }
 
@@ -166,19 +196,19 @@ impl<'a> LandmarkIndex<'a> {
         self.landmarks[index].number - before - 1
     }
 
-    fn of(&self, index: usize) -> &Occurrences {
+    fn seen(&self, index: usize) -> &Occurrences {
         &self.tokens[&Token::Line(self.landmarks[index].checksum)]
+    }
+
+    /// The landmarks that occur once on each side, as far as they are in the same order.
+    pub fn line_pairs(&self) -> Vec<Pair> {
+        let seen = (0..self.landmarks.len()).map(|index| self.seen(index));
+        longest_in_order(&seen.filter_map(Occurrences::pair).collect::<Vec<_>>())
     }
 
     /// The last landmark whose place is beyond doubt, if the file is the same log at all.
     pub fn anchor(&self) -> Option<Anchor> {
-        let mut pairs: Vec<_> = (self.tokens.values())
-            .filter(|seen| seen.old == 1 && seen.new == 1)
-            .map(|seen| Pair {
-                index: seen.index,
-                line: seen.line,
-            })
-            .collect();
+        let mut pairs: Vec<_> = self.tokens.values().filter_map(Occurrences::pair).collect();
         pairs.sort_unstable_by_key(|pair| (pair.index, std::cmp::Reverse(pair.line)));
         pairs.dedup();
         let mut chain = longest_in_order(&pairs);
@@ -205,7 +235,7 @@ impl<'a> LandmarkIndex<'a> {
             let between = first_between..pair.index;
             let absent = between
                 .clone()
-                .filter(|&index| self.of(index).new == 0)
+                .filter(|&index| self.seen(index).new == 0)
                 .count();
             let new_lines = (new - 1).saturating_sub((between.len() - absent) as u64);
             // The lines beside a pair, which no landmark covers, may well be unchanged.
@@ -225,14 +255,14 @@ impl<'a> LandmarkIndex<'a> {
         // What `tail -n 2` leaves is too little to score, but there is nothing else before it.
         let bytes: usize = chain
             .iter()
-            .map(|pair| self.of(pair.index).length + 1)
+            .map(|pair| self.seen(pair.index).length + 1)
             .sum();
         let is_all_there_is = last.line <= chain.len() as u64 + 1 && bytes as u64 >= LEAST_EVIDENCE;
         let recurs = |seen: &&Occurrences| seen.old == 1 && seen.line > last.line;
         let has_moved_far = self.landmarks[last.index].number.abs_diff(last.line) > DENSE_LINES;
         let unique = (chain.iter())
             .filter(|pair| pair.line + LINES_BEYOND_CHANCE > last.line)
-            .filter(|pair| self.of(pair.index).old == 1 && self.of(pair.index).new == 1)
+            .filter(|pair| self.seen(pair.index).pair().is_some())
             .count();
         let is_dense = unique > FEW && unique as u64 * 2 > last.line.min(LINES_BEYOND_CHANCE);
         (is_in_order && (score >= ENOUGH_SCORE || is_all_there_is)).then_some(Anchor {

@@ -45,7 +45,10 @@ async fn shared_lines(
         _ => None,
     };
     if let Some(resume) = resume.filter(|resume| resume.is_proven) {
-        let moved = resume.edit.and_then(|mut edit| edit.moves.pop());
+        let moved = resume.edit.and_then(|mut edit| {
+            found.moved_erasures = edit.erasures;
+            edit.moves.pop()
+        });
         let end =
             (moved.map(|step| step.to).or(live.positions.last().copied())).unwrap_or_default();
         let has_more = end.offset < found.file.stat.stamp.size;

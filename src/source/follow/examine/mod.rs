@@ -8,6 +8,7 @@
 //! `async` functions that [`pause`] after each block, and the examiner polls them. There is no runtime.
 
 mod align;
+mod anchors;
 mod copies;
 mod resume;
 mod scanner;
@@ -17,6 +18,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
+
+pub use anchors::anchor_now;
 
 use super::evidence::{Examination, Examined, ScannedFile, UnknownFile};
 use super::mark::{Mark, MarkBuilder};
@@ -76,7 +79,15 @@ async fn examine(examination: Examination, limits: Limits) -> Findings {
     for UnknownFile { file, copy_sources } in &examination.files {
         let (found, continues) =
             read_and_compare(file, copy_sources, &examination.marks, limits).await;
-        examined.push(Examined { continues, ..found });
+        let erasures = match &examination.erasure_marks[..] {
+            [] => Vec::new(),
+            marks => read_and_compare(file, &[], marks, limits).await.1,
+        };
+        examined.push(Examined {
+            continues,
+            erasures,
+            ..found
+        });
     }
     resume::find(&examination.targets, &mut examined, limits).await;
     for file in &examination.under_review {

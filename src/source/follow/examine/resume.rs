@@ -3,20 +3,22 @@
 
 use std::fs::File;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::align::{FEW, LandmarkIndex, Pair, edit_distances};
+use super::anchors::carry;
 use super::scanner::{Line, scan};
 use super::{BLOCK, DISTINCTIVE, information, pause};
 use crate::source::chunker::{Limits, Position};
 use crate::source::error::Cause;
-use crate::source::follow::evidence::{
-    Edit, Examined, Move, ResumePoint, ScannedFile, SearchTarget,
-};
+use crate::source::follow::erasure::Cut;
+use crate::source::follow::evidence::{Edit, Examined, Move, ResumePoint, SearchTarget};
 use crate::source::follow::mark::{CONVINCING_BYTES, LEAST_EVIDENCE, WINDOW};
 use crate::source::follow::read::is_abandoned;
 use crate::source::follow::trail::{DENSE_LINES, Landmark, Trail, kept_numbers, read_back};
 use crate::source::lines::count_newlines;
 use crate::source::pread::read_range;
+use crate::source::text::Text;
 
 /// The most lines after an anchor that are aligned one by one.
 const MOST_ALIGNED: usize = 2 * DENSE_LINES as usize;
@@ -75,7 +77,7 @@ pub async fn resume_point(
     limits: Limits,
 ) -> Result<Option<ResumePoint>, Cause> {
     let locator = Locator {
-        file: &found.file,
+        file: &found.file.open()?,
         limits,
     };
     let old_file = (target.file.as_deref()).filter(|file| target.mark.fits(file));
@@ -121,7 +123,7 @@ pub async fn resume_point(
 }
 
 struct Locator<'a> {
-    file: &'a ScannedFile,
+    file: &'a Arc<File>,
     limits: Limits,
 }
 
@@ -166,9 +168,18 @@ impl Locator<'_> {
             new_lines.push((position.offset, line.min(place.line)));
         }
         new_lines.push((leading.offset, place.line));
+        let mut edit = self.edit(&new_lines).await?;
+        let cut = Cut {
+            old: leading.lines,
+            new: place.line,
+        };
+        for erasure in &target.erasures {
+            let moved = carry(erasure, cut, self.file, self.limits).await?;
+            edit.erasures.extend((!moved.is_empty()).then_some(moved));
+        }
         Ok(Some(ResumePoint {
             id: target.id,
-            edit: Some(self.edit(&new_lines).await?),
+            edit: Some(edit),
             is_distinctive: place.is_distinctive,
             is_proven: place.is_beyond_chance
                 && !place.may_be_a_cycle
@@ -205,11 +216,7 @@ impl Locator<'_> {
         let Some(last) = landmarks.last() else {
             return Ok(None);
         };
-        let mut landmark_index = LandmarkIndex::new(landmarks);
-        scan(self.file, self.limits, u64::MAX, |line| {
-            landmark_index.add(line)
-        })
-        .await?;
+        let landmark_index = LandmarkIndex::of(landmarks, self.file, self.limits).await?;
         let anchor = landmark_index.anchor();
         let same_line = Place {
             line: last.number,
@@ -340,7 +347,7 @@ impl Locator<'_> {
         }
         // The mark may cover some of a line that was held back.
         let held = target.mark.length.saturating_sub(end.offset) as usize;
-        let mut text = self.file.text(self.limits)?;
+        let mut text = Text::open(self.file, self.limits)?;
         let mut bytes = Vec::new();
         let mut searched = 0;
         let mut lines = 0;
@@ -437,13 +444,7 @@ impl Locator<'_> {
         if !wanted.is_empty() {
             return Err(Cause::Replaced);
         }
-        let landmarks: Vec<_> = (lines.iter())
-            .map(|line| Landmark {
-                number: line.number,
-                checksum: line.checksum,
-                time: line.time,
-            })
-            .collect();
+        let landmarks: Vec<_> = lines.iter().map(Line::landmark).collect();
         let moves = new_lines.iter().map(|&(from, number)| {
             let line = lines.iter().find(|line| line.number == number);
             let to = line.map_or(Position::default(), |line| line.end);
@@ -456,6 +457,7 @@ impl Locator<'_> {
         Ok(Edit {
             moves: moves.collect(),
             mark,
+            erasures: Vec::new(),
         })
     }
 }

@@ -1,12 +1,15 @@
 //! A file's lines as checksums, in bounded memory.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use super::{BLOCK, pause};
 use crate::source::chunker::{Limits, Position};
 use crate::source::error::Cause;
-use crate::source::follow::evidence::ScannedFile;
 use crate::source::follow::mark::{Mark, MarkBuilder};
 use crate::source::follow::trail::Landmark;
 use crate::source::lines::leading_nuls;
+use crate::source::text::Text;
 
 #[derive(Clone, Copy)]
 pub struct Line {
@@ -21,6 +24,14 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn landmark(&self) -> Landmark {
+        Landmark {
+            number: self.number,
+            checksum: self.checksum,
+            time: self.time,
+        }
+    }
+
     pub fn has_newline(&self) -> bool {
         self.end.lines == self.number
     }
@@ -28,12 +39,12 @@ impl Line {
 
 /// Visits the lines up to number `last`, and at least one. Returns the mark of the file that far.
 pub async fn scan(
-    file: &ScannedFile,
+    file: &Arc<File>,
     limits: Limits,
     last: u64,
     mut visit: impl FnMut(Line),
 ) -> Result<Mark, Cause> {
-    let mut text = file.text(limits)?;
+    let mut text = Text::open(file, limits)?;
     let mut builder = MarkBuilder::default();
     let mut end = Position::default();
     // The line so far, cut off once it is sure to be overlong.

@@ -1,4 +1,4 @@
-//! All that the follower stores: generations, families, spools, patterns, gaps and problems.
+//! All that the follower stores: generations, families, spools, patterns, erasures, gaps and problems.
 //!
 //! Each record is one row of JSON in a [`Tracked`] map, so a checkpoint is as small as the change
 //! and cannot miss any of it. docs/store-format.md specifies the rows.
@@ -21,10 +21,13 @@ pub use notice::{Gap, Notice, Problem, ProblemSubject, Severity};
 pub use record::{CopyOf, Family, FileWatch, Generation, Interest, Presence, SpoolRecord, Writer};
 use tracked::Tracked;
 
+use super::erasure::{Erasure, ErasureId};
 use super::handle::Handle;
 use super::interface::{Checkpoint, GenerationId, ReaderId};
+use super::mark::{Mark, WINDOW};
 use super::path::SharedPath;
 use crate::source::error::{Cause, SourceError};
+use crate::source::spool::source_name;
 
 const VERSION: u32 = 1;
 const GAPS_KEPT: usize = 100;
@@ -37,6 +40,7 @@ enum RowKey {
     Family(SharedPath),
     Spool(String),
     Pattern(SharedPath),
+    Erasure(ErasureId),
     Gap(u64),
     Problem(ProblemSubject),
 }
@@ -48,6 +52,11 @@ pub struct LedgerTotals {
     next_generation: GenerationId,
     pub gaps: u64,
     pub rotations: u64,
+    #[serde(default)]
+    next_erasure: u64,
+    /// Every further rotated name that was ever given, for `forget`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rotated: Vec<String>,
 }
 
 #[derive(Default)]
@@ -59,12 +68,11 @@ pub struct Ledger {
     pub spools: Tracked<String, SpoolRecord>,
     /// The readers that have met each pattern.
     pub patterns: Tracked<SharedPath, Vec<ReaderId>>,
+    erasures: Tracked<ErasureId, Erasure>,
     pub gaps: Tracked<u64, Gap>,
     pub problems: Tracked<ProblemSubject, Problem>,
     pub notices: Vec<Notice>,
     pub forgotten: Vec<GenerationId>,
-    /// A reader has begun on an archive that was skipped before.
-    pub has_begun_skipped: bool,
     by_inode: BTreeSet<(u64, GenerationId)>,
 }
 
@@ -90,6 +98,7 @@ impl Ledger {
                 RowKey::Family(path) => self.families.load(path, from_slice(&value)?),
                 RowKey::Spool(name) => self.spools.load(name, from_slice(&value)?),
                 RowKey::Pattern(path) => self.patterns.load(path, from_slice(&value)?),
+                RowKey::Erasure(id) => self.erasures.load(id, from_slice(&value)?),
                 RowKey::Gap(number) => self.gaps.load(number, from_slice(&value)?),
                 RowKey::Problem(subject) => self.problems.load(subject, from_slice(&value)?),
             }
@@ -124,6 +133,7 @@ impl Ledger {
             .chain(self.families.take_changes(RowKey::Family))
             .chain(self.spools.take_changes(RowKey::Spool))
             .chain(self.patterns.take_changes(RowKey::Pattern))
+            .chain(self.erasures.take_changes(RowKey::Erasure))
             .chain(self.gaps.take_changes(RowKey::Gap))
             .chain(self.problems.take_changes(RowKey::Problem));
         Checkpoint {
@@ -207,6 +217,7 @@ impl Ledger {
     }
 
     pub fn remove(&mut self, id: GenerationId) {
+        self.set_erasures(id, Vec::new());
         self.set_handle(id, None);
         self.leave_family(id);
         self.generations.remove(&id);
@@ -232,13 +243,113 @@ impl Ledger {
     }
 
     pub fn retain_readers(&mut self, known: &[ReaderId]) {
-        (self.generations).edit_all(|generation| generation.cursors.retain(known));
+        self.generations.edit_all(|generation| {
+            generation.cursors.retain(known);
+            (generation.trails).retain(|trail| generation.cursors.any_at(trail.offset));
+        });
         self.spools.edit_all(|spool| {
             spool.detached.retain(|reader| known.contains(reader));
             spool.cursors.retain(known);
         });
         // A pattern stays known without its readers: it is not new to the view that replaces them.
         (self.patterns).edit_all(|readers| readers.retain(|reader| known.contains(reader)));
+    }
+
+    /// The name of the spool that is this generation.
+    pub fn spool_of(&self, id: GenerationId) -> Option<&String> {
+        let spool = self.spools.iter().find(|(_, spool)| spool.generation == id);
+        spool.map(|(name, _)| name)
+    }
+
+    /// Of a file or a spool. Empty if the generation is no more.
+    pub fn path_of(&self, id: GenerationId) -> SharedPath {
+        match self.generations.get(&id) {
+            Some(record) => record.path.clone(),
+            None => SharedPath::new(
+                (self.spool_of(id).map(|name| source_name(name))).unwrap_or_default(),
+            ),
+        }
+    }
+
+    /// Of a file or a spool.
+    pub fn cursors(&self, id: GenerationId) -> &[ReaderCursor] {
+        match self.generations.get(&id) {
+            Some(record) => record.cursors.all(),
+            None => (self.spool_of(id)).map_or(&[], |name| self.spools[name].cursors.all()),
+        }
+    }
+
+    fn erasure_ids(&self, id: GenerationId) -> &[ErasureId] {
+        match self.generations.get(&id) {
+            Some(record) => &record.erasures,
+            None => (self.spool_of(id)).map_or(&[], |name| &self.spools[name].erasures),
+        }
+    }
+
+    pub fn erasures_of(&self, id: GenerationId) -> impl Iterator<Item = &Erasure> {
+        (self.erasure_ids(id).iter()).filter_map(|id| self.erasures.get(id).map(Box::as_ref))
+    }
+
+    /// A file that has one of these marks has that erasure.
+    pub fn erasure_marks(&self) -> impl Iterator<Item = (ErasureId, &Mark)> {
+        (self.erasures.iter()).filter_map(|(&id, erasure)| Some((id, erasure.mark.as_ref()?)))
+    }
+
+    pub fn add_erasure(&mut self, erasure: Erasure) -> ErasureId {
+        let next = &mut self.totals.edit(&()).next_erasure;
+        let id = ErasureId(mem::replace(next, *next + 1));
+        self.erasures.insert(id, erasure);
+        id
+    }
+
+    /// Gives a generation one more erasure. No anchor may be a checksum of a line that is erased.
+    pub fn erase(&mut self, id: GenerationId, erasure: Erasure) {
+        let mut ids = self.erasure_ids(id).to_vec();
+        ids.push(self.add_erasure(erasure));
+        self.set_erasures(id, ids.clone());
+        let is_erased = |ledger: &Self, line| {
+            (ledger.erasures_of(id))
+                .any(|erasure| erasure.lines.contains(line) || erasure.unseen.contains(&line))
+        };
+        for id in ids {
+            let Some(mut anchors) = self.erasures.get(&id).map(|it| it.anchors.clone()) else {
+                continue;
+            };
+            anchors.retain(|anchor| !is_erased(self, anchor.number));
+            self.erasures.edit(&id).anchors = anchors;
+        }
+    }
+
+    /// An erasure that no generation has any more stays only for a copy that may turn up, and only if
+    /// its mark is of too much text to guess.
+    pub fn set_erasures(&mut self, id: GenerationId, ids: Vec<ErasureId>) {
+        let mut old = match self.spool_of(id).cloned() {
+            Some(name) => mem::replace(&mut self.spools.edit(&name).erasures, ids),
+            None if self.generations.contains_key(&id) => {
+                mem::replace(&mut self.edit(id).erasures, ids)
+            }
+            None => ids,
+        };
+        old.retain(|id| {
+            self.erasures.contains_key(id)
+                && (self.generations.values()).all(|record| !record.erasures.contains(id))
+                && (self.spools.values()).all(|spool| !spool.erasures.contains(id))
+        });
+        for id in old {
+            let erasure = self.erasures.edit(&id);
+            erasure.anchors.clear();
+            if (erasure.mark.as_ref()).is_none_or(|mark| mark.length < WINDOW as u64) {
+                self.erasures.remove(&id);
+            }
+        }
+    }
+
+    pub fn note_rotated(&mut self, names: &[String]) {
+        for name in names {
+            if !self.totals().rotated.contains(name) {
+                self.totals.edit(&()).rotated.push(name.clone());
+            }
+        }
     }
 
     pub fn count_rotation(&mut self, key: &SharedPath) {

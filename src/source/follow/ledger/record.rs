@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cursors::{Cursors, SKIP_ALL};
 use crate::source::follow::clock::Now;
+use crate::source::follow::erasure::ErasureId;
 use crate::source::follow::handle::{Handle, Likeness, Nanos, Stamp, Stat};
 use crate::source::follow::interface::{GenerationId, ReaderId};
 use crate::source::follow::mark::{LEAST_EVIDENCE, Mark};
@@ -51,6 +52,8 @@ pub struct Generation {
     /// Its file is a relative that was claimed by content alone, and so is not to grow.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sealed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erasures: Vec<ErasureId>,
     #[serde(skip)]
     pub watch: FileWatch,
 }
@@ -138,6 +141,7 @@ impl Generation {
             replaced_to: None,
             copies: Vec::new(),
             sealed: false,
+            erasures: Vec::new(),
             watch: FileWatch::default(),
         }
     }
@@ -282,6 +286,8 @@ pub struct SpoolRecord {
     pub lines_before: BTreeMap<u64, u64>,
     /// Readers whose views no longer list this spool, and so do not keep its segments.
     pub detached: Vec<ReaderId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erasures: Vec<ErasureId>,
 }
 
 impl SpoolRecord {

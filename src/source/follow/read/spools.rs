@@ -87,7 +87,10 @@ impl SpoolReader {
 
     fn add_readers(&self, record: &mut SpoolRecord, skip_to: u64) {
         let offset = self.segments.first().copied().unwrap_or(0);
-        let lines = record.lines_before.get(&offset).copied().unwrap_or(0);
+        // A segment that no reader has begun has no entry yet.
+        let mut positions = record.cursors.positions().into_iter();
+        let waiting = positions.find(|at| at.offset == offset).map(|at| at.lines);
+        let lines = (record.lines_before.get(&offset).copied().or(waiting)).unwrap_or(0);
         for &reader in &self.readers {
             (record.cursors).activate(reader, Position { offset, lines }, skip_to);
         }
@@ -137,13 +140,14 @@ impl SpoolReader {
 
         let record = ledger.spools.edit(&self.name);
         let furthest = record.cursors.settled_offsets().max().unwrap_or(0);
-        if (mem::replace(&mut record.token, token) != record.token || furthest > end)
-            && furthest > 0
-        {
+        let is_replaced = mem::replace(&mut record.token, token) != record.token || furthest > end;
+        if is_replaced && (furthest > 0 || !record.erasures.is_empty()) {
+            let old = record.generation;
             let text = format!(
                 "the spool was removed or replaced, so any lines after byte {furthest} of the old one were not counted"
             );
             ledger.add_gap(&self.source, text);
+            ledger.set_erasures(old, Vec::new());
             let generation = ledger.new_id();
             let record = ledger.spools.edit(&self.name);
             ledger

@@ -243,6 +243,9 @@ pub fn examination(
         marks: (ids.into_iter())
             .map(|id| (id, family.ledger.generation(id).mark.clone()))
             .collect(),
+        erasure_marks: (family.ledger.erasure_marks())
+            .map(|(id, mark)| (id, mark.clone()))
+            .collect(),
         members: (family.files.iter())
             .filter_map(|file| Some((file, family.ledger.generation(file.generation?))))
             .filter(|(_, record)| record.replaced_to.is_none() && !has_original(record))

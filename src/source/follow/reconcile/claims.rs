@@ -223,6 +223,7 @@ fn search_target(
         mark: record.mark.clone(),
         positions: record.cursors.positions(),
         trails: record.trails.clone(),
+        erasures: family.ledger.erasures_of(id).cloned().collect(),
         is_rotated: (family.files.iter()).any(|file| file.is_live() && is_rotated(record, file)),
         file: None,
         candidates,

@@ -411,8 +411,11 @@ impl Placement<'_, '_> {
         }
     }
 
-    fn new_record(&self, found: &Examined, mark: Mark) -> Generation {
+    fn new_record(&mut self, found: &Examined, mark: Mark) -> Generation {
+        let moved = found.moved_erasures.iter().cloned();
+        let moved = moved.map(|erasure| self.records.ledger.add_erasure(erasure));
         Generation {
+            erasures: moved.chain(found.erasures.iter().copied()).collect(),
             compressed: found.compressed,
             ..Generation::new(self.records.key, &found.file.path, &found.file.stat, mark)
         }

@@ -15,6 +15,9 @@ pub fn assign_readers(records: &mut Records, files: &[ScannedFile]) {
         if records.options.skips_archives && !file.is_live() && records.is_own(id) {
             records.ledger.edit(id).skipped = true;
         }
+        if let Some(surveyor) = records.demand.surveyor {
+            activate(records, id, surveyor, 0);
+        }
         for (reader, from_end) in records.options.readers(file, records.ledger.generation(id)) {
             let record = records.ledger.generation(id);
             // A copy is only for a reader that names it and not its original. An original that is
@@ -31,8 +34,6 @@ pub fn assign_readers(records: &mut Records, files: &[ScannedFile]) {
                 (true, true) => SKIP_ALL,
             };
             if !has_original {
-                records.ledger.has_begun_skipped |= record.skipped
-                    && !(records.options.skips_archives || from_end || record.cursors.has(reader));
                 activate(records, id, reader, skip_to);
             }
         }

@@ -185,6 +185,7 @@ impl Records<'_> {
     pub fn begin(&mut self, file: &ScannedFile, mark: Mark) -> GenerationId {
         let mut record = Generation::new(self.key, &file.path, &file.stat, mark);
         record.watch.first_written = (!self.demand.is_starting).then_some(file.stat.stamp.modified);
+        record.erasures.clone_from(&self.evidence.live_erasures);
         let id = self.ledger.insert(record);
         self.refresh(id, file, false);
         id

@@ -34,7 +34,10 @@ pub fn take_over(
                      so some lines may be missed or read again";
         records.ledger.add_recount(&file.path, cause);
     }
-    if edit.is_some() {
+    if let Some(edit) = edit {
+        let moved = edit.erasures.iter().cloned();
+        let ids = (moved.map(|erasure| records.ledger.add_erasure(erasure))).collect();
+        records.ledger.set_erasures(id, ids);
         for member in records.ledger.families[records.key].members.clone() {
             if let Some(copy) = &mut records.ledger.edit(member).copy_of {
                 copy.is_outdated |= copy.generation == id;
@@ -93,6 +96,7 @@ fn leave_behind(
         mark: old.mark.clone(),
         cursors: old.cursors.clone(),
         trails: old.trails.clone(),
+        erasures: old.erasures.clone(),
         copies: Vec::new(),
         replaced_to: Some(repeats_to),
         live: old.live && !is_pulled,

@@ -166,6 +166,7 @@ fn ask<T>(records: Vec<Generation>, question: impl FnOnce(FamilyView) -> T) -> T
         patterns: HashMap::new(),
         is_starting: false,
         from_end: false,
+        surveyor: None,
     };
     demand.subscribe(ReaderId(0), key.clone(), &ledger);
     question(FamilyView {
