@@ -129,6 +129,8 @@ pub struct Examination {
     /// The known files that they may be copies of.
     pub members: Vec<(ScannedFile, Mark)>,
     pub targets: Vec<SearchTarget>,
+    /// The generation that an unknown live file may continue.
+    pub predecessor: Option<GenerationId>,
     /// The live generation, of which they may be edited copies.
     pub live: Option<Box<SearchTarget>>,
     /// Known files that may be copies after all.
@@ -247,6 +249,8 @@ pub struct Examined {
     pub resume_points: Vec<ResumePoint>,
     pub originals: Vec<Original>,
     pub shared_lines: Option<SharedLines>,
+    /// Of a live file to its predecessor.
+    pub resemblance: Resemblance,
     /// Only if it begins like another file.
     pub whole: Option<WholeFile>,
     /// Of its first window.
@@ -273,6 +277,7 @@ impl Examined {
             resume_points: Vec::new(),
             originals: Vec::new(),
             shared_lines: None,
+            resemblance: Resemblance::None,
             whole: None,
             head: Mark::of_head(&[]),
             mark: Mark::of_head(&[]),

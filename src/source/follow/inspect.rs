@@ -61,7 +61,8 @@ pub fn inspect(
         evidence.matches.push(matches);
     }
     if let Some(head) = &evidence.live_head {
-        evidence.resemblance = to_last_live(head, scan, ledger, descriptors).unwrap_or_default();
+        evidence.resemblance =
+            to_last_live(head, scan, ledger, descriptors, limits).unwrap_or_default();
     }
     evidence
 }
@@ -72,16 +73,20 @@ fn to_last_live(
     scan: &Scan,
     ledger: &Ledger,
     descriptors: &Descriptors,
+    limits: Limits,
 ) -> Option<Resemblance> {
     let id = ledger.last_written(&scan.family)?;
     let record = ledger.generations.get(&id)?;
-    let handle = record.handle.filter(|_| !record.compressed)?;
+    if record.compressed {
+        return head.contains(&b'\n').then_some(Resemblance::Unknown);
+    }
+    let handle = record.handle?;
     let old = match scan.files.iter().find(|file| handle.is(&file.stat.handle)) {
         Some(file) if file.is_live() => return None,
         Some(file) => file.open().ok()?,
         None => descriptors.if_open(id)?.clone(),
     };
-    resemblance(head, &old).ok()
+    resemblance(head, &old, limits.max_line).ok()
 }
 
 fn compare(

@@ -18,6 +18,8 @@ use crate::source::pread::read_range;
 /// How many of the last lines a trail has without a gap.
 pub const DENSE_LINES: u64 = 64;
 const LINES_PER_DOUBLING: u64 = 4;
+/// So many last lines, or edits among lines that all repeat, may pass for a small change.
+pub const FEW: usize = 3;
 /// The most that is taken from a file that is still at hand.
 const READ_BACK_BYTES: u64 = 2 << 20;
 const READ_BACK_LINES: usize = 8192;
@@ -99,6 +101,13 @@ impl Trail {
             .collect();
         landmarks.reverse();
         landmarks
+    }
+
+    /// Whether no one line makes up most of the last.
+    pub fn is_varied(&self) -> bool {
+        let last = &self.checksums[..self.checksums.len().min(DENSE_LINES as usize)];
+        let count = |line| last.iter().filter(|&other| other == line).count();
+        last.iter().all(|line| count(line) * 4 <= last.len() * 3)
     }
 
     /// The trail after `chunk`, which ends at `offset`.

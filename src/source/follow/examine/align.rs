@@ -14,7 +14,7 @@ use super::scanner::{Line, scan};
 use crate::source::chunker::Limits;
 use crate::source::error::Cause;
 use crate::source::follow::mark::LEAST_EVIDENCE;
-use crate::source::follow::trail::{DENSE_LINES, Landmark};
+use crate::source::follow::trail::{DENSE_LINES, FEW, Landmark};
 
 /// The lines in a run.
 const RUN: usize = 24;
@@ -23,8 +23,6 @@ const ENOUGH_SCORE: u64 = 8;
 /// Two logs do not share by chance most of this many lines in a row, or this many pairs in all.
 const LINES_BEYOND_CHANCE: u64 = 32;
 const PAIRS_BEYOND_CHANCE: usize = 128;
-/// So many last lines, or edits among lines that all repeat, may pass for a small change.
-pub const FEW: usize = 3;
 
 /// A landmark, by its index, and the number of its line in the new file.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,6 +4,7 @@
 //! Only files that begin alike are read any further, so the archives of ordinary rotations cost nothing.
 
 use super::resume::resume_point;
+use super::scanner::scan;
 use super::{BLOCK, DISTINCTIVE, information, pause, read_and_compare};
 use crate::source::chunker::Limits;
 use crate::source::error::Cause;
@@ -11,8 +12,9 @@ use crate::source::follow::evidence::{
     Examination, Examined, Original, Overlap, ScannedFile, SearchTarget, SharedLines, WholeFile,
 };
 use crate::source::follow::mark::{LEAST_EVIDENCE, Mark, MarkBuilder};
-use crate::source::follow::resemblance::{Resemblance, resemblance};
+use crate::source::follow::resemblance::{Resemblance, Sample, resemblance};
 use crate::source::follow::trail::DENSE_LINES;
+use crate::source::text::is_compressed;
 
 pub async fn find(examination: &Examination, examined: &mut [Examined], limits: Limits) {
     find_prefixes(examination, examined, limits).await;
@@ -33,6 +35,51 @@ pub async fn find(examination: &Examination, examined: &mut [Examined], limits: 
             }
         }
     }
+}
+
+/// Looks for the first lines of a new live file in the rotated one, unless it is known to continue that.
+pub async fn compare_live(examination: &Examination, examined: &mut [Examined], limits: Limits) {
+    let Some(id) = examination.predecessor else {
+        return;
+    };
+    let known = examination.members.iter().map(|(file, _)| file);
+    let archives = examined
+        .iter()
+        .filter(|found| found.continues.contains(&id));
+    let mut old_files =
+        (known.filter(|file| file.generation == Some(id))).chain(archives.map(|found| &found.file));
+    let old = old_files.find(|file| !file.is_live()).cloned();
+    let is_open = |found: &&mut Examined| {
+        found.file.is_live()
+            && !found
+                .resume_point(id)
+                .is_some_and(|resume| resume.is_proven)
+    };
+    if let Some((old, live)) = old.zip(examined.iter_mut().find(is_open)) {
+        // If either cannot be read, its turn will say why.
+        let found = resemblance_in_full(&live.file, &old, limits).await;
+        live.resemblance = live.resemblance.max(found.unwrap_or_default());
+    }
+}
+
+async fn resemblance_in_full(
+    new: &ScannedFile,
+    old: &ScannedFile,
+    limits: Limits,
+) -> Result<Resemblance, Cause> {
+    let head = new.text(limits)?.head().to_vec();
+    let old = old.open()?;
+    if !is_compressed(&old) {
+        let quick = resemblance(&head, &old, limits.max_line)?;
+        if quick != Resemblance::Unknown {
+            return Ok(quick);
+        }
+    }
+    let mut sample = Sample::of(&head, limits.max_line);
+    if head.contains(&b'\n') {
+        scan(&old, limits, u64::MAX, |line| sample.add(line.checksum)).await?;
+    }
+    Ok(sample.resemblance())
 }
 
 async fn shared_lines(
@@ -64,8 +111,8 @@ async fn shared_lines(
     let Some(old) = &live.file else {
         return Ok(None);
     };
-    let resemblance = resemblance(found.file.text(limits)?.head(), old)?;
-    Ok((resemblance == Resemblance::SoFar).then_some(SharedLines {
+    let resemblance = resemblance(found.file.text(limits)?.head(), old, limits.max_line)?;
+    Ok((resemblance >= Resemblance::SoFar).then_some(SharedLines {
         with: live.id,
         is_edited_copy: false,
         has_more: true,

@@ -90,6 +90,7 @@ async fn examine(examination: Examination, limits: Limits) -> Findings {
         });
     }
     resume::find(&examination.targets, &mut examined, limits).await;
+    copies::compare_live(&examination, &mut examined, limits).await;
     for file in &examination.under_review {
         examined.push(read_and_compare::<()>(file, &[], &[], limits).await.0);
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::align::{FEW, LandmarkIndex, Pair, edit_distances};
+use super::align::{LandmarkIndex, Pair, edit_distances};
 use super::anchors::carry;
 use super::scanner::{Line, scan};
 use super::{BLOCK, DISTINCTIVE, information, pause};
@@ -15,7 +15,8 @@ use crate::source::follow::erasure::Cut;
 use crate::source::follow::evidence::{Edit, Examined, Move, ResumePoint, SearchTarget};
 use crate::source::follow::mark::{CONVINCING_BYTES, LEAST_EVIDENCE, WINDOW};
 use crate::source::follow::read::is_abandoned;
-use crate::source::follow::trail::{DENSE_LINES, Landmark, Trail, kept_numbers, read_back};
+use crate::source::follow::resemblance::Resemblance;
+use crate::source::follow::trail::{DENSE_LINES, FEW, Landmark, Trail, kept_numbers, read_back};
 use crate::source::lines::count_newlines;
 use crate::source::pread::read_range;
 use crate::source::text::Text;
@@ -53,14 +54,32 @@ pub async fn find(targets: &[SearchTarget], examined: &mut [Examined], limits: L
                 continue;
             }
             match resume_point(target, found, limits).await {
-                Ok(Some(resume)) if target.is_rotated && found.file.is_live() => {
-                    found.resume_points.extend(despite_rotation(resume, target));
+                Ok(Some(resume)) if found.file.is_live() => {
+                    if may_repeat(&resume, target, found) {
+                        found.resemblance = Resemblance::End;
+                    }
+                    found.resume_points.extend(match target.is_rotated {
+                        true => despite_rotation(resume, target),
+                        false => Some(resume),
+                    });
                 }
                 Ok(resume) => found.resume_points.extend(resume),
                 Err(cause) => found.failure = Some(cause),
             }
         }
     }
+}
+
+/// Whether a live file has the last lines of a repetitive log in a way that a new log seldom would.
+fn may_repeat(resume: &ResumePoint, target: &SearchTarget, found: &Examined) -> bool {
+    let last = target.trails.iter().max_by_key(|trail| trail.offset);
+    let is_telling =
+        last.is_some_and(Trail::is_varied) && resume.is_certain == resume.is_distinctive;
+    let has_same_head = found.head.length >= WINDOW as u64
+        && target.mark.length >= WINDOW as u64
+        && found.head.may_agree_with(&target.mark);
+    !(resume.is_cut_short || resume.may_be_a_cycle)
+        && (resume.edit.is_none() || has_same_head || is_telling)
 }
 
 /// After a rotation a new log is to be expected, so only a proof makes it the same.

@@ -141,6 +141,8 @@ impl FileReader {
         let id = self.queue.pop(may_unpack)?;
         let record = ledger.generations.get(&id)?;
         if !record.is_readable() || record.watch.replaced.is_some() {
+            // The examination that it waits for needs the memory of its decoder.
+            self.archives.forget(id);
             return None;
         }
         let needs_decoder = record.compressed && !self.archives.is_open(id);

@@ -55,6 +55,8 @@ pub fn verdict(
     let has_read_lines =
         (found.shared_lines).is_some_and(|shared| family.ledger.generation(shared.with).is_known());
     let says_nothing = has_failed || found.is_prefix || found.mark.length == 0;
+    // Only the rest of a deleted file can show which of the archives that start like it is its own.
+    let is_draining = |&id| family.ledger.generation(id).presence == Presence::Draining;
     match original_of(family, found, is_new) {
         Some((of, is_whole)) => Verdict::Duplicate { of, is_whole },
         None if is_outsider && says_nothing && is_in_the_making => Verdict::Waits,
@@ -71,9 +73,49 @@ pub fn verdict(
             Verdict::Missed
         }
         None if has_failed => Verdict::Unreadable,
-        None if found.is_prefix => Verdict::Waits,
+        None if found.is_prefix || found.continues.iter().any(is_draining) => Verdict::Waits,
         None => Verdict::Missed,
     }
+}
+
+/// Whether a numbered file that seems a missed generation is more likely an archive that was edited.
+///
+/// A missed generation is younger than all that are known. So those have moved behind it or are gone,
+/// and the youngest of them is the one that was live, or else still there.
+pub fn is_out_of_turn(family: &FamilyView, file: &ScannedFile, placed: &[GenerationId]) -> bool {
+    let Some(age @ Age::Numbered(_)) = &file.lineage.age else {
+        return false;
+    };
+    let age_of = |id| {
+        family
+            .file_of(id)
+            .and_then(|other| other.lineage.age.as_ref())
+    };
+    let is_newest = !(family.members())
+        .any(|(id, _)| age_of(id).is_some_and(|theirs| age.is_older_than(theirs)));
+    // A live file of which nothing was seen can be truncated unnoticed.
+    let may_be_truncated = |record: &Generation| {
+        let blank_since = (record.mark.length == 0).then_some(record.stamp.modified);
+        record.live && record.watch.first_written.or(blank_since) >= Some(file.stat.stamp.modified)
+    };
+    let passed = family.members().filter(|&(id, record)| {
+        let is_behind = age_of(id).is_some_and(|theirs| theirs.is_older_than(age));
+        let is_known = record.was_live || record.skipped || record.counted_to().is_some();
+        is_known && record.is_original() && (is_behind || record.presence != Presence::Present)
+    });
+    let youngest = passed.max_by_key(|(_, record)| {
+        (
+            record.live,
+            record.stamp.modified,
+            record.presence == Presence::Present,
+        )
+    });
+    youngest.is_some_and(|(id, old)| {
+        old.presence == Presence::Orphan
+            && !old.live
+            && !placed.contains(&id)
+            && (old.counted_to() > Some(0) || !old.erasures.is_empty())
+    }) && !(is_newest && family.members().any(|(_, record)| may_be_truncated(record)))
 }
 
 /// Whether an unknown relative may be a generation of this log, even if no pattern matches it.
@@ -251,6 +293,7 @@ pub fn examination(
             .filter(|(_, record)| record.replaced_to.is_none() && !has_original(record))
             .map(|(file, record)| (file.clone(), record.mark.clone()))
             .collect(),
+        predecessor: family.predecessor,
         targets: search_targets(family, &files),
         live,
         under_review,

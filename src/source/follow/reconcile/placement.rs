@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::archives::{Verdict, verdict};
+use super::archives::{Verdict, is_out_of_turn, verdict};
 use super::claims::{claims, may_have_expired};
 use super::copies::{LogCopy, as_prefix_copy, repeats_a_log};
 use super::family::FamilyView;
@@ -20,6 +20,10 @@ use crate::source::follow::mark::{Mark, WINDOW};
 
 /// How soon an archive that could not be read is tried again although nothing has changed.
 const RETRY: Duration = Duration::from_secs(60);
+
+const REPLACED: &str =
+    "it was replaced by a file that lacks the lines last read, and is counted from its start";
+const REPEATS: &str = "it seems to repeat lines of another file of this log, and is counted too";
 
 /// Also drops from `files` the relatives that prove to be other logs. Returns how soon to look again
 /// at the files that are still unknown.
@@ -65,10 +69,13 @@ impl Placement<'_, '_> {
         self.records.view(self.files)
     }
 
-    fn place_all(&mut self, examined: Vec<Examined>) {
+    fn place_all(&mut self, mut examined: Vec<Examined>) {
         if examined.iter().any(|found| self.is_rewritten_since(found)) {
             self.retry = Some(Duration::ZERO);
             return;
+        }
+        for live in examined.iter_mut().filter(|found| found.file.is_live()) {
+            live.resemblance = live.resemblance.max(self.records.evidence.resemblance);
         }
         let (known, examined): (Vec<_>, Vec<_>) =
             (examined.into_iter()).partition(|found| found.file.generation.is_some());
@@ -171,9 +178,7 @@ impl Placement<'_, '_> {
         if is_missed && repeats_a_log(&self.view(), found)
             || has_shared_lines && (is_missed || self.records.is_followed(&file.home()))
         {
-            return Some(
-                "it seems to repeat lines of another file of this log, and is counted too",
-            );
+            return Some(REPEATS);
         }
         let has_replaced = |(id, old): (_, &Generation)| {
             old.presence == Presence::Orphan
@@ -182,8 +187,11 @@ impl Placement<'_, '_> {
                 && !self.placed.contains(&id)
                 && !may_have_expired(&self.view(), old)
         };
-        (is_missed && self.view().members().any(has_replaced))
-            .then_some("it was replaced by a file that lacks the lines last read, and is counted from its start")
+        let is_replacement = || {
+            self.view().members().any(has_replaced)
+                || is_out_of_turn(&self.view(), file, &self.placed)
+        };
+        (is_missed && is_replacement()).then_some(REPLACED)
     }
 
     fn attach(&mut self, id: GenerationId, found: &Examined) {
@@ -242,14 +250,8 @@ impl Placement<'_, '_> {
         let found = &examined[index].0;
         let live = self.files.iter().find(|file| file.is_live())?;
         let view = self.view();
-        let waits = is_being_rewritten(
-            &view,
-            id,
-            found,
-            live,
-            self.records.evidence,
-            self.records.once,
-        ) || is_outdated(view.ledger.generation(id), found.resume_point(id))
+        let waits = is_being_rewritten(&view, id, found, live, self.records.once)
+            || is_outdated(view.ledger.generation(id), found.resume_point(id))
             || found.mark.length == 0 && live.stat.stamp.size > 0;
         if waits || found.mark.length == 0 {
             examined.remove(index);
@@ -273,9 +275,10 @@ impl Placement<'_, '_> {
                     .iter()
                     .all(|file| file.is_live() || file.generation.is_some())
         });
-        if is_unexplained || self.records.repeats_last_live(&found.file) {
-            let cause = "it was replaced by a file that lacks the lines last read, and is counted from its start";
-            self.records.ledger.add_recount(&found.file.path, cause);
+        if is_unexplained {
+            self.records.ledger.add_recount(&found.file.path, REPLACED);
+        } else if found.resemblance.is_telling(found.file.stat.stamp.size) {
+            self.records.ledger.add_recount(&found.file.path, REPEATS);
         }
         self.records.begin(&found.file, found.head.clone())
     }

@@ -13,10 +13,9 @@ use crate::source::follow::demand::{Demand, FamilyOptions};
 use crate::source::follow::evidence::{Action, Evidence, Match, ScannedFile};
 use crate::source::follow::interface::GenerationId;
 use crate::source::follow::ledger::{Generation, Ledger, Presence, Severity};
-use crate::source::follow::mark::{Mark, WINDOW};
+use crate::source::follow::mark::Mark;
 use crate::source::follow::names::{RotatedNames, extends};
 use crate::source::follow::path::SharedPath;
-use crate::source::follow::resemblance::Resemblance;
 
 pub struct Records<'a> {
     pub key: &'a SharedPath,
@@ -80,7 +79,10 @@ impl Records<'_> {
             let identity = identify(file, record, found, relation, self.now);
             if matches!(identity, Identity::Holds | Identity::Rewritten) && !self.is_own(id) {
                 self.ledger.set_family(id, self.key);
-                if identity == Identity::Holds && file.is_live() && self.repeats_last_live(file) {
+                if identity == Identity::Holds
+                    && file.is_live()
+                    && self.evidence.resemblance.is_telling(file.stat.stamp.size)
+                {
                     let cause = format!(
                         "it was replaced by {family}, which has its lines and was counted as a log of its own"
                     );
@@ -173,13 +175,13 @@ impl Records<'_> {
         let live = files.iter().find(|file| file.is_live());
         let head = Mark::of_head(self.evidence.live_head());
         (self.predecessor.zip(live)).is_some_and(|(id, live)| {
-            may_be_unfinished(self.ledger.generation(id), live, &head, self.evidence)
+            may_be_unfinished(
+                self.ledger.generation(id),
+                live,
+                &head,
+                self.evidence.resemblance,
+            )
         })
-    }
-
-    /// Whether the live file starts with more of the last one's lines than a banner would have.
-    pub fn repeats_last_live(&self, live: &ScannedFile) -> bool {
-        self.evidence.resemblance == Resemblance::SoFar && live.stat.stamp.size >= WINDOW as u64
     }
 
     pub fn begin(&mut self, file: &ScannedFile, mark: Mark) -> GenerationId {

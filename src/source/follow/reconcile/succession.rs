@@ -50,7 +50,7 @@ pub fn may_continue(
         Some([]) => !once && now.age(modified) < now.delays.copying,
         Some(head) => {
             evidence.resemblance != Resemblance::None
-                // It may start in the middle of the old file, which was not compared.
+                // Its first lines may all have been changed.
                 || size >= END_BYTES
                 || head.contains(&b'\n') && Mark::of_head(head).may_agree_with(&old.mark)
         }
@@ -62,10 +62,10 @@ pub fn may_be_unfinished(
     old: &Generation,
     live: &ScannedFile,
     head: &Mark,
-    evidence: &Evidence,
+    resemblance: Resemblance,
 ) -> bool {
     live.stat.stamp.size < old.mark.length
-        && (evidence.resemblance == Resemblance::SoFar
+        && (resemblance >= Resemblance::SoFar
             || !is_rotated(old, live) && head.may_agree_with(&old.mark))
 }
 
@@ -89,14 +89,13 @@ pub fn is_being_rewritten(
     id: GenerationId,
     found: &Examined,
     live: &ScannedFile,
-    evidence: &Evidence,
     once: bool,
 ) -> bool {
     let FamilyView { ledger, now, .. } = *family;
     let old = ledger.generation(id);
     let is_short = match found.resume_point(id) {
         Some(resume) => resume.is_cut_short,
-        None => may_be_unfinished(old, &found.file, &found.head, evidence),
+        None => may_be_unfinished(old, &found.file, &found.head, found.resemblance),
     };
     // Unless a whole new file has taken the old one's place, it is written under the live name.
     let is_written_here = old.handle.is_none() || old.path != found.file.path;

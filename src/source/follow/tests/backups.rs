@@ -116,7 +116,8 @@ fn a_rotated_log_that_is_pulled_again_later_counts_once() {
 #[test]
 fn a_log_that_continues_a_compressed_file_is_the_same_log() {
     let all = requests(0..3500);
-    for new in [all.clone(), without(&all, |number| number == 2990)] {
+    for deleted in [0, 1, 5, 2990] {
+        let new = without(&all, |number| number == deleted);
         for state in STATES {
             let mut rig = Rig::after_all_in(&requests(0..3000), state);
             rig.rotate();
@@ -131,6 +132,25 @@ fn a_log_that_continues_a_compressed_file_is_the_same_log() {
             rig.expect_afresh(&["f.1"], &format!("{new}last"));
         }
     }
+}
+
+#[test]
+fn an_archive_that_is_being_unpacked_does_not_hold_up_the_next_live_file() {
+    let mut rig = Rig::after_all_in(&requests(0..3000), State::Down);
+    rig.rotate();
+    rig.gzip("f.1");
+    rig.sync();
+    rig.subscribe(&[(1, &["f*"])]);
+    while rig.uncommitted.is_empty() {
+        if let FollowStep::Piece(piece) = rig.follower().next() {
+            rig.uncommitted.push(piece);
+        }
+    }
+    rig.write("f", requests(0..3010));
+    rig.follower().discovery.request(SweepExtent::Everything);
+    while rig.follower().look() {}
+    rig.sync();
+    rig.expect_of(1, &requests(0..3010));
 }
 
 #[test]
@@ -164,8 +184,11 @@ fn a_rotation_is_not_taken_for_an_edit_because_some_lines_recur() {
     let banner = requests(10_000..10_020);
     let mut pairs = vec![
         [format!("{banner}{}", requests(0..3000)), banner],
-        [requests(0..3000), requests(2999..4000)],
-        ["ok\n".repeat(2000), "ok\n".repeat(3000)],
+        [
+            requests(0..3000),
+            requests(2990..2991) + &requests(3000..4000),
+        ],
+        ["ok\n".repeat(2000), "ok\n".repeat(1000)],
     ];
     for odds in [2, 30, 300].repeat(8) {
         let status = |rng: &mut fastrand::Rng| ["404\n", "200\n"][rng.usize(..odds).min(1)];
@@ -176,8 +199,167 @@ fn a_rotation_is_not_taken_for_an_edit_because_some_lines_recur() {
         rig.rotate();
         rig.write("f", second);
         rig.sync();
-        rig.expect_in(case, &format!("{first}{second}"), 0);
+        let gaps = u64::from(second.starts_with(first));
+        rig.expect_in(case, &format!("{first}{second}"), gaps);
     }
+}
+
+/// Has `new` take the log's name after a rotation, which the follower sees or not.
+fn after_rotation(old: &str, new: &str, compresses: bool, is_seen: bool, state: State) -> Rig {
+    let mut rig = Rig::after_all_in(old, state);
+    rig.rotate();
+    if compresses {
+        rig.gzip("f.1");
+    }
+    if is_seen {
+        rig.catch_up(state);
+    }
+    rig.write("f", new);
+    rig.catch_up(state);
+    rig
+}
+
+#[test]
+fn a_new_file_that_may_continue_the_rotated_one_counts_in_full_with_a_gap() {
+    let periodic = |lines| {
+        (0..lines)
+            .map(|at| format!("key{}\n", at % 10))
+            .collect::<String>()
+    };
+    let pairs = [
+        ["ok\n".repeat(2000), "ok\n".repeat(3000)],
+        ["ok\n".repeat(100), "ok\n".repeat(100)],
+        [periodic(3000), periodic(3200)],
+        [
+            periodic(3000),
+            without(&periodic(3200), |number| number == 5),
+        ],
+        [
+            periodic(3000),
+            without(&periodic(3200), |number| number == 2990),
+        ],
+        [requests(0..3000), requests(2999..4000)],
+        [requests(0..3000), requests(2997..3000)],
+    ];
+    for (case, [old, new]) in pairs.iter().enumerate() {
+        for state in STATES {
+            for (compresses, is_seen) in
+                [(false, false), (false, true), (true, false), (true, true)]
+            {
+                let rig = after_rotation(old, new, compresses, is_seen, state);
+                rig.expect_in(
+                    (case, state, compresses, is_seen),
+                    &format!("{old}{new}"),
+                    1,
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_repetitive_log_that_is_seen_to_grow_after_a_rotation_leaves_no_gap() {
+    let mut rig = after_rotation(&"ok\n".repeat(2000), "ok\n", false, true, State::Running);
+    rig.write("f", "ok\n".repeat(2999));
+    rig.sync();
+    rig.expect_in((), &"ok\n".repeat(5000), 0);
+}
+
+#[test]
+fn a_file_that_starts_deep_inside_the_rotated_one_is_waited_for_or_reported() {
+    let wide = |lines| requests(lines).replace('\n', &format!("{:x<80}\n", ""));
+    let old = wide(0..26_000);
+    for compresses in [false, true] {
+        let part = wide(13_000..13_010);
+        let rig = after_rotation(&old, &part, compresses, true, State::Down);
+        rig.expect_in(compresses, &format!("{old}{part}"), 1);
+    }
+    let mut rig = after_rotation(&old, "", false, true, State::Running);
+    rig.wait_for_writers(NEVER);
+    for lines in [13_000..13_100, 13_100..26_010] {
+        rig.write("f", wide(lines));
+        rig.sync();
+    }
+    rig.expect_in((), &wide(0..26_010), 0);
+
+    let rig = after_rotation(&old, &wide(26_000..26_010), false, true, State::Down);
+    rig.expect_in((), &wide(0..26_010), 0);
+}
+
+#[test]
+fn the_timestamps_of_a_large_log_spare_its_rotation_the_search() {
+    let wide = |lines, day| timed(lines, day, &"x".repeat(800));
+    let old = wide(3000, 1);
+    for (new, is_held_up) in [
+        (wide(10, 2), false),
+        (without(&wide(3010, 1), |number| number <= 3000), false),
+        (without(&wide(1510, 1), |number| number <= 1500), true),
+    ] {
+        let mut rig = Rig::new(&["f"]);
+        rig.options.limits.max_line = 1000;
+        rig.options.limits.chunk_bytes = 200_000;
+        rig.write("f", &old);
+        rig.sync();
+        rig.follower().delays.settle = NEVER;
+        rig.follower().delays.patience = NEVER;
+        rig.rotate();
+        rig.write("f", &new);
+        rig.poll();
+        let lines: u64 = rig.counts(0).values().sum();
+        assert_eq!(lines, if is_held_up { 3000 } else { 3010 });
+    }
+}
+
+#[test]
+fn an_archive_that_is_changed_throughout_counts_again_with_a_gap() {
+    for state in STATES {
+        for (name, is_rotated_again) in [("f.1", false), ("f.2", false), ("f.1", true)] {
+            let mut rig = Rig::after_all_in(&requests(0..500), state);
+            for lines in [500..1000, 1000..1500] {
+                rig.rotate();
+                rig.write("f", requests(lines));
+                rig.catch_up(state);
+            }
+            let changed = fs::read_to_string(rig.path(name))
+                .unwrap()
+                .replace('-', "+");
+            rig.replace(name, &changed);
+            if is_rotated_again {
+                rig.rotate();
+            }
+            rig.catch_up(state);
+            rig.expect_in(
+                (state, name, is_rotated_again),
+                &(requests(0..1500) + &changed),
+                1,
+            );
+        }
+    }
+}
+
+#[test]
+fn a_missed_generation_that_takes_the_name_of_an_expired_one_leaves_no_gap() {
+    for rotate in [Rig::rotate, Rig::copy_truncate] {
+        let mut rig = Rig::after_all_in(&requests(0..500), State::Down);
+        rotate(&rig);
+        rig.write("f", requests(500..1000));
+        rig.catch_up(State::Down);
+        rotate(&rig);
+        rig.write("f", requests(1000..1500));
+        rotate(&rig);
+        rig.delete("f.3");
+        rig.sync();
+        rig.expect_in((), &requests(0..1500), 0);
+    }
+    // With one archive, and a live file that is empty whenever it is looked at.
+    let mut rig = Rig::after_all_in("", State::Down);
+    for day in 0..3 {
+        rig.write("f", requests(day * 500..day * 500 + 500));
+        rig.copy("f", "f.1");
+        rig.truncate("f");
+        rig.catch_up(State::Down);
+    }
+    rig.expect_in((), &requests(0..1500), 0);
 }
 
 #[test]

@@ -190,7 +190,7 @@ impl Rig {
                 return;
             }
         }
-        panic!("a family never settled");
+        panic!("a family never settled: {:#?}", self.notices);
     }
 
     /// One run of `ingest` for reader 0.

@@ -15,11 +15,12 @@ use super::*;
 use crate::source::tests::{bzip2, xz};
 
 const HISTORIES: u64 = 400;
-const RARE_HISTORIES: [u64; 3] = [
+const RARE_HISTORIES: [u64; 4] = [
     // A late reader has to find a generation in a `.gzip` that no pattern matches.
     2851, // A search falls between a rotation's rename and its new file.
     3827, // A reader is added while the original of a copy is deleted and still open.
-    6177,
+    6177, // Two archives start like a deleted file that is still to be read to its end.
+    8045,
 ];
 
 struct Model {
