@@ -13,7 +13,7 @@ use super::matcher::ViewMatcher;
 use crate::count::chunk_records;
 use crate::expr::{KeyFilter, KeyOptions, Outcome, Pipeline, ViewInput, ViewSpec};
 use crate::format::{Flush, Format, FrameState, Framer, Joins, Record, Records};
-use crate::ingest::{ActiveView, ChunkPart, detect};
+use crate::ingest::{ActiveView, ChunkPart, parsed};
 use crate::query::Engine;
 use crate::source::{Erasure, GenerationId, LogSurvey, Piece};
 use crate::store::{Catalog, Reading, Snapshot, View, ViewId};
@@ -55,8 +55,7 @@ impl LogView {
         state: FrameState,
         max_line: usize,
     ) -> Framer {
-        let format = format.and_then(|json| serde_json::from_value(json.clone()).ok());
-        let format = Arc::new(format.unwrap_or_else(Format::plain));
+        let format = Arc::new(parsed(format).unwrap_or_else(Format::plain));
         Framer::new(self.active.spec.framing(), &format, state, max_line)
     }
 
@@ -86,8 +85,7 @@ pub fn erase_open_records(
     matcher: &mut ViewMatcher,
     log: &str,
 ) -> u64 {
-    let stored = (reading.frame.clone()).and_then(|json| serde_json::from_value(json).ok());
-    let mut state: FrameState = stored.unwrap_or_default();
+    let mut state: FrameState = parsed(reading.frame.as_ref()).unwrap_or_default();
     let mut records = Records::default();
     (state.open_records()).for_each(|open| open.clone().release(&mut records));
     let mut places = Vec::new();
@@ -243,15 +241,9 @@ impl LogSearch<'_> {
     /// The format in which a view has read a generation, and the one in which it would start now.
     fn formats(&self, piece: &Piece, view: &ActiveView) -> Result<Vec<Detected>> {
         let reading = self.snapshot.reading(piece.generation.0, view.id)?;
-        let stored = (reading.format).filter(|_| reading.input == view.spec.input_choice());
-        let first = piece.opening.first_lines().unwrap_or_default();
-        let in_hand = if piece.chunk.overlong {
-            &[][..]
-        } else {
-            &piece.chunk.bytes
-        };
+        let stored = reading.format_for(view.spec.input_choice());
         let detected = match view.detects() {
-            true => detect(&view.spec, &piece.name, &first, in_hand, view.wants_time()),
+            true => view.detect(piece, &piece.opening.first_lines().unwrap_or_default()),
             false => Ok(None),
         };
         let detected = detected.map(|format| format.map(|format| serde_json::json!(*format)));

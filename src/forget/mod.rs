@@ -10,13 +10,14 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, bail};
+use roaring::RoaringTreemap;
 
 use crate::count::limits;
 use crate::expr::KeyFilter;
 use crate::hash::Hash;
 use crate::ingest::spool_dir;
 use crate::query::{Engine, Filters, mistake};
-use crate::source::{GenerationId, LogSurvey, ReaderId};
+use crate::source::{Erasure, GenerationId, LogSurvey, ReaderId};
 use crate::store;
 use crate::store::{
     Catalog, Entries, Eraser, Reading, Reject, RunSet, Snapshot, StoreError, TableId, View, ViewId,
@@ -61,6 +62,8 @@ struct Forgetting {
     views: BTreeMap<ViewId, ViewMatcher>,
     /// By generation and view, the readings that have lost an unfinished record.
     amended: BTreeMap<(u64, ViewId), Reading>,
+    /// Those that some view has shown to hold what is erased.
+    lines: BTreeMap<GenerationId, RoaringTreemap>,
     sources: Option<Vec<(Vec<u8>, Vec<u8>)>>,
     gone: Vec<GenerationId>,
 }
@@ -78,9 +81,12 @@ impl Eraser for Forgetting {
         (self.views.get_mut(&view)).is_some_and(|view| view.matches_value(table, value))
     }
 
-    fn erases_reject(&mut self, view: ViewId, reject: &Reject) -> bool {
+    /// Another view may have understood the line, and have lost its key.
+    fn erases_reject(&mut self, generation: u64, view: ViewId, reject: &Reject) -> bool {
+        let lines = self.lines.get(&GenerationId(generation));
+        let is_erased = lines.is_some_and(|lines| lines.contains(reject.line));
         (self.views.get_mut(&view))
-            .is_some_and(|view| reject.truncated || view.may_be_in(&reject.text))
+            .is_some_and(|view| is_erased || reject.truncated || view.may_be_in(&reject.text))
     }
 
     fn erases_reason(&mut self, view: ViewId, reason: &str) -> bool {
@@ -172,6 +178,7 @@ fn survey(
     let mut forgetting = Forgetting {
         views: matchers(engine, catalog, request, patterns.as_ref())?,
         amended: BTreeMap::new(),
+        lines: BTreeMap::new(),
         sources: None,
         gone: Vec::new(),
     };
@@ -184,14 +191,6 @@ fn survey(
             losses.insert(view.id, loss);
         }
     }
-    snapshot.each_reject_set(|set| {
-        if let Some(loss) = losses.get_mut(&set.view) {
-            for reject in &set.rejects {
-                loss.rejects += u64::from(forgetting.erases_reject(set.view, reject));
-            }
-        }
-        Ok::<_, StoreError>(ControlFlow::Continue(()))
-    })?;
 
     let limits = limits(&engine.space.budget);
     let spools = spool_dir(engine.store_dir()?);
@@ -221,6 +220,17 @@ fn survey(
             }
         }
     }
+    let certain = |erasure: &Erasure| &*erasure.lines - &*erasure.doubtful;
+    forgetting.lines = (erasures.iter().map(|(&id, erasure)| (id, certain(erasure)))).collect();
+    snapshot.each_reject_set(|set| {
+        if let Some(loss) = losses.get_mut(&set.view) {
+            for reject in &set.rejects {
+                loss.rejects +=
+                    u64::from(forgetting.erases_reject(set.generation, set.view, reject));
+            }
+        }
+        Ok::<_, StoreError>(ControlFlow::Continue(()))
+    })?;
     let log_lines = erasures.values().map(|erasure| erasure.lines.len()).sum();
     if !request.is_dry_run {
         for gap in logs.gaps() {

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use crate::count::{CountError, Result};
 use crate::expr::ViewSpec;
 use crate::format::{Format, Framer, LinePlace, Records};
@@ -32,6 +34,11 @@ pub fn detect(
     Ok(format
         .map_err(|error| CountError::in_format(name, error))?
         .map(Arc::new))
+}
+
+/// A part of a stored reading, unless another release has stored it in a way that this one cannot read.
+pub fn parsed<T: DeserializeOwned>(json: Option<&serde_json::Value>) -> Option<T> {
+    T::deserialize(json?).ok()
 }
 
 /// How far a framer has come in one chunk.

@@ -18,7 +18,7 @@ mod stream;
 mod views;
 
 pub use catch_up::catch_up;
-pub use framing::{ChunkPart, detect};
+pub use framing::{ChunkPart, parsed};
 pub use ingester::{Ingester, Progress};
 pub use one_off::{Counted, OneOff, Places, Reread, Survey};
 pub use rejects::{Tolerance, judge_rejects};

@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::framing::{ChunkPart, detect, passes};
+use super::framing::{ChunkPart, parsed, passes};
 use super::recount::{EarlierLines, Recount};
 use super::settings::IngestSettings;
 use super::views::{ActiveView, Mode};
 use crate::count::{Body, CountError, Result, Source, chunk_records};
 use crate::expr::ViewSpec;
 use crate::format::{Flush, Format, FrameState, Framer, Records};
-use crate::source::{Chunk, Erased, FirstLines, GenerationId, Piece, ReaderId};
+use crate::source::{Erased, FirstLines, GenerationId, Piece, ReaderId};
 use crate::store::{Provisional, Reading, Snapshot, Transaction, ViewId};
 use crate::value::LineOrder;
 
@@ -114,8 +114,7 @@ impl<'a> Readings<'a> {
             Some(saved) => (saved.stored.clone(), FrameState::clone(&saved.state)),
             None => {
                 let mut stored = self.snapshot.reading(key.generation.0, key.view)?;
-                let state =
-                    (stored.frame.take()).and_then(|json| serde_json::from_value(json).ok());
+                let state = parsed(stored.frame.take().as_ref());
                 (stored, state.unwrap_or_default())
             }
         };
@@ -126,7 +125,7 @@ impl<'a> Readings<'a> {
             };
         }
         let format = match &stored.format {
-            Some(json) => serde_json::from_value(json.clone()).ok(),
+            Some(json) => parsed(Some(json)),
             None => stored.input.is_empty().then(Format::plain),
         };
         let is_known = format.is_some();
@@ -136,8 +135,7 @@ impl<'a> Readings<'a> {
         // Records that were open when the view's input was changed are finished in the new format.
         let framer = (is_known || state != FrameState::default())
             .then(|| Framer::new(spec.framing(), &format, state, self.max_line));
-        let hour =
-            (stored.repeated_hour.clone()).and_then(|json| serde_json::from_value(json).ok());
+        let hour = parsed(stored.repeated_hour.as_ref());
         Ok(OpenReading {
             stored,
             order: LineOrder::after(hour),
@@ -286,12 +284,7 @@ impl<'a> Readings<'a> {
             generation: piece.generation,
             view: view.id,
         };
-        let Chunk {
-            first_line,
-            overlong,
-            bytes,
-            ..
-        } = &piece.chunk;
+        let first_line = piece.chunk.first_line;
         let earlier = reading.stored.provisional;
         // A spool's first lines go with its first segment, and then its format stays as it is.
         let is_continued = |seen: &Provisional| {
@@ -305,13 +298,7 @@ impl<'a> Readings<'a> {
             reading.is_changed |= reading.stored.provisional.take_if(|_| is_settled).is_some();
             return true;
         }
-        let format = match detect(
-            &view.spec,
-            &piece.name,
-            first,
-            if *overlong { &[] } else { bytes },
-            view.wants_time(),
-        ) {
+        let format = match view.detect(piece, first) {
             Ok(None) => return true,
             Ok(Some(format)) => Ok(format),
             // Lines that fit no format, such as a long stack trace, do not undo one that was found.
@@ -326,7 +313,7 @@ impl<'a> Readings<'a> {
             }
         };
         let (from_line, since) =
-            earlier.map_or((*first_line, self.now), |seen| (seen.from_line, seen.since));
+            earlier.map_or((first_line, self.now), |seen| (seen.from_line, seen.since));
         reading.is_changed = true;
         reading.stored.provisional = (!first.is_whole).then(|| Provisional {
             bytes: first.bytes.len(),
@@ -348,20 +335,18 @@ impl<'a> Readings<'a> {
         }
         self.bytes += json.as_ref().map_or(0, cost_of);
         let old = std::mem::replace(&mut reading.stored.format, json);
-        let old = old
-            .and_then(|json| serde_json::from_value(json).ok())
-            .map(Arc::new);
+        let old = parsed(old.as_ref()).map(Arc::new);
         let state = reading
             .framer
             .as_ref()
             .map_or(FrameState::default(), |framer| framer.state.clone());
         let new = |format, state| Framer::new(view.spec.framing(), format, state, self.max_line);
-        reading.framer = Ok(if from_line < *first_line {
+        reading.framer = Ok(if from_line < first_line {
             let old = old.as_ref().map(|old| new(old, FrameState::default()));
             let mut framer = new(&format, FrameState::default());
             let earlier = EarlierLines {
                 text: &first.bytes,
-                lines: from_line..*first_line,
+                lines: from_line..first_line,
                 sealed: &erased.all_in(from_line + 1..first_line + 1),
                 read: since..self.now,
                 spec: &view.spec,

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use crossbeam_channel::Receiver;
 
-use super::framing::detect;
+use super::framing::{detect, parsed};
 use super::views::ActiveView;
 use crate::budget::Budget;
 use crate::count::{
@@ -164,10 +164,7 @@ fn format_of(
     reading: Reading,
     view: &ActiveView,
 ) -> std::result::Result<Arc<Format>, String> {
-    let stored = reading
-        .format
-        .filter(|_| reading.input == view.spec.input_choice());
-    if let Some(format) = stored.and_then(|json| serde_json::from_value(json).ok()) {
+    if let Some(format) = parsed(reading.format_for(view.spec.input_choice()).as_ref()) {
         return Ok(Arc::new(format));
     }
     let whole = set.rejects.iter().filter(|reject| !reject.truncated);

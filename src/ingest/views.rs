@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
+use super::framing::detect;
 use crate::count::{CountError, Result, Target, Timing};
 use crate::expr::{MeasureTable, ViewSpec};
 use crate::format::{Format, FormatError};
-use crate::source::is_spool;
+use crate::source::{Chunk, FirstLines, Piece, is_spool};
 use crate::store::{
     Catalog, Horizons, Layout, Retention, StoredTable, Transaction, View, ViewId, Window,
 };
@@ -124,6 +125,15 @@ impl ActiveView {
     /// Whether a source's first lines decide how it reads the source.
     pub fn detects(&self) -> bool {
         !self.spec.input_choice().is_empty() || self.wants_time()
+    }
+
+    /// The format of a piece's generation; `None` while all is blank.
+    pub fn detect(&self, piece: &Piece, first: &FirstLines) -> Result<Option<Arc<Format>>> {
+        let Chunk {
+            overlong, bytes, ..
+        } = &piece.chunk;
+        let in_hand = if *overlong { &[][..] } else { bytes };
+        detect(&self.spec, &piece.name, first, in_hand, self.wants_time())
     }
 
     /// Stands for the outcomes that it gives lines in a stored format. A recount of the view has the

@@ -321,6 +321,13 @@ pub struct Reading {
     pub repeated_hour: Option<serde_json::Value>,
 }
 
+impl Reading {
+    /// The stored format, if it was chosen under this `input`.
+    pub fn format_for(self, input: &str) -> Option<serde_json::Value> {
+        self.format.filter(|_| self.input == input)
+    }
+}
+
 /// The first lines from which a provisional format was detected.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

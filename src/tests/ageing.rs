@@ -133,7 +133,7 @@ impl Eraser for Erasing {
         key[0] == self.0
     }
 
-    fn erases_reject(&mut self, _: ViewId, _: &Reject) -> bool {
+    fn erases_reject(&mut self, _: u64, _: ViewId, _: &Reject) -> bool {
         false
     }
 }

@@ -45,10 +45,17 @@ pub fn block_matches<const SETS: usize, const N: usize>(
     };
     let mut bits = [0; SETS];
     for (bits, needles) in bits.iter_mut().zip(sets) {
-        for (number, quarter) in block.as_chunks().0.iter().enumerate() {
-            *bits |= matches(quarter, needles) << (16 * number);
-        }
-        *bits >>= overlap;
+        *bits = wide_matches(block, needles) >> overlap;
+    }
+    bits
+}
+
+/// Like [`matches`], for 64 bytes.
+#[inline(always)]
+fn wide_matches<const N: usize>(block: &[u8], needles: [u8; N]) -> u64 {
+    let mut bits = 0;
+    for (number, quarter) in block[..64].as_chunks().0.iter().enumerate() {
+        bits |= matches(quarter, needles) << (16 * number);
     }
     bits
 }
@@ -85,11 +92,7 @@ pub fn find_far<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) 
     };
     while from < text.len() {
         let base = from.min(last);
-        let mut found = 0;
-        for (number, quarter) in text[base..][..64].as_chunks().0.iter().enumerate() {
-            found |= matches(quarter, needles) << (16 * number);
-        }
-        found >>= from - base;
+        let found = wide_matches(&text[base..], needles) >> (from - base);
         if found != 0 {
             return Some(from + found.trailing_zeros() as usize);
         }

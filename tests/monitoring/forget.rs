@@ -289,6 +289,20 @@ fn a_rejected_line_that_spells_the_key_otherwise_is_not_retried() {
 }
 
 #[test]
+fn a_rejected_line_goes_if_another_view_has_lost_its_key() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "log",
+        "{\"user\":\"bob\",\"t\":1772359200}\n{\"user\":\"ANN\",\"at\":1772359200}\n",
+    );
+    let script = "topnd ingest --view all -k 'user|lower' --no-windows log
+        topnd ingest --view timed -k 'user|lower' --time t log
+        topnd forget -g ann > /dev/null; topnd rejects --view timed";
+    assert_eq!(sandbox.shell(script).ok(), "");
+    assert_eq!(sandbox.ok(&["query", "--view", "timed"]), "1\tbob\n");
+}
+
+#[test]
 fn a_view_that_understood_nothing_starts_over_without_the_erased_lines() {
     let sandbox = Sandbox::new();
     sandbox.write("log", "secret waves\nbob waves\n");

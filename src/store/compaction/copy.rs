@@ -30,7 +30,7 @@ pub trait Eraser {
     fn covers(&self, view: &View) -> bool;
     /// A key goes with all its measures.
     fn erases_key(&mut self, view: ViewId, key: &[u8]) -> bool;
-    fn erases_reject(&mut self, view: ViewId, reject: &Reject) -> bool;
+    fn erases_reject(&mut self, generation: u64, view: ViewId, reject: &Reject) -> bool;
 
     /// Whether a measured value goes, whatever its key is.
     fn erases_value(&mut self, _view: ViewId, _table: TableId, _value: Value) -> bool {
@@ -64,7 +64,7 @@ impl Eraser for KeepAll {
         false
     }
 
-    fn erases_reject(&mut self, _: ViewId, _: &Reject) -> bool {
+    fn erases_reject(&mut self, _: u64, _: ViewId, _: &Reject) -> bool {
         false
     }
 }
@@ -153,7 +153,7 @@ fn copy(from: &Snapshot, to: &mut Store, eraser: &mut impl Eraser, memory: usize
         }
     })?;
     from.each_reject_set(|mut set| {
-        (set.rejects).retain(|reject| !eraser.erases_reject(set.view, reject));
+        (set.rejects).retain(|reject| !eraser.erases_reject(set.generation, set.view, reject));
         for reject in &mut set.rejects {
             if eraser.erases_reason(set.view, &reject.reason) {
                 reject.reason = "the reason quoted what has been erased".to_owned();

@@ -27,7 +27,7 @@ async fn anchor(erasure: &mut Erasure, file: &Arc<File>, limits: Limits) -> Resu
     let mut beside = Vec::new();
     let mark = scan(file, limits, last + DENSE_LINES, |line| {
         let is_wanted = wanted.next_if_eq(&line.number).is_some() && line.has_newline();
-        beside.extend(is_wanted.then(|| line.landmark()));
+        beside.extend(is_wanted.then_some(line.landmark));
     })
     .await?;
     erasure.mark = (mark.length >= LEAST_EVIDENCE).then(|| mark.without_lines());

@@ -463,7 +463,7 @@ impl Locator<'_> {
         if !wanted.is_empty() {
             return Err(Cause::Replaced);
         }
-        let landmarks: Vec<_> = lines.iter().map(Line::landmark).collect();
+        let landmarks: Vec<_> = lines.iter().map(|line| line.landmark).collect();
         let moves = new_lines.iter().map(|&(from, number)| {
             let line = lines.iter().find(|line| line.number == number);
             let to = line.map_or(Position::default(), |line| line.end);

@@ -1,6 +1,7 @@
 //! A file's lines as checksums, in bounded memory.
 
 use std::fs::File;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{BLOCK, pause};
@@ -13,25 +14,21 @@ use crate::source::text::Text;
 
 #[derive(Clone, Copy)]
 pub struct Line {
-    /// From 1.
-    pub number: u64,
-    pub checksum: u32,
-    /// As in a [`Landmark`].
-    pub time: u8,
+    pub landmark: Landmark,
     /// 0 for an overlong line, whose checksum covers too little to count as evidence.
     pub length: usize,
     pub end: Position,
 }
 
-impl Line {
-    pub fn landmark(&self) -> Landmark {
-        Landmark {
-            number: self.number,
-            checksum: self.checksum,
-            time: self.time,
-        }
-    }
+impl Deref for Line {
+    type Target = Landmark;
 
+    fn deref(&self) -> &Landmark {
+        &self.landmark
+    }
+}
+
+impl Line {
     pub fn has_newline(&self) -> bool {
         self.end.lines == self.number
     }
@@ -50,16 +47,14 @@ pub async fn scan(
     // The line so far, cut off once it is sure to be overlong.
     let mut held = Vec::new();
     let most_held = limits.max_line.saturating_add(8);
-    let line_of = |held: &[u8], number, end| {
-        let Landmark { checksum, time, .. } = Landmark::new(number, held, false, limits.max_line);
-        let is_overlong = held.len() > limits.max_line;
-        Line {
-            number,
-            checksum,
-            time,
-            length: if is_overlong { 0 } else { held.len() },
-            end,
-        }
+    let line_of = |held: &[u8], number, end| Line {
+        landmark: Landmark::new(number, held, false, limits.max_line),
+        length: if held.len() > limits.max_line {
+            0
+        } else {
+            held.len()
+        },
+        end,
     };
     loop {
         let block = text.next_block(BLOCK)?;

@@ -189,15 +189,9 @@ impl OpenArchive {
             record.complete = self.has_ended;
         }
         let served = self.pass.serves;
-        let trail_before = record.trail_at(served).cloned();
         let delivery = self.pass.cut_file(record, self.has_ended);
         self.is_spent = self.has_ended && self.pass.serves == served;
-        Ok(
-            delivery.map_or(Turn::Progressed, |delivery| Turn::Delivered {
-                delivery,
-                opening: self.opening.clone(),
-                trail_before,
-            }),
-        )
+        let opening = self.opening.clone();
+        Ok(delivery.map_or(Turn::Progressed, |it| Turn::Delivered(it, opening)))
     }
 }

@@ -160,13 +160,9 @@ impl FileReader {
             self.plain.take_turn(id, record, &mut self.descriptors, now)
         };
         match turn {
-            Ok(Turn::Delivered {
-                delivery,
-                opening,
-                trail_before,
-            }) => {
+            Ok(Turn::Delivered(delivery, opening)) => {
                 self.queue.push(id);
-                self.last_trail = trail_before;
+                self.last_trail = delivery.trail_before;
                 return Some(Piece {
                     generation: id,
                     name: record.path.to_string().into(),

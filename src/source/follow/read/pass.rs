@@ -12,16 +12,13 @@ use crate::source::follow::trail::Trail;
 pub struct Delivery {
     pub readers: Arc<[ReaderId]>,
     pub chunk: Chunk,
+    /// The trail at the chunk's start, in case it is taken back.
+    pub trail_before: Option<Trail>,
 }
 
 /// What came of a file's turn.
 pub enum Turn {
-    Delivered {
-        delivery: Delivery,
-        opening: Opening,
-        /// The trail at the chunk's start, in case it is taken back.
-        trail_before: Option<Trail>,
-    },
+    Delivered(Delivery, Opening),
     Progressed,
     /// There is nothing more for now, except perhaps a line without its newline.
     Finished {
@@ -58,34 +55,43 @@ impl Pass {
     /// Cuts a chunk from what has been read, and moves the cursors past it.
     pub fn cut(&mut self, cursors: &mut Cursors, is_final: bool) -> Option<Delivery> {
         let chunk = self.chunker.cut(is_final);
-        self.deliver(chunk, cursors)
+        self.deliver(chunk, cursors, None)
     }
 
     /// Like `cut`, in a file, whose record also gets the trail that leads to the new place.
     pub fn cut_file(&mut self, record: &mut Generation, is_final: bool) -> Option<Delivery> {
         let chunk = self.chunker.cut(is_final);
         let offset = self.chunker.position().offset;
+        let before = record.trail_at(self.serves).cloned();
         let trail = (offset != self.serves).then(|| {
-            let mut trail = record.trail_at(self.serves).cloned().unwrap_or_default();
+            let mut trail = before.clone().unwrap_or_default();
             trail.offset = offset;
             match &chunk {
                 Some(chunk) => trail.extended(chunk, offset, self.max_line),
                 None => trail,
             }
         });
-        let delivery = self.deliver(chunk, &mut record.cursors);
+        let delivery = self.deliver(chunk, &mut record.cursors, before);
         if let Some(trail) = trail {
             record.put_trail(trail);
         }
         delivery
     }
 
-    fn deliver(&mut self, chunk: Option<Chunk>, cursors: &mut Cursors) -> Option<Delivery> {
+    fn deliver(
+        &mut self,
+        chunk: Option<Chunk>,
+        cursors: &mut Cursors,
+        trail_before: Option<Trail>,
+    ) -> Option<Delivery> {
         let position = self.chunker.position();
         let readers = cursors.advance(self.serves, position);
         self.serves = position.offset;
-        chunk
-            .filter(|_| !readers.is_empty())
-            .map(|chunk| Delivery { readers, chunk })
+        let chunk = chunk.filter(|_| !readers.is_empty())?;
+        Some(Delivery {
+            readers,
+            chunk,
+            trail_before,
+        })
     }
 }

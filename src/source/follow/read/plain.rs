@@ -75,7 +75,6 @@ impl PlainReader {
         }
         let served = pass.serves;
         self.add_missing_trails(&file, record)?;
-        let trail_before = record.trail_at(served).cloned();
         let (delivery, at_end) = loop {
             let offset = pass.chunker.read_offset();
             let wanted = pass.wanted(&record.cursors, end);
@@ -116,15 +115,11 @@ impl PlainReader {
                 }
                 // A byte-order mark is part of the opening, and a hole is not.
                 let start = Some(record.text_start).filter(|&start| start > UTF8_BOM.len() as u64);
-                Turn::Delivered {
+                let text = start.unwrap_or(0)..end;
+                Turn::Delivered(
                     delivery,
-                    opening: Opening::InFile(
-                        file,
-                        start.unwrap_or(0)..end,
-                        Some(record.mark.clone()),
-                    ),
-                    trail_before,
-                }
+                    Opening::InFile(file, text, Some(record.mark.clone())),
+                )
             }
             None if at_end && is_slowest && !has_moved => Turn::Finished { holds_line },
             None => Turn::Progressed,

@@ -193,7 +193,7 @@ impl SpoolReader {
         let opened = File::open(self.spool.segment_path(first));
         let read = opened.and_then(|segment| Ok((Arc::new(segment), self.read(ledger)?)));
         let (segment, delivery) = read.inspect_err(|error| self.fail(ledger, error)).ok()?;
-        let Delivery { readers, chunk } = delivery?;
+        let Delivery { readers, chunk, .. } = delivery?;
         Some(Piece {
             generation: ledger.spools[&self.name].generation,
             name: Arc::from(self.source.to_string()),
