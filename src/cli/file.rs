@@ -1,16 +1,37 @@
 //! Writes a whole file, or leaves the earlier one as it is.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
+use anyhow::{Context, Result};
 use rustix::fs::{FallocateFlags, fallocate};
 
 /// Whether `path` names an open descriptor, such as /dev/stdout, whatever file that may lead to.
-pub fn is_descriptor(path: &Path) -> bool {
+fn is_descriptor(path: &Path) -> bool {
     let directories = ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new);
     path.parent().is_some_and(|dir| directories.contains(&dir))
+}
+
+/// Fails if the file at `path` holds anything that does not begin with `expected`.
+pub fn check_destination(path: &Path, expected: &[u8]) -> Result<()> {
+    let mut opening = Vec::new();
+    if path.is_file() && !is_descriptor(path) {
+        File::open(path)?
+            .take(expected.len() as u64)
+            .read_to_end(&mut opening)?;
+    }
+    anyhow::ensure!(
+        opening.is_empty() || opening == expected,
+        "the file exists and is no report, so it is not overwritten"
+    );
+    Ok(())
+}
+
+pub fn write_report(path: &Path, text: &str) -> Result<()> {
+    write_file(path, text.as_bytes())
+        .with_context(|| format!("cannot write the report {}", path.display()))
 }
 
 /// Keeps the mode and owner of an earlier file, and a symlink that leads to it.

@@ -1,5 +1,6 @@
 //! Messages go to standard error, or to the journal with their priority where that is connected.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -42,6 +43,12 @@ impl Log for Logger {
     }
 
     fn flush(&self) {}
+}
+
+pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
+    for warning in warnings {
+        log::warn!("{warning}");
+    }
 }
 
 pub fn init(is_daemon: bool) {

@@ -15,9 +15,7 @@ pub fn explain(mut error: clap::Error) -> ExitCode {
     let command = command_named();
     // To a monitoring system, clap's usual 2 would mean CRITICAL.
     if error.use_stderr() && command.as_deref() == Some("check") {
-        let message = error.to_string().replace(">|--", "> or --");
-        let reason = message.split("\n\n").next().unwrap_or_default();
-        return Verdict::unknown(reason.trim_start_matches("error: "))
+        return Verdict::unknown(reason(&error).replace(">|--", "> or --"))
             .print()
             .into();
     }
@@ -28,6 +26,13 @@ pub fn explain(mut error: clap::Error) -> ExitCode {
         );
     }
     error.exit()
+}
+
+/// The first paragraph of clap's message, on one line.
+pub fn reason(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let first = message.split("\n\n").next().unwrap_or_default();
+    Vec::from_iter(first.trim_start_matches("error: ").split_whitespace()).join(" ")
 }
 
 /// Parses a number of rows or threads; the standard message speaks of a "non-zero type".

@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod file;
 mod help;
+mod inputs;
 mod keys;
 mod live;
 mod logging;

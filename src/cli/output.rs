@@ -7,7 +7,9 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 
 use super::context::Context;
-use super::time::Seconds;
+use super::logging::warn;
+use super::narrow::NarrowArgs;
+use super::time::{ComparisonArgs, Seconds};
 use crate::query::{Answer, Question, RowOrder};
 use crate::render::{Stdout, print_table, write_csv, write_json, write_prom, write_tsv};
 
@@ -102,9 +104,35 @@ impl RankArgs {
     }
 }
 
+// What `query` and `merge` can be asked. Not a doc comment, which clap would take for their description.
+#[derive(clap::Args)]
+pub struct QuestionArgs {
+    #[command(flatten)]
+    pub rank: RankArgs,
+
+    /// The view to ask [default: defaultView, else the first]
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
+
+    #[command(flatten)]
+    pub comparison: ComparisonArgs,
+
+    #[command(flatten)]
+    narrow: NarrowArgs,
+}
+
+impl QuestionArgs {
+    pub fn question(&self, context: &Context) -> Result<Question> {
+        Ok(self.narrow.clone().narrow(Question {
+            view: self.view.clone(),
+            ..self.rank.choose(context, self.comparison.question()?)
+        }))
+    }
+}
+
 /// `window` is the length of a window that ends now, which labels metrics.
 pub fn print(format: OutputFormat, mut answer: Answer, window: Option<Seconds>) -> Result<()> {
-    (answer.summary.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
+    warn(&answer.summary.warnings);
     let window = window.map(|length| length.to_string());
     Stdout::write(|out| match format {
         OutputFormat::Table => print_table(&mut answer),

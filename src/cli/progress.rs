@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressStyle};
 
+use crate::ingest::ShowProgress;
+
 const SHOWN_AFTER: Duration = Duration::from_millis(700);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -18,7 +20,7 @@ pub struct ProgressBar(indicatif::ProgressBar);
 
 impl ProgressBar {
     /// Runs `work`, which tells the function that it is given how far it has come.
-    pub fn during<T>(work: impl FnOnce(&dyn Fn(u64, Option<u64>)) -> T) -> T {
+    pub fn during<T>(work: impl FnOnce(ShowProgress) -> T) -> T {
         let bar = ProgressBar(indicatif::ProgressBar::hidden());
         work(&|bytes, total| bar.set(bytes, total))
     }

@@ -1,15 +1,13 @@
 //! The receipt that `--report` writes: what one call read, as JSON.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::file::{is_descriptor, write_file};
+use super::file::{check_destination, write_report};
 use crate::count::Findings;
 use crate::store::{Tallies, ViewId};
 
@@ -22,21 +20,6 @@ pub fn destination() -> impl TypedValueParser<Value = PathBuf> {
         anyhow::ensure!(path != Path::new("-"), "name a file, or /dev/stderr");
         check_destination(&path, OPENING).map(|()| path)
     })
-}
-
-/// Fails if the file at `path` holds anything that does not begin with `expected`.
-pub fn check_destination(path: &Path, expected: &[u8]) -> Result<()> {
-    let mut opening = Vec::new();
-    if path.is_file() && !is_descriptor(path) {
-        File::open(path)?
-            .take(expected.len() as u64)
-            .read_to_end(&mut opening)?;
-    }
-    anyhow::ensure!(
-        opening.is_empty() || opening == expected,
-        "the file exists and is no report, so it is not overwritten"
-    );
-    Ok(())
 }
 
 /// `views` names the views of `findings`; the first one's tallies also stand as `tallies`.
@@ -71,6 +54,5 @@ pub fn write(
         "views": by_view(&|id| findings.tallies(id)),
         "files": files.collect::<Value>(),
     });
-    write_file(path, format!("{report:#}\n").as_bytes())
-        .with_context(|| format!("cannot write the report {}", path.display()))
+    write_report(path, &format!("{report:#}\n"))
 }

@@ -13,7 +13,7 @@ use crate::expr::{MeasureTable, Outcome, Pipeline, ViewInput, ViewSpec};
 use crate::format::Format;
 use crate::ingest::{RecordStream, SourcePlan, records_of};
 use crate::query::instant;
-use crate::render::Stdout;
+use crate::render::{Stdout, text};
 use crate::source::{live_path, name_of};
 use crate::value::{Decimal, Sample, printable};
 
@@ -36,7 +36,7 @@ pub fn print(
             {
                 let format = stream.plan.as_ref().map(|plan| &*plan.format);
                 if let Some(format) = format.filter(|_| !is_announced) {
-                    writeln!(out, "{}: read as {format}", printable(name.as_bytes()))?;
+                    writeln!(out, "{}: read as {format}", text(&name))?;
                     is_announced = true;
                 }
                 let plain = Format::plain();
@@ -105,11 +105,7 @@ fn describe(outcome: Outcome, spec: &ViewSpec) -> String {
             format!("key: {}{sum}{values}{time}", columns.join("\t"))
         }
         Outcome::Blank => "blank".to_owned(),
-        Outcome::Filtered(filter) => {
-            format!("filtered: {}", printable(filter.to_string().as_bytes()))
-        }
-        Outcome::Rejected(reason) => {
-            format!("rejected: {}", printable(reason.to_string().as_bytes()))
-        }
+        Outcome::Filtered(filter) => text(&format!("filtered: {filter}")),
+        Outcome::Rejected(reason) => text(&format!("rejected: {reason}")),
     }
 }

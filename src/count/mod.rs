@@ -16,6 +16,7 @@ mod scratch;
 mod sink;
 mod values;
 
+pub use combiner::Group;
 pub use counter::Counter;
 pub use findings::Findings;
 pub use job::{

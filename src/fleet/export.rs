@@ -7,16 +7,16 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::header::{Definition, Header, Origin};
+use anyhow::Result;
+
+use super::header::{Definition, Header, Origin, lines_of};
 use super::layout::{self, Day, Host, window_of};
 use super::reader::ExportReader;
 use super::writer::ExportWriter;
-use super::{Fault, Result, at};
+use super::{Fault, at};
 use crate::hash::Hash;
-use crate::query::{QueryError, Workspace};
-use crate::store::{
-    Catalog, DAY, Entries, Entry, Grain, Run, RunSet, Snapshot, TableId, View, Window, join_windows,
-};
+use crate::query::{NoWindows, StoreState};
+use crate::store::{DAY, Entries, Entry, Grain, Run, RunSet, View, Window, join_windows};
 
 /// Holds each host's lock and unfinished file. Readers skip it, since it is hidden.
 const WORK_DIR: &str = ".topnd";
@@ -57,9 +57,10 @@ impl Destination {
         fs::create_dir_all(dir).map_err(at(dir))?;
         fs::rename(self.unfinished(index), path).map_err(at(path))?;
         // The file is durable only once every directory that leads to it is.
-        (dir.ancestors()
-            .take_while(|dir| dir.starts_with(&self.root)))
-        .try_for_each(|dir| {
+        let mut dirs = dir
+            .ancestors()
+            .take_while(|dir| dir.starts_with(&self.root));
+        dirs.try_for_each(|dir| {
             File::open(dir)
                 .and_then(|dir| dir.sync_all())
                 .map_err(at(dir))
@@ -76,13 +77,11 @@ impl Drop for Destination {
 
 pub struct Export<'a> {
     pub destination: &'a Destination,
-    pub snapshot: &'a Snapshot,
-    pub catalog: &'a Catalog,
+    pub store: &'a StoreState<'a>,
     /// Every day that this touches is exported whole.
     pub window: Option<Window>,
     /// Rewrite or remove files even where counts are lost by it.
     pub replaces: bool,
-    pub space: &'a Workspace,
 }
 
 type GapsByDay = BTreeMap<Day, Vec<Window>>;
@@ -98,22 +97,14 @@ struct Partition<'a> {
     shares_run: bool,
     /// Those that its file is to tell of.
     gaps: Vec<Window>,
+    /// The times whose rows come from the old file, since the store has dropped counts of them.
+    old_times: Vec<Window>,
 }
 
 enum DayAction {
     Leave,
     Remove,
-    /// With the old file's rows of these times, of which the store has since dropped counts.
-    Write(Vec<Window>),
-}
-
-impl DayAction {
-    fn old_times(&self) -> &[Window] {
-        match self {
-            DayAction::Write(times) => times,
-            DayAction::Leave | DayAction::Remove => &[],
-        }
-    }
+    Write,
 }
 
 impl<'a> Export<'a> {
@@ -125,28 +116,20 @@ impl<'a> Export<'a> {
             }
         }
         if plan.iter().all(|(_, partition)| partition.held == 0) {
-            log::warn!(
-                "the store has no counts to export{}",
-                if self.window.is_some() {
-                    " in this window"
-                } else {
-                    ""
-                }
-            );
+            let within = self.window.map_or("", |_| " in this window");
+            log::warn!("the store has no counts to export{within}");
         }
         // Removals go first: after a crash, counts may be missing but never doubled.
-        for (_, partition) in plan
-            .iter()
-            .filter(|(action, _)| matches!(action, DayAction::Remove))
-        {
-            fs::remove_file(&partition.path).map_err(at(&partition.path))?;
+        for (action, partition) in &plan {
+            if matches!(action, DayAction::Remove) {
+                fs::remove_file(&partition.path).map_err(at(&partition.path))?;
+            }
         }
-        let share_run = |(_, a): &(_, Partition), (_, b): &(_, Partition)| {
-            a.view.id == b.view.id && b.shares_run
-        };
-        let is_written = |step: &&(DayAction, _)| matches!(step.0, DayAction::Write(_));
-        for days in plan.chunk_by(share_run) {
-            let written: Vec<_> = days.iter().filter(is_written).collect();
+        for days in plan.chunk_by(|(_, a), (_, b)| a.view.id == b.view.id && b.shares_run) {
+            let written = days
+                .iter()
+                .filter(|(action, _)| matches!(action, DayAction::Write));
+            let written = Vec::from_iter(written.map(|(_, partition)| partition));
             (written.chunks(FILES_AT_ONCE)).try_for_each(|days| self.write(days))?;
         }
         Ok(())
@@ -155,13 +138,13 @@ impl<'a> Export<'a> {
     /// Every day in the window that the store or the directory has, in order.
     fn partitions(&self, view: &'a View) -> Result<Vec<Partition<'a>>> {
         if self.window.is_some() && !view.has_windows() {
-            return Err(QueryError::NoWindows(view.name.clone()).into());
+            return Err(NoWindows(view.name.clone()).into());
         }
         let dir = layout::view_dir(&self.destination.root, &view.name);
         let exported = layout::days_in(&dir)?.into_iter();
         let mut days: BTreeMap<Day, u64> = exported.map(|day| (day, 0)).collect();
         let wanted = Grain::Day.around(self.window.unwrap_or(Window::ALL));
-        let set = RunSet::new(self.snapshot, view, wanted)?;
+        let set = RunSet::new(self.store.snapshot, view, wanted)?;
         for timeline in set.timelines() {
             for step in timeline? {
                 *days.entry(day_of(view, step.time)).or_default() += step.amount.count;
@@ -180,6 +163,7 @@ impl<'a> Export<'a> {
             path: layout::file_path(&dir, day, &self.destination.host),
             held,
             gaps: gaps.remove(&day).unwrap_or_default(),
+            old_times: Vec::new(),
             shares_run: day.is_some_and(|day| {
                 (long_runs.iter()).any(|run| run.extent.since < day && day < run.extent.until)
             }),
@@ -190,7 +174,7 @@ impl<'a> Export<'a> {
     /// `days` are all that the view's directory `dir` may have files of.
     fn gaps_by_day(&self, view: &View, dir: &Path, days: &BTreeMap<Day, u64>) -> GapsByDay {
         let mut by_day = GapsByDay::new();
-        for &gap in self.catalog.gaps(view.id).windows() {
+        for &gap in self.store.catalog.gaps(view.id).windows() {
             if !view.has_windows() {
                 by_day.entry(None).or_default().push(gap);
             } else if gap.since == Window::ALL.since {
@@ -227,18 +211,15 @@ impl<'a> Export<'a> {
         }
     }
 
-    /// Also adds the gaps that the old file tells of.
+    /// Also adds the gaps that the old file tells of, and the times to keep of it.
     fn decide(&self, partition: &mut Partition) -> Result<DayAction> {
         let view = partition.view;
         let path = &partition.path;
         let held = partition.held;
         let has_news = held > 0 || !partition.gaps.is_empty();
-        let write_or = |otherwise| {
-            if has_news {
-                DayAction::Write(Vec::new())
-            } else {
-                otherwise
-            }
+        let write_or = |otherwise| match has_news {
+            true => DayAction::Write,
+            false => otherwise,
         };
         let lose = |what: String| match self.replaces {
             true => Ok(write_or(DayAction::Remove)),
@@ -301,14 +282,15 @@ impl<'a> Export<'a> {
             // Once the store has grown coarser, the file has the same counts in finer spans.
             Ok(DayAction::Leave)
         } else {
-            Ok(DayAction::Write(old_times))
+            partition.old_times = old_times;
+            Ok(DayAction::Write)
         }
     }
 
     /// The gaps of which the old file has more lines than the store has left, with how many more.
     fn fuller_gaps(&self, partition: &Partition) -> Result<Vec<(Window, u64)>> {
         let Partition { view, path, .. } = partition;
-        let gaps = self.catalog.gaps(view.id);
+        let gaps = self.store.catalog.gaps(view.id);
         let day = window_of(partition.day);
         let mut spans = Vec::from_iter(gaps.overlapping(day).map(|gap| view.widen(gap)));
         spans.retain(|spans| spans.overlaps(day));
@@ -317,7 +299,7 @@ impl<'a> Export<'a> {
         }
         join_windows(&mut spans);
         let exported = lines_in(ExportReader::open(path).map_err(at(path))?, &spans)?;
-        let keys = RunSet::new(self.snapshot, view, day)?;
+        let keys = RunSet::new(self.store.snapshot, view, day)?;
         let mut fuller = Vec::new();
         for (gap, exported) in spans.into_iter().zip(exported) {
             let more = exported.saturating_sub(keys.within(gap).total()?.count);
@@ -328,26 +310,24 @@ impl<'a> Export<'a> {
     }
 
     /// `days` are of one view, and in order.
-    fn write(&self, days: &[&(DayAction, Partition)]) -> Result<()> {
-        let view = days[0].1.view;
+    fn write(&self, days: &[&Partition]) -> Result<()> {
+        let space = &self.store.engine.space;
+        let view = days[0].view;
         let mut writers = Vec::new();
-        for (index, (action, partition)) in days.iter().enumerate() {
-            let Partition {
-                day, path, gaps, ..
-            } = partition;
+        for (index, file) in days.iter().enumerate() {
             let unfinished = self.destination.unfinished(index);
-            let header = Header::new(self.origin(view), *day, gaps);
-            let mut writer = ExportWriter::create(&unfinished, header, &self.space.tmp_dir)?;
-            if !action.old_times().is_empty() {
-                let old = ExportReader::open(path).map_err(at(path))?;
-                each_row_in(old, action.old_times(), |_, row| writer.push(row))?;
+            let header = Header::new(self.origin(view), file.day, &file.gaps);
+            let mut writer = ExportWriter::create(&unfinished, header, &space.tmp_dir)?;
+            if !file.old_times.is_empty() {
+                let old = ExportReader::open(&file.path).map_err(at(&file.path))?;
+                each_row_in(old, &file.old_times, |_, row| writer.push(row))?;
             }
             writers.push(writer);
         }
-        let window = window_of(days[0].1.day).hull(window_of(days[days.len() - 1].1.day));
-        let keys = RunSet::new(self.snapshot, view, window)?;
+        let window = window_of(days[0].day).hull(window_of(days[days.len() - 1].day));
+        let keys = RunSet::new(self.store.snapshot, view, window)?;
         // The rest is for pages, each of which can hold several copies of the longest key.
-        let memory = self.space.budget.working / 4;
+        let memory = space.budget.working / 4;
         for table in view.table_ids() {
             let entries = Entries {
                 keys: &keys,
@@ -358,8 +338,8 @@ impl<'a> Export<'a> {
             };
             entries.each(|entry| {
                 let day = entry.span.and_then(|span| day_of(view, span.since));
-                match days.binary_search_by_key(&day, |(_, file)| file.day) {
-                    Ok(file) if position_of(entry.span, days[file].0.old_times()).is_none() => {
+                match days.binary_search_by_key(&day, |file| file.day) {
+                    Ok(file) if position_of(entry.span, &days[file].old_times).is_none() => {
                         writers[file].push(entry)
                     }
                     _ => Ok(()),
@@ -368,14 +348,14 @@ impl<'a> Export<'a> {
         }
         for (index, writer) in writers.into_iter().enumerate() {
             writer.finish()?;
-            self.destination.publish(index, &days[index].1.path)?;
+            self.destination.publish(index, &days[index].path)?;
         }
         Ok(())
     }
 
     fn origin(&self, view: &View) -> Origin {
         // The salt is the store's own, and half of one hash does not give it away.
-        let store = self.catalog.hasher().hash(b"export") as u64;
+        let store = self.store.catalog.hasher().hash(b"export") as u64;
         Origin {
             view: view.name.clone(),
             definition: Definition::of(view),
@@ -418,11 +398,7 @@ fn each_row_in(
 fn lines_in(old: ExportReader, times: &[Window]) -> Result<Vec<u64>> {
     let mut lines = vec![0; times.len()];
     each_row_in(old, times, |position, row| {
-        lines[position] += if row.table == TableId::KEYS {
-            row.amount.count
-        } else {
-            0
-        };
+        lines[position] += lines_of(row);
         Ok(())
     })?;
     Ok(lines)

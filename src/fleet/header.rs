@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Fault;
 use super::layout::Day;
 use crate::expr::TableKind;
-use crate::store::{View, ViewId, Window};
+use crate::store::{Entry, TableId, View, ViewId, Window};
 
 /// Raised whenever an older reader could misread a newer file. Added members do not raise it.
 pub const FORMAT: u32 = 2;
@@ -18,7 +18,7 @@ const HEADER_KEY: &str = "topnd";
 const CHECKSUM_KEY: &str = "topnd.crc32";
 
 /// Counts can be added up only where all of this is equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Definition {
     pub flags: String,
@@ -42,13 +42,17 @@ impl Definition {
         }
     }
 
+    pub(super) fn has_tables(&self) -> bool {
+        !self.tables.is_empty()
+    }
+
     /// Files without tables have the columns of format 1.
     pub(super) fn format(&self) -> u32 {
-        if self.tables.is_empty() { 1 } else { FORMAT }
+        if self.has_tables() { FORMAT } else { 1 }
     }
 
     pub(super) fn has_sums(&self) -> bool {
-        self.has_sum || !self.tables.is_empty()
+        self.has_sum || self.has_tables()
     }
 
     /// What the column of tables calls each, the keys' own first.
@@ -99,6 +103,14 @@ pub struct Origin {
     /// The view had read every line that was written before this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_read: Option<i64>,
+}
+
+/// What `row` adds to [`Contents::lines`].
+pub fn lines_of(row: Entry) -> u64 {
+    match row.table {
+        TableId::KEYS => row.amount.count,
+        _ => 0,
+    }
 }
 
 /// What the writer learns from the rows.

@@ -5,10 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use anyhow::Result;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, tz::Offset};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Result, at};
+use super::at;
 use crate::store::{Grain, Window};
 
 const FILE_NAME: &str = "counts.parquet";
@@ -31,7 +33,7 @@ pub struct Host(String);
 impl FromStr for Host {
     type Err = String;
 
-    fn from_str(name: &str) -> std::result::Result<Host, String> {
+    fn from_str(name: &str) -> Result<Host, String> {
         let host = Host(name.to_owned());
         if (1..=LONGEST_HOST).contains(&host.escaped().len()) {
             return Ok(host);
@@ -49,11 +51,8 @@ impl Host {
 
     /// Percent-encoded, as Hive partitions are.
     pub(super) fn escaped(&self) -> String {
-        let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        };
-        self.0.bytes().map(escape).collect()
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        utf8_percent_encode(&self.0, ESCAPED).to_string()
     }
 }
 

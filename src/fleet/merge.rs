@@ -1,64 +1,113 @@
-//! Answers from the exports of a fleet.
+//! Answers from the exports of a fleet, whose rows are regrouped as a store's keys would be.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::Result;
 
-use super::FleetError;
-use super::selection::Selection;
-use crate::query::{
-    Answer, Engine, Plan, Question, Regrouper, Summary, answer_regrouped, describe_gaps, local,
-    meeting, scratch_for,
-};
-use crate::store::join_windows;
-
-/// An answer names this many hosts that lack counts.
-const NAMED: usize = 3;
+use super::header::Definition;
+use super::listing::{Listed, Listing};
+use super::reader::{ExportReader, RowBatch};
+use super::{Fault, at};
+use crate::query::{Answer, Engine, Plan, Question, Regrouping, Totals};
+use crate::store::{Entry, TableId, Window};
 
 /// Answers from the exports under `paths`.
 pub fn merge(engine: &Engine, paths: &[PathBuf], question: &Question) -> Result<Answer> {
-    let view = question.view.as_deref();
-    let budget = engine.space.budget;
-    let mut selection = Selection::new(paths, view, &question.period, question.now, budget)?;
-    let plan = Plan::new(&selection.shape, question, &engine.resources())?;
-    let (scratch, (totals, regroupers)) = engine.in_scratch(|| {
-        let mut scratch = scratch_for(&plan, selection.shape.has_sum, &engine.space)?;
-        let counted = selection.count(
-            &mut scratch,
-            || Regrouper::new(&plan),
-            |regrouper, counter, side, row| regrouper.add(counter, side, row),
-        );
-        Ok((scratch, counted.map_err(FleetError::flatten)?))
-    })?;
-    let mut summary = plan.summarise(totals[0], question.period.versus.map(|_| totals[1]));
-    summary.view = Some(selection.view.clone());
-    summary.cover(selection.coverage);
-    note_fleet_gaps(&mut summary, question, &selection);
-    summary.warnings.extend(selection.warnings);
-    answer_regrouped(engine, &plan, &scratch, regroupers, None, summary)
+    let mut budget = engine.space.budget;
+    let mut listing = Listing::of(paths, question, budget.working / 2)?;
+    budget.working -= listing.bytes;
+    let coverage = listing.coverage(question);
+    let window = question.window().and(coverage.window);
+    let mut sides = vec![window.unwrap_or(Window::ALL)];
+    sides.extend(coverage.baseline);
+    let (view, definition) = listing.choose(question, &sides)?;
+    let plan = Plan::new(&listing.shape(&definition), question, &engine.resources())?;
+
+    let mut batches = Batches {
+        files: listing.files.iter(),
+        open: None,
+        definition: &definition,
+        sides: &sides,
+        max_line: budget.max_line,
+    };
+    let batches = std::iter::from_fn(|| batches.next_batch().transpose());
+    let regrouping = Regrouping {
+        engine,
+        plans: &[&plan],
+    };
+    // The rest is for the pages being decoded.
+    let budget = budget.scaled(3, 4);
+    let (regrouped, parts) = regrouping.run(
+        &budget,
+        batches,
+        Totals::default(),
+        |batch, into, totals| {
+            for (side, window) in sides.iter().enumerate() {
+                let is_inside = |row: &Entry| row.span.is_none_or(|span| window.overlaps(span));
+                for row in batch.rows().filter(is_inside) {
+                    if row.table == TableId::KEYS {
+                        totals.side(side).add(row.amount)?;
+                    }
+                    into.add(side, row)?;
+                }
+            }
+            Ok(())
+        },
+    )?;
+
+    let mut totals = Totals::default();
+    parts.into_iter().try_for_each(|part| totals.add(part))?;
+    let mut summary = plan.summarise(totals, sides.len() > 1);
+    summary.view = Some(view);
+    summary.cover(coverage);
+    listing.warn(&mut summary, question, definition.has_windows);
+    drop(listing);
+    regrouped.answer(0, None, summary)
 }
 
-/// Notes the gaps of each host, and the hosts whose exports lag.
-fn note_fleet_gaps(summary: &mut Summary, question: &Question, exports: &Selection) {
-    let has_windows = exports.shape.has_windows;
-    let mut warnings = Vec::new();
-    for (host, gaps) in &exports.gaps {
-        let gaps = meeting(summary, question, gaps);
-        warnings.extend(describe_gaps(
-            &format!("the host `{host}`"),
-            has_windows,
-            &gaps,
-        ));
-        summary.gaps.extend(gaps);
+/// The rows of the chosen files. A host may have exported again since they were listed, which matters
+/// only if its view has changed, or if there is now a span that a window cuts.
+struct Batches<'a> {
+    files: slice::Iter<'a, Listed>,
+    open: Option<ExportReader>,
+    definition: &'a Definition,
+    /// The window, and any that it is compared with.
+    sides: &'a [Window],
+    max_line: usize,
+}
+
+impl Batches<'_> {
+    fn next_batch(&mut self) -> Result<Option<RowBatch>> {
+        loop {
+            if let Some(reader) = &mut self.open
+                && let Some(batch) = reader.next_batch()?
+            {
+                let cuts = |window: &Window, span| window.overlaps(span) && !window.encloses(span);
+                let is_cut = |span| self.sides.iter().any(|window| cuts(window, span));
+                if batch.rows().filter_map(|row| row.span).any(is_cut) {
+                    return Err(at(&reader.path)(Fault::Changed));
+                }
+                return Ok(Some(batch));
+            }
+            let Some(Listed { path, .. }) = self.files.next() else {
+                self.open = None;
+                return Ok(None);
+            };
+            self.open = Some(self.reopen(path).map_err(at(path))?);
+        }
     }
-    join_windows(&mut summary.gaps);
-    warnings.extend(
-        exports.lagging.iter().map(|(host, time)| {
-            format!("the exports of the host `{host}` end at {}", local(*time))
-        }),
-    );
-    let others = warnings.len().saturating_sub(NAMED);
-    warnings.truncate(NAMED);
-    warnings.extend((others > 0).then(|| format!("further hosts that lack counts: {others}")));
-    summary.warnings.extend(warnings);
+
+    fn reopen(&self, path: &Path) -> Result<ExportReader, Fault> {
+        let reader = ExportReader::open(path)?;
+        let longest_key = reader.header.contents.longest_key;
+        if reader.header.origin.definition != *self.definition {
+            return Err(Fault::Changed);
+        }
+        // Escapes can double the length of a line.
+        if longest_key > 2 * self.max_line {
+            return Err(Fault::KeyTooLong(longest_key));
+        }
+        Ok(reader)
+    }
 }

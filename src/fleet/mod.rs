@@ -6,59 +6,18 @@
 mod export;
 mod header;
 mod layout;
+mod listing;
 mod merge;
 mod reader;
 mod schema;
-mod selection;
 mod writer;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use export::{Destination, Export};
 pub use layout::Host;
 pub use merge::merge;
-
-use crate::query::QueryError;
-use crate::store::StoreError;
-
-#[derive(Debug, thiserror::Error)]
-pub enum FleetError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Query(#[from] QueryError),
-    #[error("{}: {fault}", .path.display())]
-    File { path: PathBuf, fault: Fault },
-    #[error("the exports hold no view `{0}`")]
-    NoSuchView(String),
-    #[error("the exports hold several views, such as `{0}` and `{1}`: choose one with --view")]
-    SeveralViews(String, String),
-    #[error("the view `{view}` has definitions that cannot be added up: {first}, and {second}")]
-    Definitions {
-        view: String,
-        first: String,
-        second: String,
-    },
-    #[error(
-        "{} and {} come from different stores under one host name: leave one out, \
-         or export each with its own --host",
-        .0.display(), .1.display()
-    )]
-    SharedHost(PathBuf, PathBuf),
-    #[error("{0} files are too many for the memory limit: raise --memory, or narrow the window")]
-    TooManyFiles(usize),
-}
-
-impl FleetError {
-    /// Unwraps an error of a store, so that the caller can say which store it was.
-    pub fn flatten(self) -> anyhow::Error {
-        match self {
-            FleetError::Store(error) | FleetError::Query(QueryError::Store(error)) => error.into(),
-            error => error.into(),
-        }
-    }
-}
 
 /// What is wrong with one file or directory.
 #[derive(Debug, thiserror::Error)]
@@ -90,12 +49,7 @@ pub enum Fault {
     WouldLose(String),
 }
 
-pub type Result<T> = std::result::Result<T, FleetError>;
-
 /// Names `path` in an error.
-fn at<E: Into<Fault>>(path: &Path) -> impl Fn(E) -> FleetError {
-    move |fault| FleetError::File {
-        path: path.to_owned(),
-        fault: fault.into(),
-    }
+fn at<E: Into<Fault>>(path: &Path) -> impl Fn(E) -> anyhow::Error {
+    move |fault| anyhow::anyhow!("{}: {}", path.display(), fault.into())
 }

@@ -1,16 +1,17 @@
 //! Reads one export, a batch of rows at a time.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use flate2::CrcWriter;
 use parquet::column::reader::{ColumnReaderImpl, get_typed_column_reader};
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int64Type};
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
-use super::header::{Definition, Header};
+use super::header::{Definition, Header, lines_of};
 use super::schema::{self, MILLIS_PER_SECOND};
-use super::{Fault, FleetError, at};
+use super::{Fault, at};
 use crate::store::{Amount, Entry, TableId, Window};
 use crate::value::{Value, split_columns};
 
@@ -19,7 +20,7 @@ const BATCH_ROWS: usize = 2048;
 
 pub struct ExportReader {
     pub header: Header,
-    path: PathBuf,
+    pub path: PathBuf,
     file: File,
     parquet: SerializedFileReader<File>,
     next_group: usize,
@@ -56,7 +57,7 @@ impl ExportReader {
     pub fn open(path: &Path) -> Result<ExportReader, Fault> {
         // Opening a pipe would wait for ever.
         if !path.metadata()?.is_file() {
-            return Err(std::io::Error::other("not a regular file").into());
+            return Err(io::Error::other("not a regular file").into());
         }
         let file = File::open(path)?;
         let parquet = SerializedFileReader::new(file.try_clone()?).map_err(Fault::NotParquet)?;
@@ -73,7 +74,7 @@ impl ExportReader {
     }
 
     /// `None` after the last row.
-    pub fn next_batch(&mut self) -> Result<Option<RowBatch>, FleetError> {
+    pub fn next_batch(&mut self) -> anyhow::Result<Option<RowBatch>> {
         let batch = self.read().map_err(|fault| match fault {
             Fault::Parquet(error) => Fault::Damaged(error.to_string()),
             other => other,
@@ -89,9 +90,8 @@ impl ExportReader {
             if let Some(columns) = &mut self.columns
                 && let Some(batch) = columns.read(&self.header)?
             {
-                let counts = (batch.rows().filter(|row| row.table == TableId::KEYS))
-                    .map(|row| row.amount.count);
-                self.lines_read = counts.fold(self.lines_read, u64::saturating_add);
+                self.lines_read =
+                    (batch.rows().map(lines_of)).fold(self.lines_read, u64::saturating_add);
                 return Ok(Some(batch));
             }
             if self.next_group == self.parquet.num_row_groups() {
@@ -108,8 +108,7 @@ impl ExportReader {
     fn verify(&self) -> Result<(), Fault> {
         let contents = &self.header.contents;
         let metadata = self.parquet.metadata();
-        let definition = &self.header.origin.definition;
-        let expected = schema::schema(&definition.columns, definition.format() > 1)?;
+        let expected = schema::schema(&self.header.origin.definition)?;
         let fields = metadata.file_metadata().schema().get_fields();
         require(
             fields.starts_with(expected.get_fields()),
@@ -126,18 +125,14 @@ impl ExportReader {
         require(are_inside, "a column lies outside the file")?;
 
         (&self.file).rewind()?;
-        let mut data =
-            BufReader::with_capacity(BATCH_BYTES, (&self.file).take(contents.data_bytes));
-        let mut crc = crc32fast::Hasher::new();
-        while let bytes @ [_, ..] = data.fill_buf()? {
-            crc.update(bytes);
-            let length = bytes.len();
-            data.consume(length);
-        }
-        require(
-            crc.finalize() == contents.data_crc32,
-            "its rows fail their checksum",
-        )
+        let data = (&self.file).take(contents.data_bytes);
+        let mut summed = CrcWriter::new(io::sink());
+        io::copy(
+            &mut BufReader::with_capacity(BATCH_BYTES, data),
+            &mut summed,
+        )?;
+        let is_sound = summed.crc().sum() == contents.data_crc32;
+        require(is_sound, "its rows fail their checksum")
     }
 }
 
@@ -169,9 +164,9 @@ impl Columns {
             ends: get_typed_column_reader(group.get_column_reader(schema::SPAN_END)?),
             counts: get_typed_column_reader(group.get_column_reader(schema::COUNT)?),
             sums: get_typed_column_reader(group.get_column_reader(schema::SUM)?),
-            tables: match definition.format() {
-                1 => None,
-                _ => Some([text(first)?, text(first + 1)?]),
+            tables: match definition.has_tables() {
+                true => Some([text(first)?, text(first + 1)?]),
+                false => None,
             },
         })
     }
@@ -236,14 +231,11 @@ impl Columns {
 }
 
 fn unescaped(column: ByteArray) -> ByteArray {
-    match column.data().contains(&b'\\') {
-        true => split_columns(column.data())
-            .next()
-            .unwrap_or_default()
-            .into_owned()
-            .into(),
-        false => column,
+    if !column.data().contains(&b'\\') {
+        return column;
     }
+    let value = split_columns(column.data()).next().unwrap_or_default();
+    value.into_owned().into()
 }
 
 /// The next `rows` values, none of which may be null.

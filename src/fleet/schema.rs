@@ -6,6 +6,8 @@ use parquet::errors::Result;
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::Type;
 
+use super::header::Definition;
+
 pub const KEY: usize = 0;
 pub const SPAN_START: usize = 1;
 pub const SPAN_END: usize = 2;
@@ -46,11 +48,12 @@ const RESERVED: [&str; 10] = [
 /// These follow the key's columns in a view with measures. No name of those starts with `_`.
 const TABLE_COLUMNS: &str = "required binary _strand (STRING); required binary _value;";
 
-pub fn schema(columns: &[String], has_tables: bool) -> Result<Arc<Type>> {
-    let fields: String = field_names(columns)
+pub fn schema(definition: &Definition) -> Result<Arc<Type>> {
+    let fields: String = field_names(&definition.columns)
         .iter()
         .map(|name| format!("required binary {name} (STRING);"))
         .collect();
+    let has_tables = definition.has_tables();
     let tables = if has_tables { TABLE_COLUMNS } else { "" };
     parse_message_type(&format!(
         "message counts {{ {FIXED_COLUMNS} {fields} {tables} }}"
@@ -87,8 +90,11 @@ mod tests {
     #[test]
     fn odd_and_clashing_names_become_plain_and_distinct() {
         let columns = ["path", "Host", "key_host", "a.b", "A B", "@t", "1", "count"];
-        let columns = columns.map(String::from);
-        let schema = schema(&columns, false).unwrap();
+        let definition = Definition {
+            columns: columns.map(String::from).into(),
+            ..Definition::default()
+        };
+        let schema = schema(&definition).unwrap();
         let names: Vec<&str> = schema.get_fields().iter().map(|f| f.name()).collect();
         assert_eq!(names[..FIRST_FIELD], RESERVED[..FIRST_FIELD]);
         assert_eq!(

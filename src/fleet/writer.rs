@@ -9,6 +9,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Result;
+use flate2::CrcWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::column::writer::ColumnWriterImpl;
 use parquet::data_type::{
@@ -17,9 +19,9 @@ use parquet::data_type::{
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 
-use super::header::Header;
+use super::header::{Header, lines_of};
 use super::schema::{MILLIS_PER_SECOND, SUM_LIMIT};
-use super::{Fault, Result, at, schema};
+use super::{Fault, at, schema};
 use crate::store::{Amount, Entry, Grain, TableId, Window};
 use crate::value::split_columns;
 
@@ -29,7 +31,8 @@ const BATCH_ROWS: usize = 1024;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub struct ExportWriter {
-    parquet: SerializedFileWriter<Checksummed>,
+    /// The parquet crate writes no page checksums, so the header carries one over all pages.
+    parquet: SerializedFileWriter<CrcWriter<File>>,
     path: PathBuf,
     header: Header,
     group: RowGroup,
@@ -39,9 +42,7 @@ pub struct ExportWriter {
 
 impl ExportWriter {
     pub fn create(path: &Path, header: Header, tmp_dir: &Path) -> Result<ExportWriter> {
-        let definition = &header.origin.definition;
-        let schema =
-            schema::schema(&definition.columns, definition.format() > 1).map_err(at(path))?;
+        let schema = schema::schema(&header.origin.definition).map_err(at(path))?;
         let column = |index: usize| schema.get_fields()[index].name().into();
         // Statistics of text would hold copies of long keys, and keys come in no order anyway.
         let mut properties = WriterProperties::builder()
@@ -58,10 +59,7 @@ impl ExportWriter {
                 .set_column_dictionary_enabled(column(index), true)
                 .set_column_statistics_enabled(column(index), EnabledStatistics::Chunk);
         }
-        let file = Checksummed {
-            file: File::create(path).map_err(at(path))?,
-            crc: crc32fast::Hasher::new(),
-        };
+        let file = CrcWriter::new(File::create(path).map_err(at(path))?);
         Ok(ExportWriter {
             parquet: SerializedFileWriter::new(file, schema, Arc::new(properties.build()))
                 .map_err(at(path))?,
@@ -86,12 +84,7 @@ impl ExportWriter {
             amount: entry.amount,
         };
         let contents = &mut self.header.contents;
-        let lines = if row.table == TableId::KEYS {
-            row.amount.count
-        } else {
-            0
-        };
-        contents.lines = contents.lines.saturating_add(lines);
+        contents.lines = contents.lines.saturating_add(lines_of(entry));
         if contents.lines > i64::MAX as u64 || row.amount.sum.unsigned_abs() >= SUM_LIMIT {
             return Err(at(&self.path)(Fault::OutOfRange));
         }
@@ -117,12 +110,12 @@ impl ExportWriter {
         self.end_group()?;
         self.parquet.flush().map_err(at(&self.path))?;
         self.header.contents.data_bytes = self.parquet.bytes_written() as u64;
-        self.header.contents.data_crc32 = self.parquet.inner().crc.clone().finalize();
+        self.header.contents.data_crc32 = self.parquet.inner().crc().sum();
         for pair in self.header.to_metadata() {
             self.parquet.append_key_value_metadata(pair);
         }
         let written = self.parquet.into_inner().map_err(at(&self.path))?;
-        written.file.sync_all().map_err(at(&self.path))
+        written.get_ref().sync_all().map_err(at(&self.path))
     }
 
     fn end_group(&mut self) -> Result<()> {
@@ -271,23 +264,5 @@ impl RowGroup {
             levels.clear();
         }
         Ok(())
-    }
-}
-
-/// The parquet crate writes no page checksums, so the header carries one over all pages.
-struct Checksummed {
-    file: File,
-    crc: crc32fast::Hasher,
-}
-
-impl Write for Checksummed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.crc.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
     }
 }

@@ -21,6 +21,7 @@ mod slots;
 mod syntax;
 
 pub use block::{Block, BlockSize, Record};
+pub use common::NAMES as COMMON_NAMES;
 pub use detection::{Needs, detect_records, is_envelope_name, names_seen, sample};
 pub use error::FormatError;
 pub use fields::{Field, Fields, joined};

@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use super::ingester::Ingester;
-use super::rejects::check_rejects;
+use super::one_off::ShowProgress;
+use super::rejects::{Tolerance, check_rejects};
 use super::settings::IngestSettings;
 use super::views::Mode;
 use crate::count::Findings;
@@ -40,12 +41,11 @@ impl Ingested<'_> {
     }
 }
 
-/// `progress` is told the bytes read and their total. `report` is told what was read even where
-/// that is then judged a failure.
+/// `report` is told what was read even where that is then judged a failure.
 pub fn catch_up<'a>(
     dir: &Path,
     settings: &'a IngestSettings,
-    progress: &dyn Fn(u64, Option<u64>),
+    progress: ShowProgress,
     report: impl FnOnce(&Ingested) -> Result<()>,
 ) -> Result<Ingested<'a>> {
     let mut store = Store::open(dir, Role::Command)?;
@@ -61,8 +61,11 @@ pub fn catch_up<'a>(
         views: ingester.view_ids.iter().copied().zip(names).collect(),
     };
     report(&ingested)?;
-    // Every view has its say before the first failure ends the call.
-    let check = |&(id, name)| check_rejects(&ingested.findings, id, &ingested.label(name));
+    // Only the newest lines were read, of which a view's filters may well want none.
+    let tolerance = Tolerance::AmongFiltered;
+    let check =
+        |&(id, name)| check_rejects(&ingested.findings, id, &ingested.label(name), tolerance);
+    // Each view gives its warnings before the first failure ends the call.
     let checks: Vec<_> = ingested.views.iter().map(check).collect();
     checks.into_iter().collect::<Result<()>>()?;
     anyhow::ensure!(
@@ -87,7 +90,7 @@ pub fn catch_up<'a>(
     Ok(ingested)
 }
 
-fn read_all(ingester: &mut Ingester, show: &dyn Fn(u64, Option<u64>)) -> Result<Findings> {
+fn read_all(ingester: &mut Ingester, show: ShowProgress) -> Result<Findings> {
     let mut findings = Findings::default();
     let mut total = 0;
     let [mut interval, longest] = COMMIT_INTERVALS;

@@ -1,6 +1,6 @@
 //! Drives sources through rounds of counting, and commits them.
 //!
-//! [`OneOff`] and [`Survey`] count into a scratch store, and [`Ingester`] into a lasting one. Each
+//! [`OneOff`] counts into a scratch store, and [`Ingester`] into a lasting one. Each
 //! decides what is read next and hands it to the same [`round`](crate::count::round).
 
 mod catch_up;
@@ -20,8 +20,7 @@ mod views;
 pub use catch_up::catch_up;
 pub use framing::{ChunkPart, parsed};
 pub use ingester::{Ingester, Progress};
-pub use one_off::{Counted, OneOff, Places, Reread, Survey};
-pub use rejects::{Tolerance, judge_rejects};
+pub use one_off::{Counted, OneOff, Places, Reread, ShowProgress};
 pub use retention::DiskLimits;
 pub use retry::retry_rejects;
 pub use settings::{IngestSettings, spool_dir};

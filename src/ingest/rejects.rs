@@ -13,13 +13,16 @@ pub enum Tolerance {
     AmongFiltered,
 }
 
-/// Warns of what a lasting view did not count, and fails if no line gave a key. It sees only the
-/// newest lines, of which its filters may well want none. `label` leads the message.
-pub fn check_rejects(findings: &Findings, view: ViewId, label: &str) -> Result<()> {
-    judge_rejects(findings, view, label, Tolerance::AmongFiltered)
+/// Fails where the lines after a rejected one may be pieces of it, which would be miscounted.
+pub fn check_framing(findings: &Findings) -> Result<()> {
+    match (findings.first_rejects.values()).find(|first| first.spoils_later_lines) {
+        Some(first) => anyhow::bail!("{first}"),
+        None => Ok(()),
+    }
 }
 
-pub fn judge_rejects(
+/// Warns of what a view did not count, and fails if no line gave a key. `label` leads the message.
+pub fn check_rejects(
     findings: &Findings,
     view: ViewId,
     label: &str,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::row::{Ranking, Row, Totals};
+use super::row::{Ranking, Row, Totals, figure};
 use super::window::Coverage;
 use super::wording::{describe_window, local};
 use crate::expr::Statistic;
@@ -36,7 +36,7 @@ impl Rows {
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<&Row>> {
         match self {
-            Rows::Ranked(ranking) => Ok(ranking.next_row()?),
+            Rows::Ranked(ranking) => ranking.next_row(),
             Rows::Listed(rows, last) => {
                 *last = rows.next().transpose()?;
                 Ok(last.as_ref())
@@ -97,7 +97,7 @@ impl Summary {
 
     /// The count or sum of `amount`, whichever ranks a view without measures.
     pub fn figure(&self, amount: Amount) -> Decimal {
-        Decimal(amount.measure(self.has_sum) * if self.has_sum { 1 } else { 1_000_000_000 })
+        figure(amount, self.has_sum)
     }
 
     /// What a row's first figure is a share of: that figure over the keys that pass the filters.

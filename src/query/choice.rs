@@ -4,13 +4,13 @@
 
 use std::cmp::Ordering;
 
-use super::error::Result;
+use anyhow::Result;
+
 use super::exact::Exact;
 use super::row::{Chosen, Comparison, Row};
 use super::sorter::Sorter;
 use super::workspace::Workspace;
 use crate::expr::Statistic;
-use crate::store::Amount;
 use crate::value::{Decimal, split_columns};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,8 +48,6 @@ pub struct Choice {
     /// The limit holds for each value of the key's column with this index.
     pub per: Option<usize>,
     pub limit: usize,
-    /// It wants the highest counts, or the highest sums with their counts, and tests nothing.
-    pub is_plain: bool,
 }
 
 /// What is known of a key in one window.
@@ -64,40 +62,16 @@ pub(super) struct Chooser<'a> {
     choice: &'a Choice,
     pub sorter: Sorter<'a>,
     sort_key: Vec<u8>,
-    /// Reused for each key.
-    sides: Vec<Figures>,
 }
 
 impl<'a> Chooser<'a> {
-    pub fn new(choice: &'a Choice, memory: usize, space: &'a Workspace) -> Chooser<'a> {
+    pub fn new(choice: &'a Choice, space: &'a Workspace) -> Chooser<'a> {
         let limit = choice.per.map_or(choice.limit, |_| usize::MAX);
         Chooser {
             choice,
-            sorter: Sorter::new(limit, memory, &space.tmp_dir),
+            sorter: space.sorter(limit),
             sort_key: Vec::new(),
-            sides: Vec::new(),
         }
-    }
-
-    /// Offers a key whose figures are all of its amount in each side.
-    pub fn offer_amounts(&mut self, key: &[u8], amounts: &[Amount]) -> Result<()> {
-        let mut sides = std::mem::take(&mut self.sides);
-        sides.resize_with(amounts.len(), || Figures {
-            count: 0,
-            values: vec![None; self.choice.formulas.len()],
-        });
-        for (side, &Amount { count, sum }) in sides.iter_mut().zip(amounts) {
-            side.count = count;
-            for (value, formula) in side.values.iter_mut().zip(&self.choice.formulas) {
-                *value = match formula.statistic {
-                    Statistic::Count => Some(Exact::whole(count)),
-                    _ => (count > 0).then(|| Exact::billionths(sum)),
-                };
-            }
-        }
-        let offered = self.offer(key, &sides);
-        self.sides = sides;
-        offered
     }
 
     /// `sides` are the window and, if it is compared, the earlier one.

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::error::Result;
+use anyhow::Result;
+
+use super::row::Totals;
 use super::workspace::{Workspace, in_parallel};
 use crate::expr::KeyFilter;
 use crate::hash::{Hash, Hasher, KeyBatch};
-use crate::store::{
-    Amount, Catalog, RunSet, Scanner, Slice, Snapshot, TableId, View, Window, hash_ranges,
-};
+use crate::store::{Amount, Catalog, RunSet, Scanner, Slice, Snapshot, View, Window};
 
 /// Fewer look-ups than this are not worth another thread.
 const KEYS_PER_THREAD: usize = 4096;
@@ -43,21 +43,16 @@ impl<'a> Counts<'a> {
         &self.sides[0]
     }
 
-    pub fn total(&self) -> Result<Amount> {
-        Ok(self.runs().total()?)
+    pub fn totals(&self) -> Result<Totals> {
+        let mut totals = Totals::default();
+        for (side, set) in self.sides.iter().enumerate() {
+            *totals.side(side) = set.total()?;
+        }
+        Ok(totals)
     }
 
-    pub fn baseline_total(&self) -> Result<Option<Amount>> {
-        Ok(self.sides.get(1).map(RunSet::total).transpose()?)
-    }
-
-    /// The same windows of another table.
-    pub fn table(&self, table: TableId) -> Result<Counts<'a>> {
-        let sides = self.sides.iter().map(|side| side.table(table));
-        Ok(Counts {
-            hasher: self.hasher.clone(),
-            sides: sides.collect::<crate::store::Result<_>>()?,
-        })
+    pub(super) fn compares(&self) -> bool {
+        self.sides.len() > 1
     }
 
     pub fn has_sum(&self) -> bool {
@@ -105,7 +100,7 @@ impl<'a> Counts<'a> {
         space: &Workspace,
         selects: impl Fn(Amount) -> bool + Sync,
     ) -> Result<u64> {
-        let counts = self.scan(space, |scanner| {
+        let counts = self.scan(None, space, |scanner| {
             let mut slice = Slice::default();
             let mut keys = 0;
             while scanner.next(&mut slice)? {
@@ -130,30 +125,21 @@ impl<'a> Counts<'a> {
         hash.map_or(0..=Hash::MAX, |hash| hash..=hash)
     }
 
-    pub(super) fn scan<S: Send>(
-        &self,
-        space: &Workspace,
-        work: impl Fn(&mut Scanner) -> Result<S> + Sync,
-    ) -> Result<Vec<S>> {
-        self.scan_among(0..=Hash::MAX, space, work)
+    /// The memory with which a scan of any one side reads no page twice.
+    pub(super) fn memory_for_a_side(&self) -> usize {
+        let sides = self.sides.chunks(1);
+        sides.map(Scanner::memory_needed).fold(1, usize::max)
     }
 
-    /// Runs `work` on an equal part of `hashes` in each thread. The scanners take half of the
-    /// memory, and are no more than can each hold a page of every run.
-    pub(super) fn scan_among<S: Send>(
+    /// Gives each thread a scanner of its part of the keys that may pass `filter`.
+    pub(super) fn scan<S: Send>(
         &self,
-        hashes: RangeInclusive<Hash>,
+        filter: Option<&KeyFilter>,
         space: &Workspace,
         work: impl Fn(&mut Scanner) -> Result<S> + Sync,
     ) -> Result<Vec<S>> {
-        let memory = space.budget.working / 2;
-        let fed = (memory / Scanner::memory_needed(&self.sides)).max(2);
-        let threads = match hashes.start() == hashes.end() {
-            true => 1,
-            false => space.threads_for(self.records()).min(fed),
-        };
-        in_parallel(hash_ranges(hashes, threads), |range| {
-            work(&mut Scanner::new(&self.sides, range, memory / threads))
-        })
+        let needed = Scanner::memory_needed(&self.sides);
+        let scan = |hashes, memory| work(&mut Scanner::new(&self.sides, hashes, memory));
+        space.scan(self.hashes_for(filter), self.records(), needed, scan)
     }
 }

@@ -9,6 +9,7 @@ use jiff::{ToSpan, civil::DateTime, tz::TimeZone};
 use super::error::mistake;
 use super::plan::TIME;
 use super::question::Question;
+use super::shape::column_names;
 use crate::expr::{Term, is_quoted_list};
 use crate::store::{View, Window};
 use crate::value::{printable, split_columns};
@@ -17,8 +18,8 @@ use crate::value::{printable, split_columns};
 const EXACTLY: &str = "~(?-u)^";
 
 impl Question {
-    /// The question about the row `key` of this one's answer from `view`, by the first of its
-    /// [groupings](Question::groupings).
+    /// The question about the row `key` of this one's answer from `view`, by the first column that
+    /// is still open, or else by time.
     pub fn drill(&self, view: &View, key: &[u8]) -> Result<Question> {
         let terms = match Term::parse_lists("--by", &self.filters.by).map_err(mistake)? {
             by if by.is_empty() => columns_of(view),
@@ -43,15 +44,9 @@ impl Question {
                 conditions.push(equals(term, &value));
             }
         }
-        drilled.filters.by = Vec::from_iter(drilled.groupings(view).into_iter().next());
+        let open = drilled.open_columns(view).into_iter().next();
+        drilled.filters.by = Vec::from_iter(open.or_else(|| drilled.time_grouping(view)));
         Ok(drilled)
-    }
-
-    /// The values of `--by` that can divide this question's lines: its open columns, and then time.
-    pub fn groupings(&self, view: &View) -> Vec<String> {
-        let mut groupings = self.open_columns(view);
-        groupings.extend(self.time_grouping(view));
-        groupings
     }
 
     /// Each column of `view` that no condition holds to one value.
@@ -81,9 +76,7 @@ impl Question {
 }
 
 fn columns_of(view: &View) -> Vec<Term> {
-    let raw = view.columns.is_empty().then_some("key");
-    let names = view.columns.iter().map(String::as_str).chain(raw);
-    names.map(Term::named).collect()
+    column_names(&view.columns).map(Term::named).collect()
 }
 
 /// Whether `term` is of the time at which lines were counted, and not of a column of their key.

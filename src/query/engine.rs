@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::counts::Counts;
-use super::error::{QueryError, mistake};
+use super::error::mistake;
 use super::workspace::Workspace;
 use crate::count::{CountError, Scratch};
-use crate::expr::Resources;
+use crate::expr::{Resources, ViewSpec};
+use crate::ingest::OneOff;
 use crate::store;
 use crate::store::{Catalog, Reader, Role, Snapshot, Store, StoreError, View, ViewId, Window};
 
@@ -59,39 +61,40 @@ impl Engine {
         })
     }
 
-    /// Runs `read` on the main view of a scratch store, compared with its baseline if asked.
+    /// A count of `paths` by `specs`, as of now.
+    pub fn one_off<'a>(
+        &'a self,
+        paths: &'a [PathBuf],
+        specs: impl Iterator<Item = &'a ViewSpec> + Clone,
+    ) -> OneOff<'a> {
+        let keys = ViewSpec::memory_of(specs);
+        OneOff {
+            paths,
+            window: None,
+            budget: (self.space.budget).beside_patterns(keys.shared, keys.per_thread),
+            tmp_dir: &self.space.tmp_dir,
+            zone: TimeZone::system(),
+            now: Timestamp::now().as_second(),
+        }
+    }
+
+    /// Runs `read` on the first of `sides`, views of a scratch store, compared with any second.
     pub fn read_scratch<T>(
         &self,
         scratch: &Scratch,
-        compares: bool,
+        sides: &[ViewId],
         read: impl FnOnce(Counts) -> Result<T>,
     ) -> Result<T> {
-        self.read_grouping(scratch, 0, compares, read)
-    }
-
-    /// The same for one of its groupings.
-    pub fn read_grouping<T>(
-        &self,
-        scratch: &Scratch,
-        grouping: usize,
-        compares: bool,
-        read: impl FnOnce(Counts) -> Result<T>,
-    ) -> Result<T> {
-        let [main, baseline] = Scratch::sides(grouping);
         self.in_scratch(|| {
             let snapshot = scratch.store.snapshot()?;
             let catalog = scratch.store.catalog();
             let counts = |id: ViewId| {
-                Counts::new(
-                    &snapshot,
-                    catalog,
-                    &catalog.views[id.0 as usize],
-                    Window::ALL,
-                )
+                let view = &catalog.views[id.0 as usize];
+                Counts::new(&snapshot, catalog, view, Window::ALL)
             };
-            read(match compares {
-                true => counts(main)?.against(counts(baseline)?),
-                false => counts(main)?,
+            read(match sides.get(1) {
+                Some(&baseline) => counts(sides[0])?.against(counts(baseline)?),
+                None => counts(sides[0])?,
             })
         })
     }
@@ -132,9 +135,8 @@ impl Engine {
 struct Blamed(String);
 
 fn blame_store(error: anyhow::Error, store: String) -> anyhow::Error {
-    let is_of_store = error.is::<StoreError>()
-        || matches!(error.downcast_ref(), Some(CountError::Store(_)))
-        || matches!(error.downcast_ref(), Some(QueryError::Store(_)));
+    let is_of_store =
+        error.is::<StoreError>() || matches!(error.downcast_ref(), Some(CountError::Store(_)));
     if is_of_store && !error.is::<Blamed>() {
         error.context(Blamed(store))
     } else {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::row::whole;
 use crate::value::Decimal;
 
 /// `floor + rest / of` billionths, where `rest` is less than `of`.
@@ -22,7 +23,7 @@ impl Exact {
     }
 
     pub fn whole(count: u64) -> Exact {
-        Exact::billionths(i128::from(count) * 1_000_000_000)
+        Exact::billionths(whole(count).0)
     }
 
     /// `lines` is not 0.

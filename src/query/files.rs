@@ -1,52 +1,23 @@
-//! Files as the source of a query's counts: counts them once, for `top`, `uniq` and the topN mode.
+//! Files as the source of a query's counts: counts them once, for `top` and the topN mode.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use jiff::ZonedDateTime;
 
 use super::answer::Answer;
 use super::engine::Engine;
-use super::error::{QueryError, mistake};
+use super::error::mistake;
 use super::execute::Query;
-use super::located::{KeyFetcher, MOST_LOCATED_ROWS};
+use super::located::MOST_LOCATED_ROWS;
 use super::plan::Plan;
 use super::question::Question;
 use super::shape::ViewShape;
 use super::window::Coverage;
 use crate::count::Scratch;
 use crate::expr::ViewSpec;
-use crate::ingest::{Counted, OneOff, Places, Reread, Tolerance, judge_rejects};
-use crate::source::is_stdin;
+use crate::ingest::{Counted, Places, ShowProgress};
 use crate::store::Window;
-
-/// No file means standard input. As in `ingest`, a name that does not exist may be a glob.
-pub fn inputs(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    let options = glob::MatchOptions {
-        require_literal_leading_dot: true,
-        ..glob::MatchOptions::new()
-    };
-    let mut inputs = Vec::new();
-    for path in paths {
-        let pattern = path.to_str().filter(|_| path.symlink_metadata().is_err());
-        let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
-        let mut matches = matches
-            .into_iter()
-            .flatten()
-            .collect::<Result<Vec<_>, _>>()?;
-        matches.retain(|found| !found.is_dir());
-        inputs.extend(if matches.is_empty() {
-            vec![path]
-        } else {
-            matches
-        });
-    }
-    if inputs.is_empty() {
-        inputs.push("-".into());
-    }
-    Ok(inputs)
-}
 
 /// A question about files, checked before any is read.
 pub struct FileQuestion<'a> {
@@ -64,8 +35,7 @@ impl<'a> FileQuestion<'a> {
         if options.measures != shown {
             spec = ViewSpec::within(&options, &engine.resources()).map_err(mistake)?;
         }
-        let period = question.period;
-        let window = period.is_windowed().then(|| period.window(question.now));
+        let window = question.window();
         let shape = ViewShape {
             measures: shown,
             ..ViewShape::of_spec(&spec)
@@ -85,28 +55,18 @@ impl<'a> FileQuestion<'a> {
     /// Reads the files.
     pub fn count(&self, paths: &[PathBuf], progress: ShowProgress) -> Result<Counted> {
         // Offsets into the input keep the scratch store small, where few keys are to be fetched.
-        let choice = &self.plan.choice;
-        let places = match choice.is_plain && choice.limit <= MOST_LOCATED_ROWS {
+        let places = match self.plan.is_plain && self.plan.choice.limit <= MOST_LOCATED_ROWS {
             true => Places::Input,
             false => Places::Text,
         };
-        count_files(
-            self.engine,
-            paths,
-            &self.spec,
-            self.window,
-            places,
-            progress,
-        )
+        let mut one_off = self.engine.one_off(paths, [&*self.spec].into_iter());
+        one_off.window = self.window;
+        (self.engine).in_scratch(|| Ok(one_off.count(&self.spec, places, progress)?))
     }
 
     /// Fails where the rejected lines leave no answer to trust.
     pub fn answer(&self, counted: &Counted) -> Result<Answer> {
-        match self.window {
-            // A line outside the window has given a key.
-            Some(_) => check_lines(counted, Tolerance::AmongFiltered)?,
-            None => check_count(counted)?,
-        }
+        counted.check()?;
         let tallies = counted.findings.tallies(Scratch::MAIN);
         if tallies.counted == 0 && tallies.filtered > 0 {
             log::warn!(
@@ -114,8 +74,9 @@ impl<'a> FileQuestion<'a> {
                 tallies.filtered
             );
         }
-        self.engine.read_scratch(&counted.scratch, false, |counts| {
-            let mut query = Query::new(self.engine, self.plan.clone(), counts, None)?;
+        let engine = self.engine;
+        engine.read_scratch(&counted.scratch, &[Scratch::MAIN], |counts| {
+            let mut query = Query::new(engine, self.plan.clone(), counts, None)?;
             query.summary.tallies = Some(tallies);
             query.summary.cover(Coverage {
                 window: self.window,
@@ -126,81 +87,5 @@ impl<'a> FileQuestion<'a> {
                 None => query.answer(),
             }
         })
-    }
-}
-
-/// Is told the bytes read so far, and their total unless there is a pipe among the inputs.
-type ShowProgress<'p> = &'p dyn Fn(u64, Option<u64>);
-
-/// Counts the lines of `paths` that lie in `window` into a scratch store.
-pub fn count_files(
-    engine: &Engine,
-    paths: &[PathBuf],
-    spec: &Arc<ViewSpec>,
-    window: Option<Window>,
-    places: Places,
-    progress: ShowProgress,
-) -> Result<Counted> {
-    let now = ZonedDateTime::now();
-    let keys = ViewSpec::memory_of([&**spec].into_iter());
-    let one_off = OneOff {
-        paths,
-        spec: Arc::clone(spec),
-        window,
-        budget: engine
-            .space
-            .budget
-            .beside_patterns(keys.shared, keys.per_thread),
-        tmp_dir: &engine.space.tmp_dir,
-        zone: now.time_zone().clone(),
-        now: now.timestamp().as_second(),
-    };
-    let total = size_of_inputs(paths);
-    engine.in_scratch(|| {
-        Ok(Counted::count(&one_off, places, &|bytes| {
-            progress(bytes, total)
-        })?)
-    })
-}
-
-/// `None` if there is a pipe among them.
-pub fn size_of_inputs(paths: &[PathBuf]) -> Option<u64> {
-    let size = |path: &PathBuf| {
-        path.metadata()
-            .ok()
-            .filter(|file| file.is_file() && !is_stdin(path))
-            .map(|file| file.len())
-    };
-    paths.iter().map(size).sum()
-}
-
-/// Reports rejected lines, and fails where they leave no answer to trust.
-pub fn check_count(counted: &Counted) -> Result<()> {
-    check_lines(counted, Tolerance::None)
-}
-
-fn check_lines(counted: &Counted, tolerance: Tolerance) -> Result<()> {
-    if let Some(first) = counted
-        .findings
-        .first_rejects
-        .values()
-        .find(|first| first.spoils_later_lines)
-    {
-        anyhow::bail!("{first}");
-    }
-    judge_rejects(&counted.findings, Scratch::MAIN, "", tolerance)
-}
-
-impl KeyFetcher for Reread {
-    fn keys_at(
-        &self,
-        offsets: impl Iterator<Item = u64>,
-        visit: impl FnMut(u64, Option<&[u8]>) -> super::error::Result<()>,
-    ) -> super::error::Result<()> {
-        Reread::keys_at(self, offsets, visit).map_err(|error| QueryError::Input(error.into()))?
-    }
-
-    fn name_at(&self, offset: u64) -> String {
-        Reread::name_at(self, offset)
     }
 }

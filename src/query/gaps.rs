@@ -1,12 +1,11 @@
-//! What an answer says of the counts that its time lacks: those that `maxDisk` has dropped, and those
-//! that a host has not exported yet.
+//! What an answer says of the counts that its time lacks, because `maxDisk` has dropped them.
 
-use super::answer::Summary;
 use super::question::Question;
+use super::window::Coverage;
 use super::wording::{describe_window, local};
-use crate::store::{Gaps, View, Window};
+use crate::store::{View, Window};
 
-/// A warning names this many gaps, and an answer from exports this many hosts.
+/// A warning names this many gaps.
 const NAMED: usize = 3;
 
 /// Says that `view` has these of its gaps, unless there are none.
@@ -41,17 +40,10 @@ pub fn describe_gaps(subject: &str, has_windows: bool, gaps: &[Window]) -> Optio
     ))
 }
 
-/// Adds the gaps that `view` has in the time of an answer to its `summary`.
-pub fn note_gaps(summary: &mut Summary, question: &Question, view: &View, gaps: &Gaps) {
-    summary.gaps = meeting(summary, question, gaps.windows());
-    summary.warnings.extend(gap_warning(view, &summary.gaps));
-}
-
 /// Those of `gaps` that lie in what was asked for or covered, on either side of a comparison.
-pub fn meeting(summary: &Summary, question: &Question, gaps: &[Window]) -> Vec<Window> {
+pub fn gaps_met(gaps: &[Window], question: &Question, coverage: Coverage) -> Vec<Window> {
     let asked = question.period.window(question.now);
     let earlier = question.period.versus.map(|back| asked.shifted(-back));
-    let coverage = summary.coverage;
     let windows = [Some(asked), earlier, coverage.window, coverage.baseline];
     let is_met = |gap: &Window| windows.iter().flatten().any(|window| window.overlaps(*gap));
     gaps.iter().copied().filter(is_met).collect()

@@ -5,9 +5,9 @@
 //! lack them makes their totals exact. This is the threshold algorithm (Cao and Wang, PODC 2004).
 //! A run that the window cuts has no stored head, so one is made from its series.
 
+use anyhow::Result;
 use foldhash::HashMap;
 
-use super::error::Result;
 use super::workspace::{Workspace, in_parallel};
 use crate::hash::Hash;
 use crate::store::{HEAD_LEN, Record, Run, RunHead, RunSet, hash_ranges};
@@ -44,9 +44,10 @@ pub(super) fn proven_winners(
         return Ok(None);
     }
     let made = made_heads(set, deep, space)?;
-    for depth in [shallow, deep]
+    for depth in (shallow < deep)
+        .then_some(shallow)
         .into_iter()
-        .skip(usize::from(shallow == deep))
+        .chain([deep])
     {
         let head = |(run, made): (&Run, &Option<RunHead>)| {
             let mut head = match made {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
+use anyhow::Result;
 use roaring::RoaringBitmap;
 
 use super::counts::Counts;
-use super::error::Result;
 use super::workspace::Workspace;
 use crate::budget::Budget;
 use crate::store::{Amount, Slice};
@@ -43,7 +43,7 @@ impl Marks {
             marks.absorb(sections, budget.working / 2);
             marks.end.unwrap_or(u64::MAX)
         };
-        counts.scan(&space.with_budget(scanning), |scanner| {
+        counts.scan(None, &space.with_budget(scanning), |scanner| {
             let mut slice = Slice::default();
             let mut positions = Vec::new();
             let mut end = u64::MAX;

@@ -13,8 +13,8 @@
 //! path, into a scratch store, and ranks those. Without `--by` it ranks the stored keys, and without a
 //! filter the heads of the runs mostly prove the rows with no scan at all.
 //!
-//! A [`FileQuestion`] counts files into a scratch store first. Exports are regrouped as they are read,
-//! and join at [`answer_regrouped`].
+//! A [`FileQuestion`] counts files into a scratch store first. Exports are read into the same
+//! [`Regrouping`] as a store's keys are.
 
 mod answer;
 mod choice;
@@ -30,8 +30,10 @@ mod gaps;
 mod heads;
 mod located;
 mod marks;
+mod measure;
 mod plan;
 mod question;
+mod rank;
 mod regroup;
 mod row;
 mod series;
@@ -40,7 +42,6 @@ mod sorted;
 mod sorter;
 mod steps;
 mod stored;
-mod tabulate;
 mod top;
 mod trace;
 mod window;
@@ -49,24 +50,21 @@ mod workspace;
 
 pub use answer::{Answer, Rows, Summary};
 pub use choice::RowOrder;
-#[cfg(test)]
-pub use choice::{Choice, Formula};
 pub use counts::Counts;
 pub use engine::Engine;
-pub use error::{Mistake, QueryError, Result, mistake};
-pub use execute::answer_regrouped;
-pub use files::{FileQuestion, check_count, count_files, inputs, size_of_inputs};
+pub use error::{Mistake, NoWindows, mistake};
+pub use files::FileQuestion;
 pub use freshness::Freshness;
-pub use gaps::{describe_gaps, gap_warning, meeting};
+pub use gaps::{describe_gaps, gap_warning, gaps_met};
 pub use marks::Marks;
 pub use plan::Plan;
 pub use question::{Filters, Question};
-pub use regroup::{Regrouper, scratch_for};
+pub use regroup::Regrouping;
 #[cfg(test)]
 pub use row::Ranking;
-pub use row::{Row, Totals};
+pub use row::{Row, Totals, whole};
 pub use series::TimeSeries;
-pub use shape::ViewShape;
+pub use shape::{ViewShape, column_names};
 pub use steps::StepLength;
 pub use stored::StoreState;
 #[cfg(test)]
@@ -75,6 +73,5 @@ pub use trace::Layering;
 #[cfg(test)]
 pub use trace::trace_keys;
 pub use window::{Coverage, Period, USUAL_LAG};
-pub use wording::{describe_window, instant, local};
+pub use wording::{describe_window, instant, local, local_as};
 pub use workspace::Workspace;
-use workspace::in_parallel;

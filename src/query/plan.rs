@@ -8,15 +8,15 @@ use anyhow::Result;
 use super::answer::Summary;
 use super::choice::{Choice, Formula, Having};
 use super::error::mistake;
-use super::question::Question;
+use super::question::{Filters, Question};
 use super::row::Totals;
-use super::shape::ViewShape;
-use super::tabulate::TableSlot;
+use super::shape::{ViewShape, column_names};
 use crate::expr::{
     ColumnSampler, KeyFilter, KeyOptions, Measure, MeasureTable, Resources, SpecError, Statistic,
     TableKind, Term, measures_of, quote,
 };
-use crate::store::{Amount, TableId};
+use crate::format::COMMON_NAMES;
+use crate::store::TableId;
 use crate::value::Decimal;
 
 /// The column that stands for a count's span, in a view that has none of that name.
@@ -41,10 +41,14 @@ pub struct Plan {
     /// Then, if the question is by time, applies to the key with its time as a further column.
     pub by_time: Option<KeyFilter>,
     /// The stored tables that are read, the keys' own first.
-    pub slots: Vec<TableSlot>,
+    pub slots: Vec<TableId>,
     /// Further slots, which are made from the key's own columns.
     pub sampler: ColumnSampler,
+    /// Beside all slots: whether they hold sums.
+    pub has_sums: Vec<bool>,
     pub choice: Choice,
+    /// It wants the highest counts, or the highest sums with their counts, and tests no figure.
+    pub is_plain: bool,
     /// Those of the choice's formulas.
     pub names: Vec<String>,
     pub wants_shares: bool,
@@ -55,34 +59,36 @@ pub struct Plan {
 impl Plan {
     pub fn new(shape: &ViewShape, question: &Question, resources: &Resources) -> Result<Plan> {
         let (filter, by_time) = key_filters(shape, question, resources)?;
-        let columns = by_time.as_ref().unwrap_or(&filter).columns().to_vec();
         let asked = match &question.measures[..] {
             [] => &shape.measures,
             asked => asked,
         };
         let mut measures = measures_of(asked, &shape.tables, resources).map_err(mistake)?;
-        let names: Vec<String> = measures.iter().map(Measure::to_string).collect();
-        let is_measured = !names.is_empty() && (names != ["count"] || shape.has_sum);
+        let is_count = matches!(&measures[..], [one] if one.statistic == Statistic::Count);
+        let is_measured = !measures.is_empty() && (!is_count || shape.has_sum);
         let has_sum = shape.has_sum && !is_measured;
-        let own = [(Statistic::Sum, "sum"), (Statistic::Count, "count")];
-        let own = &own[usize::from(!has_sum)..];
         if !is_measured {
-            let measure = |&(statistic, _)| Measure {
+            let own = has_sum
+                .then_some(Statistic::Sum)
+                .into_iter()
+                .chain([Statistic::Count]);
+            measures = Vec::from_iter(own.map(|statistic| Measure {
                 statistic,
                 subject: None,
-            };
-            measures = own.iter().map(measure).collect();
+            }));
         }
-        let shown = measures.len();
+        let summary = Summary {
+            columns: by_time.as_ref().unwrap_or(&filter).columns().to_vec(),
+            measures: measures.iter().map(Measure::to_string).collect(),
+            statistics: measures.iter().map(|measure| measure.statistic).collect(),
+            has_sum,
+            is_measured,
+            ..Summary::default()
+        };
         let mut having = Vec::new();
         for text in &question.having {
-            having.push(parse_having(
-                text,
-                &mut measures,
-                has_sum,
-                &shape.tables,
-                resources,
-            )?);
+            let test = parse_having(text, &mut measures, has_sum, &shape.tables, resources);
+            having.push(test?);
         }
 
         let is_derived = |measure: &&Measure| shape.table_for(measure).is_none();
@@ -96,64 +102,43 @@ impl Plan {
             check_time_unit(key.get(column), asked)?;
         }
         let mut tables = vec![(TableId::KEYS, false)];
-        tables.extend(
-            measures
-                .iter()
-                .filter_map(|measure| shape.table_for(measure)),
-        );
+        tables.extend(measures.iter().filter_map(|one| shape.table_for(one)));
         tables.sort_unstable();
         tables.dedup();
         let formula = |measure: &Measure| {
-            let stored = tables
-                .iter()
-                .position(|&table| Some(table) == shape.table_for(measure));
+            let table = shape.table_for(measure);
+            let stored = tables.iter().position(|&known| Some(known) == table);
             Formula {
                 statistic: measure.statistic,
                 slot: stored.unwrap_or_else(|| tables.len() + sampler.index_for(measure)),
             }
         };
+        let per = question.per.as_deref();
         let choice = Choice {
             formulas: measures.iter().map(formula).collect(),
-            shown,
+            shown: summary.measures.len(),
             having,
             order: question.order,
-            per: (question
-                .per
-                .as_deref()
-                .map(|name| column_named(&columns, name)))
-            .transpose()?,
+            per: per
+                .map(|name| column_named(&summary.columns, name))
+                .transpose()?,
             limit: question.limit,
-            is_plain: (!is_measured || names == ["count"]) && !question.chooses_rows(),
         };
-        let slot = |&(table, has_values)| TableSlot { table, has_values };
+        let mut has_sums = vec![shape.has_sum];
+        has_sums.extend(tables[1..].iter().map(|(_, has_values)| !has_values));
+        has_sums.extend(sampler.tables().iter().map(|made| !made.kind.has_values()));
         Ok(Plan {
             filter,
             by_time,
-            slots: tables.iter().map(slot).collect(),
+            slots: tables.iter().map(|&(table, _)| table).collect(),
             sampler,
+            has_sums,
             choice,
+            is_plain: (!is_measured || is_count) && !question.chooses_rows(),
             names: measures.iter().map(Measure::to_string).collect(),
             wants_shares: question.wants_shares,
-            summary: Summary {
-                columns,
-                measures: match is_measured {
-                    true => names,
-                    false => own.iter().map(|(_, name)| name.to_string()).collect(),
-                },
-                statistics: measures[..shown]
-                    .iter()
-                    .map(|measure| measure.statistic)
-                    .collect(),
-                has_sum,
-                is_measured,
-                ..Summary::default()
-            },
+            summary,
         })
-    }
-
-    /// Whether any figure comes from another table than the keys' own.
-    pub fn has_measure_tables(&self) -> bool {
-        self.slots.len() > 1 || !self.sampler.tables().is_empty()
     }
 
     /// Whether the keys must be counted again before they can be ranked.
@@ -161,25 +146,11 @@ impl Plan {
         self.filter.regroups() || self.by_time.is_some() || !self.sampler.tables().is_empty()
     }
 
-    /// The slots of a scratch store that the keys were regrouped into.
-    pub fn regrouped_slots(&self) -> Vec<TableSlot> {
-        let stored = self.slots.iter().map(|slot| slot.has_values);
-        let derived = (self.sampler.tables().iter()).map(|table| table.kind.has_values());
-        let slots = (0..).map(TableId).zip(stored.chain(derived));
-        slots
-            .map(|(table, has_values)| TableSlot { table, has_values })
-            .collect()
-    }
-
     /// The summary of counts with these totals, with no span or warnings yet.
-    pub fn summarise(&self, total: Amount, baseline_total: Option<Amount>) -> Summary {
-        let all = Totals {
-            window: total,
-            baseline: baseline_total.unwrap_or_default(),
-        };
+    pub fn summarise(&self, all: Totals, compares: bool) -> Summary {
         Summary {
-            total,
-            baseline_total,
+            total: all.window,
+            baseline_total: compares.then_some(all.baseline),
             passed: (!self.filter.tests_keys()).then_some(all),
             ..self.summary.clone()
         }
@@ -211,25 +182,23 @@ fn key_filters(
     question: &Question,
     resources: &Resources,
 ) -> Result<(KeyFilter, Option<KeyFilter>)> {
-    let filters = &question.filters;
-    let compile = |by: &[String]| {
-        let grep = &filters.grep;
-        let vgrep = &filters.vgrep;
-        let conditions = &filters.conditions;
-        KeyFilter::within(&shape.columns, grep, vgrep, conditions, by, resources)
-    };
-    let error = match compile(&filters.by) {
+    let Filters {
+        grep,
+        vgrep,
+        conditions,
+        by,
+    } = &question.filters;
+    let compile = |by| KeyFilter::within(&shape.columns, grep, vgrep, conditions, by, resources);
+    let filter = match compile(by) {
         Ok(whole) => return Ok((whole, None)),
         Err(error) if !shape.has_windows || shape.columns.iter().any(|name| name == TIME) => {
             return Err(mistake(error));
         }
-        Err(_) => compile(&[]).map_err(mistake),
+        Err(_) => compile(&[]).map_err(mistake)?,
     };
-    let mut columns = shape.columns.clone();
-    columns.extend(columns.is_empty().then(|| "key".to_owned()));
-    columns.push(TIME.to_owned());
-    let by_time = KeyFilter::within(&columns, &[], &[], &[], &filters.by, resources);
-    Ok((error?, Some(by_time.map_err(mistake)?)))
+    let columns = Vec::from_iter(column_names(&shape.columns).chain([TIME]).map(String::from));
+    let by_time = KeyFilter::within(&columns, &[], &[], &[], by, resources);
+    Ok((filter, Some(by_time.map_err(mistake)?)))
 }
 
 /// Adds the measure that `text` tests to `measures`.
@@ -242,13 +211,8 @@ fn parse_having(
 ) -> Result<Having> {
     let (name, test) = Measure::split_from_test(text);
     let parsed = OPERATORS.into_iter().find_map(|(operator, accepts)| {
-        Some((
-            accepts,
-            test.strip_prefix(operator)?
-                .trim()
-                .parse::<Decimal>()
-                .ok()?,
-        ))
+        let bound = test.strip_prefix(operator)?.trim().parse::<Decimal>();
+        Some((accepts, bound.ok()?))
     });
     let wrong = || {
         mistake(format!(
@@ -289,21 +253,11 @@ fn column_named(columns: &[String], name: &str) -> Result<usize> {
     })
 }
 
-/// The common names whose values are never numbers.
-const TEXT_FIELDS: [&str; 12] = [
-    "ip",
-    "forwarded",
-    "request",
-    "method",
-    "url",
-    "path",
-    "query",
-    "protocol",
-    "referer",
-    "agent",
-    "vhost",
-    "message",
-];
+/// Whether the values of a field with this name are never numbers.
+fn is_text(name: &str) -> bool {
+    let may_be_number = matches!(name, TIME | "user" | "status" | "bytes" | "duration");
+    name == "message" || COMMON_NAMES.contains(&name) && !may_be_number
+}
 
 /// Shows the view, or the question, that would answer.
 fn not_kept(shape: &ViewShape, derived: &[Measure], lacking: &MeasureTable) -> anyhow::Error {
@@ -319,10 +273,7 @@ fn not_kept(shape: &ViewShape, derived: &[Measure], lacking: &MeasureTable) -> a
     let term = &lacking.subject.term;
     let needs_numbers = matches!(lacking.kind, TableKind::Numbers | TableKind::Sum);
     if needs_numbers && term.name == TIME {
-        let columns = match &shape.columns[..] {
-            [] => "key".to_owned(),
-            columns => columns.join(","),
-        };
+        let columns = Vec::from_iter(column_names(&shape.columns)).join(",");
         let needed = match shape.has_windows {
             true => "",
             false => " of a view with windows",
@@ -333,7 +284,7 @@ fn not_kept(shape: &ViewShape, derived: &[Measure], lacking: &MeasureTable) -> a
             quote(&format!("{columns},time|minute"))
         ));
     }
-    if needs_numbers && term.transforms.is_empty() && TEXT_FIELDS.contains(&term.name) {
+    if needs_numbers && term.transforms.is_empty() && is_text(term.name) {
         return mistake(format!(
             "{asked} needs numbers, and '{term}' is text. Text can be measured by distinct({term}) or share(CONDITION)"
         ));

@@ -3,6 +3,7 @@
 use super::choice::RowOrder;
 use super::window::Period;
 use crate::expr::Measure;
+use crate::store::Window;
 
 /// Which keys to take, and how to regroup them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,6 +43,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// `None` where it asks for all that is kept.
+    pub fn window(&self) -> Option<Window> {
+        (self.period.is_windowed()).then(|| self.period.window(self.now))
+    }
+
     /// The same under another `--by`.
     pub fn grouped_by(&self, by: &[String]) -> Question {
         let mut question = self.clone();

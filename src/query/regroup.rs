@@ -9,170 +9,220 @@ use anyhow::Result;
 use crossbeam_channel::Receiver;
 use foldhash::HashMap;
 
+use super::answer::{Answer, Summary};
+use super::counts::Counts;
 use super::engine::Engine;
 use super::plan::{Plan, not_numbers};
+use super::rank::{GivenKeys, Ranker};
 use super::wording::instant;
-use super::{Counts, Workspace};
-use crate::count::{Counter, Scratch};
+use super::workspace::{most_scans, split};
+use crate::budget::Budget;
+use crate::count::{Counter, Group, Scratch};
+use crate::expr::KeyFilter;
 use crate::hash::Hash;
-use crate::store::{Entries, Entry, Horizons, StoreError, TableId, hash_ranges};
+use crate::store::{self, Entry, TableId, Window};
 use crate::value::push_column;
 
 /// Small enough parts that the scratch store can merge between them.
 const RECORDS_PER_PART: u64 = 1 << 20;
 const MOST_SPELT_TIMES: usize = 4096;
 
+/// Keys that are to be counted again for some plans, which differ only in their grouping.
+pub struct Regrouping<'a> {
+    pub engine: &'a Engine,
+    pub plans: &'a [&'a Plan],
+}
+
+/// The keys that have passed, under each of those groupings.
+pub struct Regrouped<'a> {
+    of: &'a Regrouping<'a>,
+    scratch: Scratch,
+    warnings: Vec<String>,
+}
+
+impl Regrouping<'_> {
+    /// Has threads `read` the parts. Each keeps what else it finds in a copy of `blank`, and those are returned.
+    pub fn run<P: Send, S: Clone + Send + Sync>(
+        &self,
+        budget: &Budget,
+        parts: impl Iterator<Item = Result<P>>,
+        blank: S,
+        read: impl Fn(P, &mut Regrouper, &mut S) -> Result<()> + Sync,
+    ) -> Result<(Regrouped<'_>, Vec<S>)> {
+        let reduce = |counter: &mut Counter, parts: Receiver<P>| {
+            let mut regrouper = Regrouper::new(self.plans, counter);
+            let mut found = blank.clone();
+            let read = (parts.iter()).try_for_each(|part| read(part, &mut regrouper, &mut found));
+            // Kept apart from the errors of the scratch store, so that the right store is named.
+            Ok(read.map(|()| {
+                (
+                    found,
+                    regrouper.time_column.is_too_coarse,
+                    regrouper.not_numbers,
+                )
+            }))
+        };
+        let has_sums = &self.plans[0].has_sums;
+        let (scratch, outcomes) = self.engine.in_scratch(|| {
+            let tmp_dir = &self.engine.space.tmp_dir;
+            let mut scratch = Scratch::new(tmp_dir, has_sums[0], true, has_sums[1..].to_vec())?
+                .with_groupings(self.plans.len())?;
+            let outcomes = scratch.fill(budget, parts, reduce)?;
+            Ok((scratch, outcomes))
+        })?;
+
+        let outcomes = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
+        let coarse = outcomes.iter().any(|&(_, is_too_coarse, _)| is_too_coarse).then(|| {
+            "some counts are kept in spans that --by would divide, and stand at the time when their span starts".to_owned()
+        });
+        let unreadable = not_numbers(outcomes.iter().map(|(.., lines)| lines).sum());
+        let regrouped = Regrouped {
+            of: self,
+            scratch,
+            warnings: coarse.into_iter().chain(unreadable).collect(),
+        };
+        let found = outcomes.into_iter().map(|(found, ..)| found);
+        Ok((regrouped, found.collect()))
+    }
+
+    /// The same for a store's `counts`. A part is a range of hashes, with the memory to scan it in.
+    pub(super) fn run_on<S: Clone + Send + Sync>(
+        &self,
+        counts: &Counts,
+        blank: S,
+        read: impl Fn((RangeInclusive<Hash>, usize), &mut Regrouper, &mut S) -> Result<()> + Sync,
+    ) -> Result<(Regrouped<'_>, Vec<S>)> {
+        let plan = self.plans[0];
+        let mut records = 0;
+        for keys in &counts.sides {
+            for &table in &plan.slots {
+                records += keys.table(table)?.entries();
+            }
+        }
+        let whole = self.engine.space.budget.beside_second_store();
+        let mut budget = whole.scaled(3, 4);
+        let for_scans = whole.working - budget.working;
+        budget.threads = (budget.threads).min(most_scans(for_scans, counts.memory_for_a_side()));
+        let parts = ((records / RECORDS_PER_PART).max(1) as usize).next_multiple_of(budget.threads);
+        let parts = split(counts.hashes_for(Some(&plan.filter)), parts).into_iter();
+        let parts = parts.map(|hashes| Ok((hashes, for_scans / budget.threads)));
+        self.run(&budget, parts, blank, read)
+    }
+}
+
+impl Regrouped<'_> {
+    /// Answers the plan with this index.
+    pub fn answer(&self, index: usize, only: GivenKeys, mut summary: Summary) -> Result<Answer> {
+        let engine = self.of.engine;
+        let plan = self.of.plans[index];
+        let sides = &Scratch::sides(index)[..1 + usize::from(summary.compares())];
+        summary.warnings.extend_from_slice(&self.warnings);
+        engine.read_scratch(&self.scratch, sides, |counts| {
+            summary.passed = Some(counts.totals()?);
+            let ranker = Ranker {
+                plan,
+                counts: &counts,
+                slots: &Vec::from_iter((0..=u8::MAX).map(TableId).take(plan.has_sums.len())),
+                filter: None,
+                only,
+                space: &engine.space.beside_second_store(),
+            };
+            ranker.answer(summary)
+        })
+    }
+}
+
 /// One thread's regrouping.
-pub struct Regrouper {
-    plan: Plan,
-    /// The narrowed key, the key with its time, what that is narrowed to, and that at its span's end.
-    buffers: [Vec<u8>; 4],
-    times: HashMap<i64, String>,
-    /// Some span is longer than the steps that the question divides time into.
-    is_too_coarse: bool,
+pub struct Regrouper<'a, 'c> {
+    counter: &'a mut Counter<'c>,
+    /// Each with the group of either side.
+    plans: Vec<(Plan, [Group; 2])>,
+    key: Vec<u8>,
+    time_column: TimeColumn,
     not_numbers: u64,
 }
 
-impl Regrouper {
-    pub fn new(plan: &Plan) -> Regrouper {
+impl<'a, 'c> Regrouper<'a, 'c> {
+    fn new(plans: &[&Plan], counter: &'a mut Counter<'c>) -> Self {
+        let groups = (0..).map(|index| Scratch::sides(index).map(|view| counter.group(view)));
         Regrouper {
-            plan: plan.clone(),
-            buffers: Default::default(),
-            times: HashMap::default(),
-            is_too_coarse: false,
+            plans: plans.iter().copied().cloned().zip(groups).collect(),
+            counter,
+            key: Vec::new(),
+            time_column: TimeColumn::default(),
             not_numbers: 0,
         }
     }
 
-    /// What an answer must say of the keys that `parts` have regrouped.
-    pub fn warnings(parts: Vec<Regrouper>) -> Vec<String> {
-        let coarse = parts.iter().any(|part| part.is_too_coarse).then(|| {
-            "some counts are kept in spans that --by would divide, and stand at the time when their span starts".to_owned()
-        });
-        let unreadable = parts.iter().map(|part| part.not_numbers).sum();
-        coarse.into_iter().chain(not_numbers(unreadable)).collect()
+    /// Counts `entry` into this side, if the plans want it.
+    #[inline]
+    pub fn add(&mut self, side: usize, entry: Entry) -> store::Result<()> {
+        let (plan, _) = &mut self.plans[0];
+        match plan.slots.iter().position(|&table| table == entry.table) {
+            Some(slot) if plan.filter.passes(entry.key) => {
+                let table = TableId(slot as u8);
+                self.add_passed(side, Entry { table, ..entry })
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Counts `entry` into the scratch view `side`, if the plan wants it.
-    pub fn add(
-        &mut self,
-        counter: &mut Counter,
-        side: usize,
-        entry: Entry,
-    ) -> Result<(), StoreError> {
-        let Plan {
-            filter,
-            by_time,
-            slots,
-            sampler,
-            ..
-        } = &mut self.plan;
-        let Some(slot) = slots.iter().position(|slot| slot.table == entry.table) else {
-            return Ok(());
-        };
-        let [narrowed, timed, regrouped, last_key] = &mut self.buffers;
-        let is_raw = filter.columns().is_empty();
-        let Some(mut key) = filter.apply(entry.key, narrowed) else {
-            return Ok(());
-        };
-        if let Some((by_time, span)) = by_time.as_mut().zip(entry.span) {
-            if self.times.len() > MOST_SPELT_TIMES {
-                self.times.clear();
+    /// The table of `entry` is that of the scratch store.
+    #[inline]
+    pub(super) fn add_passed(&mut self, side: usize, entry: Entry) -> store::Result<()> {
+        for (plan, groups) in &mut self.plans {
+            let group = groups[side];
+            let is_raw = plan.filter.columns().is_empty();
+            let mut key = plan.filter.regroup(entry.key, &mut self.key);
+            if let Some((by_time, span)) = plan.by_time.as_mut().zip(entry.span) {
+                key = self.time_column.regroup(by_time, key, is_raw, span);
             }
-            let mut key_at = |time: i64, out: &mut Vec<u8>| {
-                timed.clear();
-                match is_raw {
-                    true => push_column(timed, key),
-                    false => timed.extend_from_slice(key),
-                }
-                timed.push(b'\t');
-                timed.extend(
-                    self.times
-                        .entry(time)
-                        .or_insert_with(|| instant(time))
-                        .bytes(),
-                );
-                by_time.apply(timed, out);
-            };
-            key_at(span.since, regrouped);
-            if span.seconds() > 60 && !self.is_too_coarse {
-                key_at(span.until - 1, last_key);
-                self.is_too_coarse = last_key != regrouped;
+            self.counter.add_entry(group, Entry { key, ..entry })?;
+            if entry.table == TableId::KEYS {
+                let lines = entry.amount.count;
+                let is_unreadable = plan.sampler.sample(entry.key, |index, sample| {
+                    let table = TableId::of_measure(plan.slots.len() - 1 + index);
+                    self.counter.add_sample(group, key, table, sample, lines)
+                })?;
+                self.not_numbers += if is_unreadable { lines } else { 0 };
             }
-            key = regrouped;
-        }
-
-        let group = counter.group(Scratch::SIDES[side]);
-        let table = TableId(slot as u8);
-        counter.add_entry(
-            group,
-            Entry {
-                table,
-                key,
-                ..entry
-            },
-        )?;
-        if table == TableId::KEYS {
-            let lines = entry.amount.count;
-            let is_unreadable = sampler.sample(entry.key, |index, sample| {
-                let table = TableId::of_measure(slots.len() - 1 + index);
-                counter.add_sample(group, key, table, sample, lines)
-            })?;
-            self.not_numbers += if is_unreadable { lines } else { 0 };
         }
         Ok(())
     }
 }
 
-/// A scratch store for the regrouped keys of `plan`.
-pub fn scratch_for(plan: &Plan, has_sum: bool, space: &Workspace) -> Result<Scratch> {
-    let slots = plan.regrouped_slots();
-    let sums = slots[1..].iter().map(|slot| !slot.has_values);
-    Ok(Scratch::new(&space.tmp_dir, has_sum, true, sums.collect())?)
+/// Gives keys the time of their span as a further column.
+#[derive(Default)]
+struct TimeColumn {
+    /// The key with its time, what that is regrouped to, and the same at the end of its span.
+    buffers: [Vec<u8>; 3],
+    spelt: HashMap<i64, String>,
+    /// Some span is longer than the steps that the question divides time into.
+    is_too_coarse: bool,
 }
 
-/// Regroups the counts of a store, whose view has `horizons`.
-pub fn regroup(
-    engine: &Engine,
-    counts: &Counts,
-    horizons: Option<&Horizons>,
-    plan: &Plan,
-) -> Result<(Scratch, Vec<Regrouper>)> {
-    let space = engine.space.beside_second_store();
-    let budget = space.budget.scaled(3, 4);
-    let scan_memory = (space.budget.working - budget.working) / budget.threads;
-    let mut records = 0;
-    for keys in &counts.sides {
-        for slot in &plan.slots {
-            records += keys.table(slot.table)?.entries();
+impl TimeColumn {
+    fn regroup(&mut self, by: &mut KeyFilter, key: &[u8], is_raw: bool, span: Window) -> &[u8] {
+        if self.spelt.len() > MOST_SPELT_TIMES {
+            self.spelt.clear();
         }
-    }
-    let parts = budget.threads.max((records / RECORDS_PER_PART) as usize);
-    let horizons = horizons.filter(|_| plan.by_time.is_some());
-    let reduce = |counter: &mut Counter, work: Receiver<RangeInclusive<Hash>>| {
-        let mut regrouper = Regrouper::new(plan);
-        let read = work.into_iter().try_for_each(|hashes| {
-            for (side, keys) in counts.sides.iter().enumerate() {
-                for slot in &plan.slots {
-                    let entries = Entries {
-                        keys,
-                        table: slot.table,
-                        hashes: hashes.clone(),
-                        memory: scan_memory,
-                        horizons,
-                    };
-                    entries.each(|entry| regrouper.add(counter, side, entry))?;
-                }
+        let [timed, at_start, at_end] = &mut self.buffers;
+        let mut key_at = |time: i64, out: &mut Vec<u8>| {
+            timed.clear();
+            match is_raw {
+                true => push_column(timed, key),
+                false => timed.extend_from_slice(key),
             }
-            Ok::<_, StoreError>(())
-        });
-        // Kept apart from the errors of the scratch store, so that the right store is named.
-        Ok::<_, StoreError>(read.map(|()| regrouper))
-    };
-    let (scratch, outcomes) = engine.in_scratch(|| {
-        let mut scratch = scratch_for(plan, counts.has_sum(), &space)?;
-        let outcomes = scratch.fill(&budget, hash_ranges(0..=Hash::MAX, parts).map(Ok), reduce)?;
-        Ok((scratch, outcomes))
-    })?;
-    Ok((scratch, outcomes.into_iter().collect::<Result<_, _>>()?))
+            timed.push(b'\t');
+            let spelt = self.spelt.entry(time).or_insert_with(|| instant(time));
+            timed.extend_from_slice(spelt.as_bytes());
+            by.regroup(timed, out);
+        };
+        key_at(span.since, at_start);
+        if span.seconds() > 60 && !self.is_too_coarse {
+            key_at(span.until - 1, at_end);
+            self.is_too_coarse = at_end != at_start;
+        }
+        at_start
+    }
 }

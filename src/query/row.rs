@@ -1,13 +1,26 @@
 //! A row of an answer, and the rows of one in order.
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
 use super::sorted::SortedEntries;
 use super::sorter::Sorter;
 use super::workspace::Workspace;
-use crate::store::{Amount, StoreError};
+use crate::store::{self, Amount};
 use crate::value::Decimal;
+
+/// A count as a figure.
+pub fn whole(count: u64) -> Decimal {
+    Decimal(i128::from(count) * 1_000_000_000)
+}
+
+/// What ranks `amount` in a view without measures.
+pub(super) fn figure(amount: Amount, has_sum: bool) -> Decimal {
+    match has_sum {
+        true => Decimal(amount.sum),
+        false => whole(amount.count),
+    }
+}
 
 /// One key and its figures.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,22 +46,8 @@ impl Row {
             key,
             ..Row::default()
         };
-        by.fill(&mut row, [amount, Amount::default()]);
+        by.fill(&mut row, amount.into());
         row
-    }
-
-    /// A copy, which has no key if that is longer than `bytes`.
-    pub fn keeping_key(&self, bytes: usize) -> Row {
-        let is_kept = self.key.len() <= bytes;
-        Row {
-            key: if is_kept {
-                self.key.clone()
-            } else {
-                Vec::new()
-            },
-            figures: self.figures.clone(),
-            ..*self
-        }
     }
 
     /// What it is ranked by, in billionths: its first figure, or the increase of that.
@@ -61,24 +60,32 @@ impl Row {
 }
 
 /// The amounts of some keys in the window, and in any that it is compared with.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub window: Amount,
     pub baseline: Amount,
 }
 
+impl From<Amount> for Totals {
+    fn from(window: Amount) -> Totals {
+        let baseline = Amount::default();
+        Totals { window, baseline }
+    }
+}
+
 impl Totals {
     #[inline]
-    pub(super) fn add(
-        &mut self,
-        [window, baseline]: [Amount; 2],
-    ) -> std::result::Result<(), StoreError> {
-        self.window.add(window)?;
-        self.baseline.add(baseline)
+    pub fn add(&mut self, other: Totals) -> store::Result<()> {
+        self.window.add(other.window)?;
+        self.baseline.add(other.baseline)
     }
 
-    pub(super) fn absorb(&mut self, other: Totals) -> std::result::Result<(), StoreError> {
-        self.add([other.window, other.baseline])
+    /// Side 0 is the window.
+    pub fn side(&mut self, side: usize) -> &mut Amount {
+        match side {
+            0 => &mut self.window,
+            _ => &mut self.baseline,
+        }
     }
 }
 
@@ -100,31 +107,29 @@ pub(super) struct ByAmount {
 
 impl ByAmount {
     #[inline]
-    pub fn score(self, amount: Amount, baseline: Amount) -> i128 {
-        (amount.measure(self.has_sum)).saturating_sub(baseline.measure(self.has_sum))
+    pub fn score(self, Totals { window, baseline }: Totals) -> i128 {
+        (window.measure(self.has_sum)).saturating_sub(baseline.measure(self.has_sum))
     }
 
     /// Most rows are a count alone, which their score holds.
     #[inline]
-    pub fn push(self, sorter: &mut Sorter, key: &[u8], amounts: [Amount; 2]) -> Result<()> {
-        let score = self.score(amounts[0], amounts[1]);
+    pub fn push(self, sorter: &mut Sorter, key: &[u8], totals: Totals) -> Result<()> {
         match self.has_sum || self.compares {
-            true => sorter.push(score, key, &amounts),
-            false => sorter.push(score, key, &()),
+            true => sorter.push(self.score(totals), key, &totals),
+            false => sorter.push(self.score(totals), key, &()),
         }
     }
 
-    pub fn fill(self, row: &mut Row, [amount, baseline]: [Amount; 2]) {
-        let scale = if self.has_sum { 1 } else { 1_000_000_000 };
-        let figure = |measure: i128| Some(Decimal(measure * scale));
-        row.count = amount.count;
+    fn fill(self, row: &mut Row, Totals { window, baseline }: Totals) {
+        let now = figure(window, self.has_sum);
+        let before = figure(baseline, self.has_sum);
+        row.count = window.count;
         row.figures.clear();
-        row.figures
-            .extend(self.has_sum.then_some(Some(Decimal(amount.sum))));
-        (row.figures).push(Some(Decimal(i128::from(amount.count) * 1_000_000_000)));
+        row.figures.extend(self.has_sum.then_some(Some(now)));
+        row.figures.push(Some(whole(window.count)));
         row.change = self.compares.then(|| Comparison {
-            before: figure(baseline.measure(self.has_sum)),
-            increase: figure(self.score(amount, baseline)),
+            before: Some(before),
+            increase: Some(Decimal(now.0.saturating_sub(before.0))),
             is_new: baseline.count == 0,
         });
     }
@@ -176,8 +181,8 @@ impl Ranking {
             match self.by_amount {
                 Some(by) if entry.has_payload() => by.fill(&mut self.row, entry.payload()),
                 Some(by) => {
-                    let count = entry.score as u64;
-                    by.fill(&mut self.row, [Amount { count, sum: 0 }, Amount::default()]);
+                    let count = entry.score.0 as u64;
+                    by.fill(&mut self.row, Amount { count, sum: 0 }.into());
                 }
                 None => {
                     let chosen: Chosen = entry.payload();

@@ -4,7 +4,7 @@
 //! least key. Rather than sift on every entry it gathers twice its limit, sorts, and drops the worse half. The
 //! last one kept is then the bar that later ones must beat, which nearly all fail by score alone.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{self, BufRead, BufWriter, Read, Seek, Write};
 use std::ops::Range;
@@ -12,20 +12,16 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{QueryError, Result};
+pub const BUFFER_BYTES: usize = 1 << 16;
 
 /// Earlier entries are less.
-#[inline]
-pub fn order(a: (i128, &[u8]), b: (i128, &[u8])) -> Ordering {
-    b.0.cmp(&a.0).then_with(|| a.1.cmp(b.1))
-}
-
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortedEntry {
-    pub score: i128,
+    pub score: Reverse<i128>,
     pub key: Vec<u8>,
     payload: Vec<u8>,
 }
@@ -53,7 +49,7 @@ impl SortedEntry {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        push_header(self.score, self.payload.len(), self.key.len(), out);
+        push_header(self.score.0, self.payload.len(), self.key.len(), out);
         out.extend_from_slice(&self.payload);
         out.extend_from_slice(&self.key);
     }
@@ -69,7 +65,7 @@ impl SortedEntry {
         }
         let [a, b, c, d, e, f, score @ ..] = take::<14>(input)?;
         let len = u32::from_le_bytes([a, b, c, d]);
-        self.score = match len & IS_WIDE {
+        self.score.0 = match len & IS_WIDE {
             0 => i64::from_le_bytes(score).into(),
             _ => {
                 i128::from(i64::from_le_bytes(take(input)?)) << 64
@@ -85,8 +81,24 @@ impl SortedEntry {
 
 /// Sorted rows in a nameless file.
 pub struct SpilledPart {
-    pub file: Arc<File>,
-    pub range: Range<u64>,
+    file: Arc<File>,
+    range: Range<u64>,
+}
+
+impl SpilledPart {
+    /// What `write` adds to the end of `file`.
+    pub fn append(
+        file: &Arc<File>,
+        write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+    ) -> io::Result<SpilledPart> {
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, &**file);
+        let start = out.stream_position()?;
+        write(&mut out)?;
+        Ok(SpilledPart {
+            file: Arc::clone(file),
+            range: start..out.stream_position()?,
+        })
+    }
 }
 
 impl Read for SpilledPart {
@@ -135,10 +147,9 @@ pub struct Sorter<'a> {
     pub longest_key: usize,
 }
 
-pub fn spill_error(dir: &Path) -> impl Fn(io::Error) -> QueryError {
-    move |error| QueryError::Spill {
-        dir: dir.to_owned(),
-        error,
+pub fn spill_error(dir: &Path) -> impl Fn(io::Error) -> anyhow::Error {
+    move |error| {
+        anyhow::Error::new(error).context(format!("cannot sort the result in {}", dir.display()))
     }
 }
 
@@ -166,11 +177,8 @@ impl<'a> Sorter<'a> {
 
     #[inline]
     pub fn push(&mut self, score: i128, key: &[u8], payload: &impl Serialize) -> Result<()> {
-        if self
-            .bar
-            .as_ref()
-            .is_some_and(|bar| order((score, key), (bar.0, &bar.1)).is_ge())
-        {
+        let is_beaten = |bar: &(i128, Vec<u8>)| (Reverse(score), key) >= (Reverse(bar.0), &bar.1);
+        if self.bar.as_ref().is_some_and(is_beaten) {
             return Ok(());
         }
         let start = self.rows.len() as u32;
@@ -214,13 +222,11 @@ impl<'a> Sorter<'a> {
     /// Leaves the best `limit` entries, in order.
     fn sort(&mut self) {
         let key = |entry: &Placed| &self.rows[entry.key_start as usize..entry.end as usize];
-        self.entries
-            .sort_unstable_by(|a, b| order((a.score, key(a)), (b.score, key(b))));
+        (self.entries)
+            .sort_unstable_by(|a, b| b.score.cmp(&a.score).then_with(|| key(a).cmp(key(b))));
         self.entries.truncate(self.limit);
-        if let Some(last) = self
-            .entries
-            .last()
-            .filter(|_| self.entries.len() == self.limit)
+        if self.entries.len() == self.limit
+            && let Some(last) = self.entries.last()
         {
             self.bar = Some((last.score, key(last).to_vec()));
         }
@@ -245,15 +251,9 @@ impl<'a> Sorter<'a> {
             Some(file) => file,
             None => (self.file).insert(Arc::new(tempfile::tempfile_in(self.tmp_dir)?)),
         };
-        let mut out = BufWriter::with_capacity(1 << 16, &**file);
-        let start = out.stream_position()?;
-        for entry in &self.entries {
-            out.write_all(&self.rows[entry.bytes()])?;
-        }
-        self.parts.push(SortedPart::Spilled(SpilledPart {
-            file: Arc::clone(file),
-            range: start..out.stream_position()?,
-        }));
+        let mut rows = self.entries.iter().map(|entry| &self.rows[entry.bytes()]);
+        let part = SpilledPart::append(file, |out| rows.try_for_each(|row| out.write_all(row)))?;
+        self.parts.push(SortedPart::Spilled(part));
         self.entries.clear();
         self.rows.clear();
         Ok(())

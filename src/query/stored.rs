@@ -6,10 +6,11 @@ use super::answer::Answer;
 use super::engine::Engine;
 use super::execute::Query;
 use super::freshness::Freshness;
-use super::gaps::note_gaps;
+use super::gaps::{gap_warning, gaps_met};
 use super::plan::Plan;
 use super::question::Question;
 use super::shape::ViewShape;
+use crate::count::Scratch;
 use crate::store::{Catalog, Snapshot, View};
 
 /// One commit of the store. Until it is dropped, the daemon cannot reuse pages.
@@ -39,14 +40,20 @@ impl<'a> StoreState<'a> {
         })
     }
 
-    /// The views of a scratch store, which no daemon keeps fresh.
-    pub fn of_scratch(engine: &'a Engine, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
-        StoreState {
-            engine,
-            snapshot,
-            catalog,
-            freshness: Freshness::default(),
-        }
+    /// Runs `read` on the views of a scratch store, which no daemon keeps fresh.
+    pub fn read_scratch<T>(
+        engine: &Engine,
+        scratch: &Scratch,
+        read: impl FnOnce(&StoreState) -> Result<T>,
+    ) -> Result<T> {
+        engine.in_scratch(|| {
+            read(&StoreState {
+                engine,
+                snapshot: &scratch.store.snapshot()?,
+                catalog: scratch.store.catalog(),
+                freshness: Freshness::default(),
+            })
+        })
     }
 
     pub fn view(&self, question: &Question) -> Result<&'a View> {
@@ -61,12 +68,6 @@ impl<'a> StoreState<'a> {
         })
     }
 
-    /// Every way in which what `view` holds may be incomplete or stale.
-    pub fn warnings(&self, view: &View) -> Vec<String> {
-        let daemon = self.freshness.daemon_warning().into_iter();
-        daemon.chain(self.freshness.view_warnings(view)).collect()
-    }
-
     pub fn answer(&self, question: &Question) -> Result<Answer> {
         self.query(question)?.answer()
     }
@@ -74,11 +75,8 @@ impl<'a> StoreState<'a> {
     /// Checks `question` and finds its runs, but reads no key yet.
     pub fn query(&self, question: &Question) -> Result<Query<'a>> {
         let view = self.view(question)?;
-        let plan = Plan::new(
-            &ViewShape::of_view(view),
-            question,
-            &self.engine.resources(),
-        )?;
+        let shape = ViewShape::of_view(view);
+        let plan = Plan::new(&shape, question, &self.engine.resources())?;
         let is_timed = question.period.is_windowed() || plan.by_time.is_some();
         let last_read = self.freshness.last_read(view);
         let (counts, coverage) =
@@ -88,7 +86,8 @@ impl<'a> StoreState<'a> {
         summary.view = Some(view.name.clone());
         summary.tallies = Some(view.tallies);
         summary.cover(coverage);
-        summary.warnings.extend(self.warnings(view));
+        summary.warnings.extend(self.freshness.daemon_warning());
+        summary.warnings.extend(self.freshness.view_warnings(view));
         let mut windows = coverage.window.into_iter().chain(coverage.baseline);
         if let Some((source, read)) = view.state.untimed.as_ref().filter(|_| is_timed)
             && windows.any(|window| window.overlaps(*read))
@@ -97,7 +96,8 @@ impl<'a> StoreState<'a> {
                 "old lines of {source} count at the time they were read, since no timestamp was found: name it with --time"
             ));
         }
-        note_gaps(summary, question, view, self.catalog.gaps(view.id));
+        summary.gaps = gaps_met(self.catalog.gaps(view.id).windows(), question, coverage);
+        summary.warnings.extend(gap_warning(view, &summary.gaps));
         Ok(query)
     }
 }

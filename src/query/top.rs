@@ -1,40 +1,36 @@
-//! Ranks keys by what their own table holds: their lines and their sum.
+//! Ranks keys by their lines or their sum as it stands, so that a key's text is read only if it may win.
 //!
-//! Candidates come from a scan, or where only the highest are wanted, from the [heads](super::heads)
-//! of the runs or from [the input](super::located). All go to the same [`Chooser`].
+//! Candidates come from a scan, from the [heads](super::heads) of the runs, or from
+//! [the input](super::located).
 
-use super::choice::{Choice, Chooser};
+use anyhow::Result;
+
 use super::counts::Counts;
-use super::error::Result;
 use super::heads::proven_winners;
-use super::located::{KeyFetcher, Locator};
+use super::located::Locator;
 use super::row::{ByAmount, Ranking, Totals};
+use super::sorter::Sorter;
 use super::workspace::Workspace;
-use crate::expr::{KeyFilter, Statistic};
-use crate::store::{Amount, Slice};
+use crate::expr::KeyFilter;
+use crate::ingest::Reread;
+use crate::store::Slice;
 
-/// One ranking of counts, by any of the ways to find its rows.
+/// The highest counts, or the highest sums with their counts.
 pub struct Top<'a> {
     counts: &'a Counts<'a>,
-    choice: &'a Choice,
+    by: ByAmount,
+    limit: usize,
     space: &'a Workspace,
-    /// Present where rows rank by an amount as it stands, so that a key's text is read only if it may win.
-    by_amount: Option<ByAmount>,
 }
 
 impl<'a> Top<'a> {
-    /// The formulas of `choice` are all of the keys' own table.
-    pub fn new(counts: &'a Counts, choice: &'a Choice, space: &'a Workspace) -> Top<'a> {
-        debug_assert!(choice.formulas.iter().all(|formula| formula.slot == 0));
-        let by_amount = ByAmount {
-            has_sum: choice.formulas[0].statistic == Statistic::Sum,
-            compares: counts.sides.len() > 1,
-        };
+    pub fn new(counts: &'a Counts, has_sum: bool, limit: usize, space: &'a Workspace) -> Top<'a> {
+        let compares = counts.compares();
         Top {
             counts,
-            choice,
+            by: ByAmount { has_sum, compares },
+            limit,
             space,
-            by_amount: choice.is_plain.then_some(by_amount),
         }
     }
 
@@ -48,27 +44,25 @@ impl<'a> Top<'a> {
 
     /// `None` where the heads do not prove the rows.
     pub fn by_heads(&self) -> Result<Option<Ranking>> {
-        let ([set], Some(by)) = (&self.counts.sides[..], self.by_amount) else {
-            return Ok(None);
-        };
+        let set = self.counts.runs();
         // The heads of a view with a sum have the keys with the highest sums.
-        if by.has_sum != set.layout.sums {
+        if self.by.compares || self.by.has_sum != set.layout.sums {
             return Ok(None);
         }
-        let Some(mut winners) = proven_winners(set, self.choice.limit, self.space)? else {
+        let Some(mut winners) = proven_winners(set, self.limit, self.space)? else {
             return Ok(None);
         };
         winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
-        let mut chooser = self.chooser();
+        let mut sorter = self.space.sorter(self.limit);
         let mut buffer = Vec::new();
         for winners in winners.chunk_by(|a, b| a.run == b.run) {
             let mut text = set.text(&set.runs[winners[0].run]);
             for record in winners.iter().map(|winner| winner.record) {
                 let key = text.read(record.offset, record.len, &mut buffer)?;
-                self.offer(&mut chooser, key, [record.amount, Amount::default()])?;
+                self.by.push(&mut sorter, key, record.amount.into())?;
             }
         }
-        self.finish(vec![chooser]).map(Some)
+        self.finish(vec![sorter]).map(Some)
     }
 
     /// Of the keys that pass `filter`. Adding those up in `passed` takes a test of every key, and not
@@ -76,20 +70,21 @@ impl<'a> Top<'a> {
     pub fn by_scan(
         &self,
         filter: Option<&KeyFilter>,
-        mut passed: Option<&mut Totals>,
+        passed: Option<&mut Totals>,
     ) -> Result<Ranking> {
         let adds_up = passed.is_some();
-        let hashes = self.counts.hashes_for(filter);
-        let parts = self.counts.scan_among(hashes, self.space, |scanner| {
-            let mut chooser = self.chooser();
+        let parts = self.counts.scan(filter, self.space, |scanner| {
+            let mut sorter = self.space.sorter(self.limit);
             let mut filter = filter.cloned();
-            let mut totals = Totals::default();
+            let mut passed = Totals::default();
             let mut slice = Slice::default();
             while scanner.next(&mut slice)? {
                 for (index, total) in slice.totals.iter().enumerate() {
-                    let amounts = [total.amount, slice.baseline(index)];
-                    let may_win = (self.by_amount)
-                        .is_none_or(|by| chooser.sorter.wants(by.score(amounts[0], amounts[1])));
+                    let totals = Totals {
+                        window: total.amount,
+                        baseline: slice.baseline(index),
+                    };
+                    let may_win = sorter.wants(self.by.score(totals));
                     if !(may_win || adds_up) {
                         continue;
                     }
@@ -98,54 +93,36 @@ impl<'a> Top<'a> {
                         continue;
                     }
                     if adds_up {
-                        totals.add(amounts)?;
+                        passed.add(totals)?;
                     }
                     if may_win {
-                        self.offer(&mut chooser, key, amounts)?;
+                        self.by.push(&mut sorter, key, totals)?;
                     }
                 }
             }
-            Ok((chooser, totals))
+            Ok((sorter, passed))
         })?;
-        let mut choosers = Vec::new();
-        for (chooser, totals) in parts {
-            choosers.push(chooser);
-            if let Some(passed) = &mut passed {
-                passed.absorb(totals)?;
-            }
+        if let Some(passed) = passed {
+            parts.iter().try_for_each(|part| passed.add(part.1))?;
         }
-        self.finish(choosers)
+        self.finish(parts.into_iter().map(|(sorter, _)| sorter).collect())
     }
 
-    /// Of runs whose offsets point into `input`. The choice is plain.
-    pub fn by_input(&self, input: &impl KeyFetcher) -> Result<Ranking> {
-        debug_assert!(self.by_amount.is_some());
+    /// Of runs whose offsets point into `input`.
+    pub fn by_input(&self, input: &Reread) -> Result<Ranking> {
         let locator = Locator {
             counts: self.counts,
             input,
             space: self.space,
         };
-        let mut chooser = self.chooser();
-        locator.each_winner(self.choice.limit, |key, amount| {
-            self.offer(&mut chooser, key, [amount, Amount::default()])
+        let mut sorter = self.space.sorter(self.limit);
+        locator.each_winner(self.limit, |key, amount| {
+            self.by.push(&mut sorter, key, amount.into())
         })?;
-        self.finish(vec![chooser])
+        self.finish(vec![sorter])
     }
 
-    fn chooser(&self) -> Chooser<'a> {
-        Chooser::new(self.choice, self.space.sorter_memory(), self.space)
-    }
-
-    #[inline]
-    fn offer(&self, chooser: &mut Chooser, key: &[u8], amounts: [Amount; 2]) -> Result<()> {
-        match self.by_amount {
-            Some(by) => by.push(&mut chooser.sorter, key, amounts),
-            None => chooser.offer_amounts(key, &amounts[..self.counts.sides.len()]),
-        }
-    }
-
-    fn finish(&self, choosers: Vec<Chooser>) -> Result<Ranking> {
-        let sorters = choosers.into_iter().map(|chooser| chooser.sorter).collect();
-        Ranking::of(sorters, self.by_amount, self.choice.limit, self.space)
+    fn finish(&self, sorters: Vec<Sorter>) -> Result<Ranking> {
+        Ranking::of(sorters, Some(self.by), self.limit, self.space)
     }
 }

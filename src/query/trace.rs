@@ -2,23 +2,18 @@
 //!
 //! The runs' own timelines give the series of all keys at once, and look-ups give that of a few. Any
 //! other takes a scan, which is most of the cost of an answer. So that scan can also count the keys
-//! that pass again under several groupings, into the views of one scratch store.
+//! that pass again, under several groupings.
 
 use std::ops::RangeInclusive;
 
+use anyhow::Result;
+
 use super::counts::Counts;
-use super::engine::Engine;
-use super::error::Result;
 use super::row::Totals;
 use super::series::{TimeSeries, Track};
-use super::workspace::in_parallel;
-use crate::count::{Counter, Scratch};
 use crate::expr::KeyFilter;
 use crate::hash::Hash;
-use crate::store::{Amount, RunSet, Scanner, Slice, StoreError, hash_ranges};
-
-/// Small enough parts that the scratch store can merge between them.
-const RECORDS_PER_PART: u64 = 1 << 21;
+use crate::store::{self, Entry, Scanner, Slice, TableId};
 
 /// Which layer of a series a key belongs to.
 pub type Layering = fn(&[u8]) -> usize;
@@ -62,7 +57,6 @@ pub fn trace_keys(counts: &Counts, hashes: &[Hash], series: &mut TimeSeries) -> 
 
 /// A scan for the series of the keys that pass a filter.
 pub struct SeriesScan<'a> {
-    pub engine: &'a Engine,
     pub counts: &'a Counts<'a>,
     /// How far the baseline lies back.
     pub shift: i64,
@@ -72,100 +66,29 @@ pub struct SeriesScan<'a> {
     pub layering: Layering,
 }
 
-/// What a scan, or one thread's part of it, has found of the keys that pass.
+/// What one thread has found of the keys that pass.
+#[derive(Clone)]
 pub struct Traced {
     pub series: TimeSeries,
     pub passed: Totals,
 }
 
 impl SeriesScan<'_> {
-    pub fn run(&self) -> Result<Traced> {
-        let space = &self.engine.space;
-        let memory = space.budget.working / 2;
-        let threads = self.threads_within(memory, space.threads_for(self.counts.records()));
-        let parts = in_parallel(self.ranges(threads).into_iter(), |hashes| {
-            let mut traced = self.nothing();
-            self.read(hashes, memory / threads, &mut traced, |_, _, _| Ok(()))?;
-            Ok(traced)
-        })?;
-        Ok(self.add_up(parts)?)
-    }
-
-    /// Also counts the keys that pass under each of `groupings`, into its own views of a scratch store.
-    pub fn run_regrouping(&self, groupings: &[&KeyFilter]) -> anyhow::Result<(Traced, Scratch)> {
-        let space = self.engine.space.beside_second_store();
-        let mut budget = space.budget.scaled(3, 4);
-        let for_scans = space.budget.working - budget.working;
-        budget.threads = self.threads_within(for_scans, budget.threads);
-        let memory = for_scans / budget.threads;
-        let rounds = 1 + (self.counts.records() / RECORDS_PER_PART) as usize;
-        let ranges = self.ranges(budget.threads * rounds);
-        let reduce = |counter: &mut Counter, work: crossbeam_channel::Receiver<_>| {
-            let mut groupings = Vec::from_iter(groupings.iter().copied().cloned());
-            let groups_of = |grouping| Scratch::sides(grouping).map(|view| counter.group(view));
-            let groups = Vec::from_iter((0..groupings.len()).map(groups_of));
-            let mut buffer = Vec::new();
-            let mut regroup = |side: usize, key: &[u8], amount| {
-                for (groups, grouping) in groups.iter().zip(&mut groupings) {
-                    counter.add_key(groups[side], grouping.regroup(key, &mut buffer), amount)?;
-                }
-                Ok(())
-            };
-            let mut traced = self.nothing();
-            let read = (work.into_iter())
-                .try_for_each(|hashes| self.read(hashes, memory, &mut traced, &mut regroup));
-            // Kept apart from the errors of the scratch store, so that the right store is named.
-            Ok::<_, StoreError>(read.map(|()| traced))
-        };
-        let has_sum = self.counts.has_sum();
-        let (scratch, parts) = self.engine.in_scratch(|| {
-            let mut scratch = Scratch::new(&space.tmp_dir, has_sum, true, Vec::new())?
-                .with_groupings(groupings.len())?;
-            let parts = scratch.fill(&budget, ranges.into_iter().map(Ok), reduce)?;
-            Ok((scratch, parts))
-        })?;
-        let parts = parts.into_iter().collect::<std::result::Result<_, _>>()?;
-        Ok((self.add_up(parts)?, scratch))
-    }
-
-    /// No more than can each hold a page of every run.
-    fn threads_within(&self, memory: usize, most: usize) -> usize {
-        let needed = |set: &RunSet| Scanner::memory_needed(std::slice::from_ref(set));
-        let fed = memory / self.counts.sides.iter().map(needed).max().unwrap_or(1);
-        most.min(fed.max(2))
-    }
-
-    fn ranges(&self, parts: usize) -> Vec<RangeInclusive<Hash>> {
-        match self.counts.hashes_for(Some(self.filter)) {
-            one if one.start() == one.end() => vec![one],
-            all => hash_ranges(all, parts).collect(),
-        }
-    }
-
-    fn nothing(&self) -> Traced {
+    pub fn nothing(&self) -> Traced {
         Traced {
             series: self.blank.clone(),
             passed: Totals::default(),
         }
     }
 
-    fn add_up(&self, parts: Vec<Traced>) -> crate::store::Result<Traced> {
-        let mut all = self.nothing();
-        for Traced { series, passed } in parts {
-            all.series.absorb(series)?;
-            all.passed.absorb(passed)?;
-        }
-        Ok(all)
-    }
-
-    /// Also has `visit` see each key that passes, with its side and amount.
-    fn read(
+    /// Also has `visit` see each key that passes, with its side.
+    pub fn read(
         &self,
         hashes: RangeInclusive<Hash>,
         memory: usize,
         traced: &mut Traced,
-        mut visit: impl FnMut(usize, &[u8], Amount) -> crate::store::Result<()>,
-    ) -> crate::store::Result<()> {
+        mut visit: impl FnMut(usize, Entry) -> store::Result<()>,
+    ) -> Result<()> {
         let mut filter = self.filter.clone();
         let mut slice = Slice::default();
         let mut steps = Vec::new();
@@ -181,15 +104,19 @@ impl SeriesScan<'_> {
                     if !filter.passes(key) {
                         continue;
                     }
-                    visit(side, key, total.amount)?;
-                    let (track, passed) = match side {
-                        0 => (
-                            Track::Layer((self.layering)(key)),
-                            &mut traced.passed.window,
-                        ),
-                        _ => (Track::Baseline(shift), &mut traced.passed.baseline),
+                    let entry = Entry {
+                        table: TableId::KEYS,
+                        key,
+                        value: None,
+                        span: None,
+                        amount: total.amount,
                     };
-                    passed.add(total.amount)?;
+                    visit(side, entry)?;
+                    let track = match side {
+                        0 => Track::Layer((self.layering)(key)),
+                        _ => Track::Baseline(shift),
+                    };
+                    traced.passed.side(side).add(total.amount)?;
                     traced.series.keys_in_all += u64::from(side == 0 && total.amount.count > 0);
                     scanner.steps(&slice, index, &mut steps)?;
                     traced.series.add(track, &steps)?;

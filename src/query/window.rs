@@ -1,8 +1,10 @@
 //! From the time that was asked about to the spans that can answer, and to what an answer must
 //! say of the difference. Stores and exports both go this way.
 
+use anyhow::Result;
+
 use super::counts::Counts;
-use super::error::{QueryError, Result};
+use super::error::NoWindows;
 use crate::store::{Catalog, DAY, Grain, Snapshot, Spans, View, Window};
 
 /// A daemon that keeps up is never further behind than this, in seconds.
@@ -97,10 +99,8 @@ impl Period {
     ) -> Result<(Counts<'a>, Coverage)> {
         let counts = |window| Counts::new(snapshot, catalog, view, window);
         let Some(horizons) = &view.horizons else {
-            return match self.is_windowed() {
-                true => Err(QueryError::NoWindows(view.name.clone())),
-                false => Ok((counts(Window::ALL)?, Coverage::default())),
-            };
+            anyhow::ensure!(!self.is_windowed(), NoWindows(view.name.clone()));
+            return Ok((counts(Window::ALL)?, Coverage::default()));
         };
         let earliest = self.window(now).since - self.versus.unwrap_or(0);
         let counted = match last_read.filter(|_| self.is_windowed()) {

@@ -1,30 +1,32 @@
 //! Times as warnings and outputs spell them.
 
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
 use crate::store::Window;
 
+fn timestamp(seconds: i64) -> Timestamp {
+    let seconds = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+    Timestamp::from_second(seconds).unwrap_or_default()
+}
+
 /// RFC 3339 in UTC.
 pub fn instant(seconds: i64) -> String {
-    let seconds = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-    Timestamp::from_second(seconds)
-        .unwrap_or_default()
-        .to_string()
+    timestamp(seconds).to_string()
 }
 
 /// For people: in the local zone, without seconds where they are 0.
 pub fn local(seconds: i64) -> String {
-    let Ok(time) = Timestamp::from_second(seconds) else {
-        return instant(seconds);
-    };
-    let format = if seconds % 60 == 0 {
-        "%Y-%m-%d %H:%M %Z"
-    } else {
-        "%Y-%m-%d %H:%M:%S %Z"
-    };
-    ZonedDateTime::new(time, jiff::tz::TimeZone::system())
-        .strftime(format)
-        .to_string()
+    match seconds % 60 {
+        _ if Timestamp::from_second(seconds).is_err() => instant(seconds),
+        0 => local_as(seconds, "%Y-%m-%d %H:%M %Z"),
+        _ => local_as(seconds, "%Y-%m-%d %H:%M:%S %Z"),
+    }
+}
+
+/// In the local zone, by a format of `strftime`.
+pub fn local_as(seconds: i64, format: &str) -> String {
+    let time = ZonedDateTime::new(timestamp(seconds), TimeZone::system());
+    time.strftime(format).to_string()
 }
 
 pub fn describe_window(window: Window) -> String {

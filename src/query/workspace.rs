@@ -1,12 +1,16 @@
 //! The memory, threads and directory that a query may use.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::thread;
 
-use super::error::Result;
+use anyhow::Result;
+
+use super::sorter::Sorter;
 use crate::budget::Budget;
-use crate::store::StoreError;
+use crate::hash::Hash;
+use crate::store::{StoreError, hash_ranges};
 use crate::threads::{join, spawn};
 
 #[derive(Clone, Debug)]
@@ -38,9 +42,25 @@ impl Workspace {
         self.with_budget(self.budget.beside_second_store())
     }
 
-    /// The half of a thread's memory that its scanner leaves.
-    pub(super) fn sorter_memory(&self) -> usize {
-        self.budget.per_thread() / 2
+    /// It has the half of a thread's memory that a scan leaves.
+    pub(super) fn sorter(&self, limit: usize) -> Sorter<'_> {
+        Sorter::new(limit, self.budget.per_thread() / 2, &self.tmp_dir)
+    }
+
+    /// Runs `work` on an equal part of `hashes` in each thread, and tells it its memory. A thread reads
+    /// no page twice if that is what is `needed`. Between them they take half of the memory.
+    pub(super) fn scan<S: Send>(
+        &self,
+        hashes: RangeInclusive<Hash>,
+        records: u64,
+        needed: usize,
+        work: impl Fn(RangeInclusive<Hash>, usize) -> Result<S> + Sync,
+    ) -> Result<Vec<S>> {
+        let memory = self.budget.working / 2;
+        let threads = self.threads_for(records).min(most_scans(memory, needed));
+        let parts = split(hashes, threads);
+        let share = memory / parts.len();
+        in_parallel(parts, |part| work(part, share))
     }
 
     pub(super) fn threads_for(&self, records: u64) -> usize {
@@ -49,12 +69,25 @@ impl Workspace {
     }
 }
 
+/// How many scans `memory` serves, where each has `needed` to hold a page of every run.
+pub(super) fn most_scans(memory: usize, needed: usize) -> usize {
+    (memory / needed).max(2)
+}
+
+/// A single hash stays whole.
+pub(super) fn split(hashes: RangeInclusive<Hash>, parts: usize) -> Vec<RangeInclusive<Hash>> {
+    match hashes.start() == hashes.end() {
+        true => vec![hashes],
+        false => hash_ranges(hashes, parts).collect(),
+    }
+}
+
 /// Runs `work` on each part in a thread. A single part is not worth one.
 pub(super) fn in_parallel<P: Send, S: Send>(
-    parts: impl Iterator<Item = P>,
+    parts: impl IntoIterator<Item = P>,
     work: impl Fn(P) -> Result<S> + Sync,
 ) -> Result<Vec<S>> {
-    let parts: Vec<P> = parts.collect();
+    let parts = Vec::from_iter(parts);
     if parts.len() < 2 {
         return parts.into_iter().map(work).collect();
     }

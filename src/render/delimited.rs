@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use super::figures::Figure;
 use crate::expr::Statistic;
-use crate::query::{Answer, Row, Summary};
+use crate::query::{Answer, Row, Summary, column_names};
 use crate::value::split_columns;
 
 fn is_new(row: &Row) -> bool {
@@ -61,8 +61,7 @@ pub fn write_csv(Answer { summary, rows }: &mut Answer, out: &mut impl Write) ->
         .map(|at| at + 1);
     let mut header = Vec::from_iter(figures.iter().map(|figure| figure.header(summary)));
     new_at.inspect(|&at| header.insert(at, "new"));
-    header.extend(summary.columns.iter().map(String::as_str));
-    header.extend(summary.columns.is_empty().then_some("key"));
+    header.extend(column_names(&summary.columns));
     csv.write_record(header.iter().map(|name| inert(name.as_bytes().into())))
         .map_err(into_io)?;
     while let Some(row) = rows.next_row()? {

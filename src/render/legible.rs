@@ -3,11 +3,16 @@
 use bytesize::ByteSize;
 
 use crate::expr::Statistic;
-use crate::query::Summary;
+use crate::query::{Row, Summary, column_names};
 use crate::value::{Decimal, printable, split_columns};
 
 /// More of a value than any screen shows.
 const SHOWN_BYTES: usize = 1024;
+
+/// Outside text, with nothing in it that reorders or hides other text.
+pub fn text(outside: &str) -> String {
+    printable(outside.as_bytes()).into_owned()
+}
 
 /// A figure, or a dash for none.
 pub fn show(figure: Option<Decimal>) -> String {
@@ -32,16 +37,10 @@ pub fn readable(statistic: Statistic, figure: Option<Decimal>) -> String {
     if statistic == Statistic::Share {
         return format!("{:.1}%", billionths as f64 / 1e7);
     }
-    let spare = billionths
-        .unsigned_abs()
-        .max(1)
-        .ilog10()
-        .saturating_sub(3)
-        .min(9);
-    let unit = if statistic == Statistic::Avg {
-        10_i128.pow(spare)
-    } else {
-        1
+    let digits = billionths.unsigned_abs().max(1).ilog10();
+    let unit = match statistic {
+        Statistic::Avg => 10_i128.pow(digits.saturating_sub(3).min(9)),
+        _ => 1,
     };
     grouped(Decimal(
         (billionths + unit / 2 * billionths.signum()) / unit * unit,
@@ -98,12 +97,32 @@ pub fn show_passed(summary: &Summary) -> String {
 
 /// The headers of a key's columns.
 pub fn key_names(columns: &[String]) -> Vec<String> {
-    let names = columns
-        .iter()
-        .map(|name| printable(name.as_bytes()).into_owned());
-    names
-        .chain(columns.is_empty().then(|| "key".to_owned()))
-        .collect()
+    column_names(columns).map(text).collect()
+}
+
+/// A row that a screen or a page holds on to. A key can be a megabyte long.
+#[derive(Default)]
+pub struct HeldRow {
+    /// Without its key, if that was too long to keep.
+    pub row: Row,
+    pub has_key: bool,
+    /// The key's columns, cut short and harmless.
+    pub cells: Vec<String>,
+}
+
+impl HeldRow {
+    pub fn new(row: &Row, columns: &[String], longest_key: usize) -> HeldRow {
+        let key = Some(&row.key).filter(|key| key.len() <= longest_key);
+        HeldRow {
+            row: Row {
+                key: key.cloned().unwrap_or_default(),
+                figures: row.figures.clone(),
+                ..*row
+            },
+            has_key: key.is_some(),
+            cells: key_cells(columns, &row.key),
+        }
+    }
 }
 
 /// The start of each column of `key`, as harmless text.

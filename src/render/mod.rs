@@ -19,7 +19,8 @@ pub use figures::Figure;
 pub use html::{Chart, Layer, MOST_BARS, Table};
 pub use json::{json_span, key_fields, write_json, write_json_row};
 pub use legible::{
-    counted, grouped, key_cells, key_names, rate, show_bytes, show_lines, show_passed, show_share,
+    HeldRow, counted, grouped, key_names, rate, show_bytes, show_lines, show_passed, show_share,
+    text,
 };
 pub use metrics::{MOST_METRIC_KEYS, MetricName, MetricsPage, write_prom};
 pub use series::KeySeries;

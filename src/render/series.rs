@@ -8,8 +8,8 @@ use super::cells::sparkline;
 use super::delimited::on_one_line;
 use super::legible::grouped;
 use crate::hash::KeyBatch;
-use crate::query::{Row, Summary, TimeSeries, describe_window, instant};
-use crate::value::{Decimal, printable, push_column};
+use crate::query::{Row, Summary, TimeSeries, column_names, describe_window, instant};
+use crate::value::{Decimal, printable, push_column, unique_names};
 
 /// One batch of keys, with their amounts over time.
 pub struct KeySeries {
@@ -21,13 +21,7 @@ pub struct KeySeries {
 impl KeySeries {
     /// The columns of its [rows](Self::into_rows), for keys that have `columns`.
     pub fn columns(columns: &[String]) -> Vec<String> {
-        let raw = columns.is_empty().then_some("key");
-        let own = columns.iter().map(String::as_str).chain(raw);
-        ["since", "until"]
-            .into_iter()
-            .chain(own)
-            .map(String::from)
-            .collect()
+        unique_names(["since", "until"].into_iter().chain(column_names(columns)))
     }
 
     /// A row for each key and step, whose key begins with the step's two edges.

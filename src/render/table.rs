@@ -3,15 +3,14 @@
 use std::io::{BufWriter, Write};
 use std::iter::once;
 
+use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use clap::builder::styling::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::cells::{fit, terminal_width, widest_that_fits};
 use super::figures::Figure;
-use super::legible::{grouped, key_cells, key_names, show_passed};
+use super::legible::{grouped, key_cells, key_names, show_passed, text};
 use crate::query::{Answer, Summary, describe_window};
-use crate::value::printable;
 
 const HEADER: Style = Style::new().bold();
 const BAR: Style = AnsiColor::Cyan.on_default();
@@ -32,9 +31,7 @@ pub fn print_table(Answer { summary, rows }: &mut Answer) -> Result<()> {
     let width = terminal_width();
     let mut out = BufWriter::new(anstream::stdout().lock());
     let figures = Figure::columns(summary);
-    let headers = figures
-        .iter()
-        .map(|figure| printable(figure.header(summary).as_bytes()).into_owned());
+    let headers = figures.iter().map(|figure| text(figure.header(summary)));
     let mut header = Some(TableLine {
         numbers: once("#".to_owned()).chain(headers).collect(),
         score: 0,
@@ -130,12 +127,8 @@ fn footer(summary: &Summary) -> String {
             (tallies.blank, "blank"),
             (tallies.rejected, "rejected"),
         ];
-        parts.extend(
-            others
-                .iter()
-                .filter(|(lines, _)| *lines > 0)
-                .map(|(lines, fate)| format!("{} {fate}", grouped(lines))),
-        );
+        let others = others.iter().filter(|(lines, _)| *lines > 0);
+        parts.extend(others.map(|(lines, fate)| format!("{} {fate}", grouped(lines))));
     }
     parts.extend(summary.coverage.window.map(describe_window));
     let before = summary.coverage.baseline.map_or(String::new(), |window| {

@@ -16,17 +16,15 @@ use super::survey::Surveyed;
 use super::views::LogKind;
 use crate::hash::KeyBatch;
 use crate::query::{
-    Layering, Question, StepLength, StoreState, TimeSeries, Totals, describe_window,
+    Layering, Question, StepLength, StoreState, TimeSeries, Totals, describe_window, whole,
 };
-use crate::render::html::layout;
-use crate::render::html::layout::{Breadth, Unit, panel, text, tile, whole};
+use crate::render::html::layout::{self, Breadth, Unit, panel, tile};
 use crate::render::{
-    Chart, Layer, MOST_BARS, Table, grouped, rate, show_bytes, show_lines, show_share,
+    Chart, Layer, MOST_BARS, Table, grouped, rate, show_bytes, show_lines, show_share, text,
 };
 use crate::store::{Amount, Grain, Window};
 use crate::value::Decimal;
 
-const LISTED_INPUTS: usize = 100;
 /// Its place among the [`ROUTE_MEASURES`].
 const MEDIAN: usize = 2;
 
@@ -90,7 +88,7 @@ impl FilesReport<'_> {
     fn lines_of(&self, kind: LogKind) -> u64 {
         let inputs = self.survey.inputs.iter();
         let of_kind =
-            inputs.filter(|input| input.read_as.as_ref().is_some_and(|(of, _)| *of == kind));
+            inputs.filter(|input| input.reading.as_ref().is_some_and(|read| read.kind == kind));
         of_kind.map(|input| input.tallies.counted).sum()
     }
 
@@ -170,8 +168,7 @@ impl FilesReport<'_> {
         let has_agents = self.lines_where("agents", KeyTest::All)? > 0;
         let per_request = Unit::Bytes.show(Decimal(sent.0 / i128::from(requests)));
 
-        let count = |amount: Amount| whole(amount.count);
-        let classes = |from| layers(&traffic, &STATUS_LAYERS, count).split_off(from);
+        let classes = |from| layers(&traffic, &STATUS_LAYERS).split_off(from);
         let sizes = |step: usize| Decimal(traffic.layers.iter().map(|layer| layer[step].sum).sum());
         let one = |label, values| {
             vec![Layer {
@@ -218,13 +215,12 @@ impl FilesReport<'_> {
     fn messages(&mut self) -> Result<Markup> {
         let lines = self.lines_of(LogKind::Messages);
         let (series, span) = self.series("activity", level_layer)?;
-        let count = |amount: Amount| whole(amount.count);
         let has_levels = self.lines_where("levels", KeyTest::All)? > 0;
         let (title, layers) = match has_levels {
-            true => ("Levels over time", layers(&series, &LEVEL_LAYERS, count)),
+            true => ("Levels over time", layers(&series, &LEVEL_LAYERS)),
             false => (
                 "Lines over time",
-                layers(&series, &[("lines", "plain"); 3], count).split_off(2),
+                layers(&series, &[("lines", "plain"); 3]).split_off(2),
             ),
         };
         let templates = self.keys_in("messages")?;
@@ -241,7 +237,7 @@ impl FilesReport<'_> {
                 @if programs > 0 { (tile("Programs", &grouped(programs), "different names")) }
             }
             @if let Some(chart) = (Chart { series: &series, subject: "Lines", unit: Unit::Number, layers, line: None }).render() {
-                div.panels { (panel(Breadth::Full, html! { (title) }, "", chart)) }
+                div.panels { (panel(Breadth::Full, title, "", chart)) }
             }
             (self.rankings(&MESSAGE_PANELS)?)
         })
@@ -263,12 +259,10 @@ impl FilesReport<'_> {
         let mut query = self.state.query(&question)?;
         let summary = &mut query.summary;
         // What an earlier panel has left out need not be added up again.
-        summary.passed = summary
-            .passed
-            .or(self.passed.get(&(ranked.view, ranked.test)).copied());
-        if summary
-            .passed
-            .is_some_and(|passed| passed.window.count == 0)
+        let known = self.passed.get(&(ranked.view, ranked.test));
+        summary.passed = summary.passed.or(known.copied());
+        let is_empty = |passed: Totals| passed.window.count == 0;
+        if summary.passed.is_some_and(is_empty)
             || ranked.figures == Figures::Sizes && summary.total.sum == 0
         {
             return Ok(html! {});
@@ -289,11 +283,8 @@ impl FilesReport<'_> {
                 ..question.clone()
             };
             table = self.measure_rows(&table, &measured)?;
-            if table
-                .rows
-                .iter()
-                .any(|row| row.row.figures[MEDIAN].is_some())
-            {
+            let mut medians = table.rows.iter().map(|held| held.row.figures[MEDIAN]);
+            if medians.any(|median| median.is_some()) {
                 remark += "; durations in seconds, or as logged in a field called duration";
                 untimed = self.state.query(&measured)?.lines_without(MEDIAN)?;
             }
@@ -309,7 +300,7 @@ impl FilesReport<'_> {
             @if left_out > 0 { p.note { "Leaves out " (show_lines(left_out)) " without the fields for this." } }
             @if untimed > 0 { p.note { "The percentiles leave out " (show_lines(untimed)) " without a duration." } }
         };
-        Ok(panel(breadth, html! { (ranked.title) }, &remark, body))
+        Ok(panel(breadth, ranked.title, &remark, body))
     }
 
     /// Percentiles are worked out only for the routes that are shown, of which there may be millions.
@@ -325,44 +316,31 @@ impl FilesReport<'_> {
 
     fn sources(&self) -> Markup {
         let inputs = &self.survey.inputs;
-        let body = html! {
-            div.rows { table {
-                thead { tr {
-                    th.key { "source" } th { "format" } th.extra { "size" } th.extra { "lines" } th { "counted" } th { "rejected" }
-                } }
-                tbody { @for input in inputs.iter().take(LISTED_INPUTS) { tr {
-                    td.key { span.text { (text(&input.name)) } }
-                    td { (input.read_as.as_ref().map_or("empty", |(_, format)| format)) }
-                    td.extra { (show_bytes(input.bytes)) }
-                    td.extra { (grouped(input.tallies.read)) }
-                    td { (grouped(input.tallies.counted)) }
-                    td { (grouped(input.tallies.rejected)) }
-                } } }
-            } }
-            @if inputs.len() > LISTED_INPUTS { p.note { "And " (grouped(inputs.len() - LISTED_INPUTS)) " more." } }
-        };
         let rejected = inputs.iter().map(|input| input.tallies.rejected).sum();
-        panel(
-            Breadth::Full,
-            html! { "Sources" },
-            &format!("{} rejected", show_lines(rejected)),
-            body,
-        )
+        let remark = format!("{} rejected", show_lines(rejected));
+        let headers = html! { th { "format" } th.extra { "size" } th.extra { "lines" } th { "counted" } th { "rejected" } };
+        layout::sources(&remark, headers, inputs, |input| {
+            html! {
+                td.key { span.text { (text(&input.name)) } }
+                td { (input.reading.as_ref().map_or("empty", |read| &read.format)) }
+                td.extra { (show_bytes(input.bytes)) }
+                td.extra { (grouped(input.tallies.read)) }
+                td { (grouped(input.tallies.counted)) }
+                td { (grouped(input.tallies.rejected)) }
+            }
+        })
     }
 }
 
 /// Nothing where there is nothing to draw.
 fn chart_panel(breadth: Breadth, title: &str, chart: Chart) -> Markup {
-    html! { @if let Some(chart) = chart.render() { (panel(breadth, html! { (title) }, "", chart)) } }
+    html! { @if let Some(chart) = chart.render() { (panel(breadth, title, "", chart)) } }
 }
 
 /// One for each of `names`, also where the series has no such layer.
-fn layers(
-    series: &TimeSeries,
-    names: &[(&'static str, &'static str)],
-    figure: fn(Amount) -> Decimal,
-) -> Vec<Layer> {
-    let layer = |(index, &(label, colour))| Layer::of(label, colour, series.layer(index), figure);
+fn layers(series: &TimeSeries, names: &[(&'static str, &'static str)]) -> Vec<Layer> {
+    let count = |amount: Amount| whole(amount.count);
+    let layer = |(index, &(label, colour))| Layer::of(label, colour, series.layer(index), count);
     names.iter().enumerate().map(layer).collect()
 }
 

@@ -2,20 +2,16 @@
 //! and its sources. This is the report on a store, and the first page of `serve`.
 
 use anyhow::Result;
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 
 use crate::ingest::spool_dir;
 use crate::query::{
     Question, StoreState, Summary, TimeSeries, Totals, ViewShape, describe_window, local,
 };
-use crate::render::html::layout;
-use crate::render::html::layout::{Breadth, Unit, panel, text};
-use crate::render::{Chart, Layer, MOST_BARS, Table, counted, grouped, show_lines};
-use crate::source;
-use crate::source::SourcesStatus;
+use crate::render::html::layout::{self, Breadth, Unit, panel};
+use crate::render::{Chart, Layer, MOST_BARS, Table, counted, grouped, show_lines, text};
+use crate::source::{self, SourcesStatus};
 use crate::store::{Amount, View, Window};
-
-const LISTED_SOURCES: usize = 100;
 
 /// What one view answers, as a page shows it.
 pub struct Glance<'a> {
@@ -109,8 +105,11 @@ impl<'a> Glance<'a> {
         chart.render().unwrap_or_default()
     }
 
-    /// Why there are no rows.
-    pub fn emptiness(&self) -> Markup {
+    /// One of its tables, or why that has no rows.
+    pub fn rows(&self, table: &Table) -> Markup {
+        if !table.rows.is_empty() {
+            return table.render();
+        }
         html! { p.empty {
             @if self.view.tallies.counted == 0 {
                 "This view has counted nothing yet. It has read " (show_lines(self.view.tallies.read)) "."
@@ -125,12 +124,11 @@ impl<'a> Glance<'a> {
     }
 
     /// Of its first table, with `more` below.
-    pub fn panel(&self, title: Markup, more: Markup) -> Markup {
-        let table = &self.tables[0];
+    pub fn panel(&self, title: impl Render, more: Markup) -> Markup {
         let tallies = self.view.tallies;
         let body = html! {
             (self.chart())
-            @if table.rows.is_empty() { (self.emptiness()) } @else { (table.render()) }
+            (self.rows(&self.tables[0]))
             p.note {
                 (show_lines(self.passed.window.count)) " here. Of " (grouped(tallies.read)) " ever read, "
                 (grouped(tallies.filtered)) " were filtered and " (grouped(tallies.rejected)) " rejected."
@@ -141,20 +139,23 @@ impl<'a> Glance<'a> {
     }
 }
 
-/// What the follower has recorded. Its count of gaps includes those of the views.
-pub struct Followed(pub SourcesStatus);
+/// What the follower has recorded.
+pub struct Followed {
+    /// Its count of gaps includes those of the views.
+    pub status: SourcesStatus,
+}
 
 impl Followed {
     pub fn of(state: &StoreState) -> Result<Followed> {
         let spools = spool_dir(state.engine.store_dir()?);
-        let mut sources = source::describe(state.snapshot.sources()?, &spools)?;
-        sources.gap_count += state.catalog.gap_count();
-        Ok(Followed(sources))
+        let mut status = source::describe(state.snapshot.sources()?, &spools)?;
+        status.gap_count += state.catalog.gap_count();
+        Ok(Followed { status })
     }
 
     /// A line about each gap in the sources, the oldest first.
     pub fn gaps(&self) -> impl DoubleEndedIterator<Item = String> {
-        self.0.gaps.iter().map(|gap| {
+        self.status.gaps.iter().map(|gap| {
             let time = local(gap.time.as_second());
             format!("gap at {time}: {}: {}", gap.name, gap.description)
         })
@@ -177,29 +178,29 @@ impl Followed {
             (Some(_), None) => "Following, and still catching up".into(),
             (Some(_), Some(lag)) => format!("Following, lag {lag} s"),
         };
-        match self.0.gap_count {
+        match self.status.gap_count {
             0 => format!("{daemon} · no gaps"),
             gaps => format!("{daemon} · {}", counted(gaps, "gap")),
         }
     }
 
     pub fn panel(&self, state: &StoreState) -> Markup {
-        let sources = &self.0.sources;
-        let body = html! {
-            div.rows { table {
-                thead { tr { th.key { "source" } th { "state" } th.extra { "bytes read" } th { "unread" } } }
-                tbody { @for source in sources.iter().take(LISTED_SOURCES) { tr {
+        let headers = html! { th { "state" } th.extra { "bytes read" } th { "unread" } };
+        layout::sources(
+            &self.state(state),
+            headers,
+            &self.status.sources,
+            |source| {
+                html! {
                     td.key { span.text {
                         (text(&source.name)) @if let Some(problem) = &source.problem { ": " (text(problem)) }
                     } }
                     td { (source.state) }
                     td.extra { (grouped(source.offset)) }
                     td { (source.lag_bytes.map_or("-".into(), grouped)) }
-                } } }
-            } }
-            @if sources.len() > LISTED_SOURCES { p.note { "And " (grouped(sources.len() - LISTED_SOURCES)) " more." } }
-        };
-        panel(Breadth::Full, html! { "Sources" }, &self.state(state), body)
+                }
+            },
+        )
     }
 }
 
@@ -227,7 +228,7 @@ pub fn store_report(state: &StoreState, question: &Question) -> Result<String> {
         (followed.warnings(&glances))
         @if !empty.is_empty() { p.note { "Nothing was counted in this time by: " (names) "." } }
         div.panels {
-            @for glance in shown { (glance.panel(html! { (glance.view.name) }, html! {})) }
+            @for glance in shown { (glance.panel(&glance.view.name, html! {})) }
             (followed.panel(state))
         }
     };

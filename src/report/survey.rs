@@ -5,21 +5,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use jiff::tz::TimeZone;
 
 use super::subjects::Subjects;
 use super::views::LogKind;
 use crate::count::{Findings, Scratch};
-use crate::expr::{KeyOptions, ViewSpec};
-use crate::ingest::Survey;
-use crate::query::{Engine, Period, StoreState, size_of_inputs};
+use crate::expr::KeyOptions;
+use crate::ingest::ShowProgress;
+use crate::query::{Engine, Question};
 use crate::source::{live_path, name_of};
 use crate::store::{Tallies, View, Window};
 
 /// What the plan for an input says about it.
-struct InputReading {
-    kind: LogKind,
-    format: String,
+pub struct InputReading {
+    pub kind: LogKind,
+    pub format: String,
     has_sizes: bool,
     has_whole_lines: bool,
 }
@@ -28,14 +27,14 @@ struct InputReading {
 pub struct SurveyedInput {
     pub name: Arc<str>,
     /// `None` for one that is empty or blank.
-    pub read_as: Option<(LogKind, String)>,
+    pub reading: Option<InputReading>,
     pub bytes: u64,
     pub tallies: Tallies,
 }
 
 /// The counts of files in all views of the report.
 pub struct Surveyed {
-    scratch: Scratch,
+    pub scratch: Scratch,
     findings: Findings,
     pub window: Option<Window>,
     pub conditions: Vec<String>,
@@ -51,23 +50,15 @@ impl Surveyed {
         engine: &Engine,
         paths: &[PathBuf],
         input: &KeyOptions,
-        period: Period,
-        now: i64,
-        progress: &dyn Fn(u64, Option<u64>),
+        question: &Question,
+        progress: ShowProgress,
     ) -> Result<Surveyed> {
-        let window = (period.is_windowed()).then(|| period.window(now));
+        let window = question.window();
         let subjects = Subjects::new(engine, input, window.is_some())?;
         let views = subjects.views();
-        let keys = ViewSpec::memory_of(views.iter().map(|view| &*view.spec));
-        let survey = Survey {
-            paths,
-            views: &views,
-            window,
-            budget: (engine.space.budget).beside_patterns(keys.shared, keys.per_thread),
-            tmp_dir: &engine.space.tmp_dir,
-            zone: TimeZone::system(),
-            now,
-        };
+        let mut one_off = engine.one_off(paths, views.iter().map(|view| &*view.spec));
+        one_off.window = window;
+        one_off.now = question.now;
         let readings = Vec::from_iter(paths.iter().map(|_| OnceLock::new()));
         let plan = |input: usize, opening: &[u8]| {
             if opening.trim_ascii().is_empty() {
@@ -83,12 +74,7 @@ impl Surveyed {
             });
             Ok(Some(plan))
         };
-        let total = size_of_inputs(paths);
-        let (scratch, findings) =
-            engine.in_scratch(|| Ok(survey.count(&plan, &|bytes| progress(bytes, total))?))?;
-        if let Some(first) = (findings.first_rejects.values()).find(|at| at.spoils_later_lines) {
-            anyhow::bail!("{first}");
-        }
+        let (scratch, findings) = engine.in_scratch(|| one_off.survey(&views, &plan, progress))?;
 
         let mut inputs = Vec::new();
         let mut warnings = Vec::new();
@@ -112,15 +98,14 @@ impl Surveyed {
                 name: Arc::clone(name),
                 bytes: source.bytes,
                 tallies: tallies.unwrap_or_default(),
-                read_as: reading.map(|reading| (reading.kind, reading.format)),
+                reading,
             });
         }
         let main_views = [LogKind::Access, LogKind::Messages].map(LogKind::main_view);
-        let rejects = Vec::from_iter(
-            main_views
-                .iter()
-                .flat_map(|&id| findings.reject_summary(id)),
-        );
+        let rejects = main_views
+            .iter()
+            .flat_map(|&id| findings.reject_summary(id));
+        let rejects = Vec::from_iter(rejects);
         if !rejects.is_empty() && inputs.iter().all(|input| input.tallies.understood() == 0) {
             anyhow::bail!("no line could be read: {}", rejects.join("; "));
         }
@@ -133,25 +118,9 @@ impl Surveyed {
             findings,
             window,
             conditions: input.conditions.clone(),
-            now,
+            now: question.now,
             inputs,
             warnings,
-        })
-    }
-
-    /// Runs `read` on the counts.
-    pub fn read<T>(
-        &self,
-        engine: &Engine,
-        read: impl FnOnce(&StoreState) -> Result<T>,
-    ) -> Result<T> {
-        let store = &self.scratch.store;
-        engine.in_scratch(|| {
-            read(&StoreState::of_scratch(
-                engine,
-                &store.snapshot()?,
-                store.catalog(),
-            ))
         })
     }
 

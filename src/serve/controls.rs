@@ -7,7 +7,8 @@ use maud::{Markup, html};
 use super::address::{PAUSE, PageAddress, SET};
 use crate::expr::{TableKind, Term};
 use crate::query::{Question, local};
-use crate::render::html::layout::{document, text};
+use crate::render::html::layout::document;
+use crate::render::text;
 use crate::store::View;
 
 /// What goes along from one view to another.
@@ -83,17 +84,12 @@ impl Controls<'_> {
                 .with("since", [since.unwrap_or("24h")])
                 .with("vs", ["1d"]),
         };
-        let measure = Vec::from_iter(
-            self.asked
-                .iter()
-                .flat_map(|(_, asked)| asked.measures.clone()),
-        )
-        .join(",");
-        let mut unseen = address.without(if self.asked.is_some() {
-            &["measure"]
-        } else {
-            &[]
-        });
+        let mut unseen = address.clone();
+        let mut measure = String::new();
+        if let Some((_, question)) = self.asked {
+            unseen = address.without(&["measure"]);
+            measure = question.measures.join(",");
+        }
         if let Some(first) = unseen.0.iter().position(|(name, _)| name == "grep") {
             unseen.0.remove(first);
         }
@@ -187,22 +183,15 @@ fn measures(view: &View, question: &Question, current: &str) -> Vec<(String, Str
         (own, _) => own.join(","),
     };
     let mut others = Vec::new();
-    for (kind, of) in view
-        .tables
-        .iter()
-        .filter_map(|table| TableKind::of(&table.name))
-    {
+    let names = view.tables.iter().map(|table| &table.name);
+    for (kind, of) in names.filter_map(|name| TableKind::of(name)) {
         let statistics: &[&str] = match kind {
             TableKind::Sum => &["sum", "avg"],
             TableKind::Values => &["distinct"],
             TableKind::Numbers => &["p50", "p95", "p99", "max", "avg", "sum"],
             TableKind::Share => &["share"],
         };
-        others.extend(
-            statistics
-                .iter()
-                .map(|statistic| format!("{statistic}({of})")),
-        );
+        others.extend(statistics.iter().map(|name| format!("{name}({of})")));
     }
     let by = &question.filters.by;
     let columns = view

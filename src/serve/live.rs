@@ -9,8 +9,8 @@ use super::address::{PAUSE, PageAddress};
 use super::controls::{Controls, SHARED};
 use super::wider::wider_view;
 use crate::query::{Engine, Question, StoreState, describe_window, instant};
-use crate::render::html::layout::{Breadth, MOST_ROWS, panel, text, tile};
-use crate::render::{Table, grouped, show_share};
+use crate::render::html::layout::{Breadth, MOST_ROWS, panel, tile};
+use crate::render::{HeldRow, Table, grouped, show_share, text};
 use crate::report::{Followed, Glance, span};
 use crate::store::View;
 use crate::value::Decimal;
@@ -36,14 +36,9 @@ impl LivePage<'_> {
                 limit: question.limit.min(MOST_ROWS),
                 ..question.clone()
             };
-            let is_general = self
-                .address
-                .without(&SHARED)
-                .without(&["grep", "number"])
-                .0
-                .is_empty();
+            let particular = self.address.without(&SHARED).without(&["grep", "number"]);
             let view = state.view(&question)?;
-            let is_overview = is_general && views.len() > 1;
+            let is_overview = particular.0.is_empty() && views.len() > 1;
             let mut address = self.address.clone();
             let content = if is_overview {
                 self.overview(state, &followed, &question)?
@@ -85,8 +80,7 @@ impl LivePage<'_> {
             asked: None,
             state: String::new(),
         };
-        controls
-            .around(html! { div.panels { (panel(Breadth::Full, html! { (title) }, "", body)) } })
+        controls.around(html! { div.panels { (panel(Breadth::Full, title, "", body)) } })
     }
 
     fn overview(
@@ -150,13 +144,13 @@ impl LivePage<'_> {
             div.panels {
                 @if let Some(window) = glance.series.window().filter(|_| glance.passed.window.count + glance.passed.baseline.count > 0) {
                     @let earlier = glance.summary.coverage.baseline.map_or(String::new(), |earlier| format!(", against {}", describe_window(earlier)));
-                    (panel(Breadth::Full, html! { "History" }, &format!("{}{earlier}. Drag to zoom.", describe_window(window)), glance.chart()))
+                    (panel(Breadth::Full, "History", &format!("{}{earlier}. Drag to zoom.", describe_window(window)), glance.chart()))
                 }
                 @for glance in &glances[usize::from(is_redundant)..] {
                     @for (table, by) in glance.tables.iter().zip(&glance.groupings) {
                         @let title = html! { @if by.is_empty() { (glance.view.name) } @else { "By " (text(&by.join(", "))) } };
                         @let body = html! {
-                            @if table.rows.is_empty() { (glance.emptiness()) } @else { (table.render()) }
+                            (glance.rows(table))
                             (self.exits(&self.address_of(glance, by), table, question.limit))
                         };
                         (panel(Breadth::Half, title, &format!("view {}: {}", glance.view.name, glance.shape.caption()), body))
@@ -195,10 +189,9 @@ impl LivePage<'_> {
             // Those of the key's own columns mean little once that is divided otherwise.
             let is_stored = |_: &&String| !glance.view.tables.is_empty() || glance.view.layout.sums;
             let from = from.with("measure", question.measures.iter().filter(is_stored));
-            for row in table.rows.iter_mut().filter(|row| row.has_key) {
-                let Ok(drilled) = question.drill(glance.view, &row.row.key) else {
-                    continue;
-                };
+            let link = |held: &HeldRow| {
+                let key = held.has_key.then_some(&held.row.key)?;
+                let drilled = question.drill(glance.view, key).ok()?;
                 let mut to = from.with("where", &drilled.filters.conditions);
                 if drilled.period != question.period {
                     to = to
@@ -207,8 +200,9 @@ impl LivePage<'_> {
                 }
                 let is_new = drilled.period != question.period
                     || drilled.filters.conditions != question.filters.conditions;
-                row.link = is_new.then(|| to.link(""));
-            }
+                is_new.then(|| to.link(""))
+            };
+            table.links = table.rows.iter().map(link).collect();
         }
     }
 

@@ -216,9 +216,10 @@ fn all_of(store: &Store, name: &str, window: Window, space: &Workspace) -> Rows 
     let snapshot = store.snapshot().unwrap();
     let view = store.catalog().view_named(name).unwrap();
     let counts = Counts::new(&snapshot, store.catalog(), view, window).unwrap();
-    let lines = counts.total().unwrap().count;
+    let lines = counts.totals().unwrap().window.count;
+    let keys = store::RunSet::new(&snapshot, view, window).unwrap();
     for table in view.table_ids().skip(1) {
-        assert_eq!(counts.table(table).unwrap().total().unwrap().count, lines);
+        assert_eq!(keys.table(table).unwrap().total().unwrap().count, lines);
     }
     let rows = rows(top(&counts, usize::MAX, space).unwrap());
     assert_eq!(rows.iter().map(|row| row.1.count).sum::<u64>(), lines);

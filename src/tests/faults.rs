@@ -4,7 +4,7 @@ use super::*;
 use crate::count::CountError;
 use crate::store::{Effort, Faults, Reader, StoreError, Window};
 
-fn everything(dir: &Path, space: &Workspace) -> query::Result<Rows> {
+fn everything(dir: &Path, space: &Workspace) -> anyhow::Result<Rows> {
     let snapshot = Reader::open(dir)?.snapshot(dir)?;
     let catalog = snapshot.catalog()?;
     let Some(view) = catalog.views.first() else {

@@ -47,11 +47,7 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
                 let expected = model.top(limit, has_sum);
                 let case = format!("seed {seed}, stage {stage}, top {limit}");
                 assert_same(
-                    &rows(
-                        Top::new(&counts, &highest(&counts, limit), &space)
-                            .by_scan(None, None)
-                            .unwrap(),
-                    ),
+                    &rows(highest(&counts, limit, &space).by_scan(None, None).unwrap()),
                     &expected,
                     &case,
                 );
@@ -62,9 +58,7 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
                     },
                     ..space.clone()
                 };
-                let from_heads = Top::new(&counts, &highest(&counts, limit), &roomy)
-                    .by_heads()
-                    .unwrap();
+                let from_heads = highest(&counts, limit, &roomy).by_heads().unwrap();
                 *if from_heads.is_some() {
                     &mut proven
                 } else {

@@ -239,16 +239,14 @@ fn every_measure_equals_brute_force_from_files_a_store_and_exports() {
             verify(&store);
         }
         let exporter = engine_of(&lasting, &mut rng);
-        let exported = exporter.read_store(|snapshot, catalog| {
+        let exported = StoreState::read(&exporter, EPOCH, |store| {
             let export = Export {
                 destination: &Destination::lock(&exports[0], "host".parse().unwrap())?,
-                snapshot,
-                catalog,
+                store,
                 window: None,
                 replaces: false,
-                space: &exporter.space,
             };
-            Ok(export.run(&[&catalog.views[0]])?)
+            export.run(&[&store.catalog.views[0]])
         });
         exported.unwrap();
 

@@ -20,9 +20,9 @@ use jiff::tz::TimeZone;
 use tempfile::TempDir;
 
 use crate::budget::Budget;
-use crate::expr::{Statistic, ViewSpec};
+use crate::expr::ViewSpec;
 use crate::ingest::{DiskLimits, IngestSettings, Ingester, Mode, ViewSettings};
-use crate::query::{self, Choice, Counts, Formula, Ranking, RowOrder, Top, Workspace};
+use crate::query::{self, Counts, Ranking, Top, Workspace};
 use crate::store::{Amount, DAY, RejectLimits, Retention, Role, Run, Store};
 
 /// A Monday at midnight, in 2027.
@@ -56,23 +56,13 @@ impl Model {
     }
 }
 
-/// The choice of a question that asks for nothing but `limit` rows.
-fn highest(counts: &Counts, limit: usize) -> Choice {
-    let statistics = &[Statistic::Sum, Statistic::Count][usize::from(!counts.has_sum())..];
-    let formula = |&statistic| Formula { statistic, slot: 0 };
-    Choice {
-        formulas: statistics.iter().map(formula).collect(),
-        shown: statistics.len(),
-        having: Vec::new(),
-        order: RowOrder::Most,
-        per: None,
-        limit,
-        is_plain: true,
-    }
+/// The `limit` highest counts, or sums where there are any.
+fn highest<'a>(counts: &'a Counts, limit: usize, space: &'a Workspace) -> Top<'a> {
+    Top::new(counts, counts.has_sum(), limit, space)
 }
 
-fn top(counts: &Counts, limit: usize, space: &Workspace) -> query::Result<Ranking> {
-    Top::new(counts, &highest(counts, limit), space).rank()
+fn top(counts: &Counts, limit: usize, space: &Workspace) -> anyhow::Result<Ranking> {
+    highest(counts, limit, space).rank()
 }
 
 fn rows(ranking: Ranking) -> Rows {

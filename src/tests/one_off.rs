@@ -1,26 +1,19 @@
 use super::*;
+use crate::count::CountError;
 use crate::ingest::{Counted, OneOff, Places};
-use crate::query::{Marks, QueryError};
+use crate::query::Marks;
 use crate::store::Window;
 
 fn count(paths: &[PathBuf], spec: &Arc<ViewSpec>, places: Places, space: &Workspace) -> Counted {
-    let spec = Arc::clone(spec);
-    let budget = space.budget;
-    let tmp_dir = &space.tmp_dir;
-    Counted::count(
-        &OneOff {
-            paths,
-            spec,
-            window: None,
-            budget,
-            tmp_dir,
-            zone: TimeZone::UTC,
-            now: EPOCH,
-        },
-        places,
-        &|_| {},
-    )
-    .unwrap()
+    let one_off = OneOff {
+        paths,
+        window: None,
+        budget: space.budget,
+        tmp_dir: &space.tmp_dir,
+        zone: TimeZone::UTC,
+        now: EPOCH,
+    };
+    one_off.count(spec, places, &|_, _| {}).unwrap()
 }
 
 fn read<T>(counted: &Counted, read: impl FnOnce(&Counts) -> T) -> T {
@@ -66,8 +59,7 @@ fn the_top_equals_a_plain_map_whatever_the_threads_memory_and_files() {
         let located = count(&paths, &spec, Places::Input, &space);
         for limit in [1, 100, 3000] {
             let found = read(&located, |counts| {
-                Top::new(counts, &highest(counts, limit), &space)
-                    .by_input(located.reread.as_ref().unwrap())
+                highest(counts, limit, &space).by_input(located.reread.as_ref().unwrap())
             });
             assert_same(
                 &rows(found.unwrap()),
@@ -104,10 +96,10 @@ fn a_file_that_changed_before_its_keys_were_fetched_is_an_error() {
             let counted = count(&path, &spec(serde_json::json!({})), Places::Input, &space);
             std::fs::write(&path[0], changed).unwrap();
             let outcome = read(&counted, |counts| {
-                Top::new(counts, &highest(counts, 3), &space)
-                    .by_input(counted.reread.as_ref().unwrap())
+                highest(counts, 3, &space).by_input(counted.reread.as_ref().unwrap())
             });
-            assert!(matches!(outcome, Err(QueryError::Changed(name)) if name.ends_with("log")));
+            let error = outcome.err().unwrap().downcast().unwrap();
+            assert!(matches!(error, CountError::Changed(name) if name.ends_with("log")));
         }
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::format::{Flush, FrameState, Framer, KNOWN_FORMATS, LinePlace};
-use crate::ingest::{Counted, OneOff, Places};
+use crate::ingest::{OneOff, Places};
 use crate::store::{Tallies, Window};
 
 const CRI: &str = "2026-03-01T10:00:00.5Z";
@@ -108,14 +108,13 @@ fn top_of(log: PathBuf, spec: &Arc<ViewSpec>, rng: &mut Rng) -> (Rows, Tallies) 
     let space = workspace(rng, dir.path());
     let one_off = OneOff {
         paths: &[log],
-        spec: Arc::clone(spec),
         window: None,
         budget: space.budget,
         tmp_dir: dir.path(),
         zone: TimeZone::UTC,
         now: EPOCH,
     };
-    let counted = Counted::count(&one_off, Places::Text, &|_| {}).unwrap();
+    let counted = one_off.count(spec, Places::Text, &|_, _| {}).unwrap();
     (
         all_rows(&counted.scratch.store, &space),
         counted.findings.tallies(crate::count::Scratch::MAIN),

@@ -52,7 +52,7 @@ pub fn check_window(
     }
     let mut total = Amount::default();
     (expected.0.values()).for_each(|&amount| total.add(amount).unwrap());
-    assert_eq!(counts.total().unwrap(), total, "{case}");
+    assert_eq!(counts.totals().unwrap().window, total, "{case}");
     let asked = question.window(now);
     let is_left_out = |time| time >= view.kept_from() && asked.holds(time) && !span.holds(time);
     assert!(!lines.iter().any(|line| is_left_out(line.0)), "{case}");
@@ -339,8 +339,9 @@ fn wild_timestamps_share_the_present_minute_and_expire_nothing() {
     let total = |since, until| {
         Counts::new(&snapshot, catalog, view, Window { since, until })
             .unwrap()
-            .total()
+            .totals()
             .unwrap()
+            .window
             .count
     };
     assert_eq!(

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::count::Scratch;
-use crate::ingest::{Counted, OneOff, Places, retry_rejects};
+use crate::ingest::{OneOff, Places, retry_rejects};
 use crate::store::Window;
 
 /// When Berlin's clocks went back from 03:00 to 02:00, in 2026.
@@ -94,14 +94,14 @@ fn each_pass_has_its_own_lines_whatever_the_threads_chunks_and_restarts() {
             assert_eq!(rows_in(&store, window, &space), expected, "seed {seed}");
             let one_off = OneOff {
                 paths: &[lasting.log()],
-                spec: Arc::new(ViewSpec::clone(&spec(options.clone())).needing_time()),
                 window: Some(window),
                 budget: space.budget,
                 tmp_dir: &space.tmp_dir,
                 zone: berlin(),
                 now,
             };
-            let counted = Counted::count(&one_off, Places::Text, &|_| {}).unwrap();
+            let timed = Arc::new(ViewSpec::clone(&spec(options.clone())).needing_time());
+            let counted = one_off.count(&timed, Places::Text, &|_, _| {}).unwrap();
             let Scratch { store } = &counted.scratch;
             assert_eq!(rows_in(store, Window::ALL, &space), expected, "seed {seed}");
         }

@@ -44,6 +44,18 @@ fn every_format_of_query_is_there_too() {
 }
 
 #[test]
+fn a_column_called_since_does_not_hide_the_time_of_a_step() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "{\"since\": \"2019\"}\n");
+    sandbox.ok(&["ingest", "-k", "since", "log"]);
+    let history = sandbox.json(&["get", "-o", "json", "--history", "2019"]);
+    assert_eq!(history["columns"], json!(["since", "until", "since_2"]));
+    let fields = &history["rows"][0]["fields"];
+    assert_eq!(fields["since"], history["span"]["since"]);
+    assert_eq!(fields["since_2"], "2019");
+}
+
+#[test]
 fn standard_input_may_be_saved_any_way() {
     let sandbox = ingested(&[(now(), "a", 2), (now(), "b", 1)]);
     for keys in ["a\nb\n", "a\r\nb", "\u{feff}a\nb\n"] {

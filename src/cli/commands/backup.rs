@@ -23,9 +23,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::for_store(globals)?;
+        let engine = Context::for_store(globals)?.engine;
         let to = self.to;
-        context.engine.read_store(|snapshot, _| {
+        engine.read_store(|snapshot, _| {
             store::back_up(snapshot, &to).map_err(|error| match error {
                 StoreError::Damaged(_) => error.into(),
                 _ => anyhow!("cannot back up to {}: {error}", to.display()),

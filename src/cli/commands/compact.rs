@@ -5,8 +5,7 @@ use jiff::Timestamp;
 
 use crate::cli::context::{Context, Globals};
 use crate::render::{print_line, show_bytes};
-use crate::store;
-use crate::store::Effort;
+use crate::store::{self, Effort};
 
 /// The merging done in one commit, and so the most extra space that it takes.
 const QUOTA: u64 = 64 << 20;
@@ -22,21 +21,15 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::for_store(globals)?;
-        let dir = context.engine.store_dir()?;
-        let before = context.engine.write_store(|store| {
+        let engine = Context::for_store(globals)?.engine;
+        let dir = engine.store_dir()?;
+        let before = engine.write_store(|store| {
             let before = store::disk_usage(dir)?;
             let now = Timestamp::now().as_second();
             let quota = (before / 8)
                 .min(store::free_space(dir)?.0 / 4)
                 .clamp(1 << 20, QUOTA);
-            while store.compact_step(
-                Effort::Everything,
-                quota,
-                &context.engine.space.budget,
-                now,
-            )? > 0
-            {}
+            while store.compact_step(Effort::Everything, quota, &engine.space.budget, now)? > 0 {}
             // The estimate leaves out branches and offsets.
             let needed = store.catalog().held_bytes() / 8 * 9 + QUOTA;
             let is_full = store::free_space(dir)?.0 <= needed;

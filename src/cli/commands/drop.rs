@@ -24,13 +24,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::for_store(globals)?;
-        context.engine.write_store(|store| {
-            let view = context.engine.view(store.catalog(), Some(&self.view))?.id;
+        let engine = Context::for_store(globals)?.engine;
+        engine.write_store(|store| {
+            let view = engine.view(store.catalog(), Some(&self.view))?.id;
             let mut transaction = store.begin()?;
             transaction.drop_view(view)?;
             transaction.commit()?;
-            let budget = &context.engine.space.budget;
+            let budget = &engine.space.budget;
             let now = Timestamp::now().as_second();
             while store.compact_step(Effort::Urgent, QUOTA, budget, now)? > 0 {}
             Ok(())

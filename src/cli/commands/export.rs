@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals};
+use crate::cli::logging::warn;
 use crate::cli::time::WindowArgs;
-use crate::fleet::{Destination, Export, FleetError, Host};
-use crate::query::{Question, StoreState, gap_warning, mistake};
-use crate::store::Grain;
+use crate::fleet::{Destination, Export, Host};
+use crate::query::{StoreState, gap_warning, mistake};
+use crate::store::{Grain, Window};
 
 /// Write the store's counts as Parquet, one file a view and UTC day
 #[derive(clap::Args)]
@@ -40,36 +41,29 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::for_store(globals)?;
-        let Question { period, now, .. } = self.window.question()?;
+        let engine = Context::for_store(globals)?.engine;
+        let question = self.window.question()?;
+        let only = self.view.as_deref();
         let host = self.host.map_or_else(own_host, Ok)?;
         // A missing store or view is reported before any directory is made.
-        context.engine.read_store(|_, catalog| {
-            context.engine.view(catalog, self.view.as_deref()).map(drop)
-        })?;
+        engine.read_store(|_, catalog| engine.view(catalog, only).map(drop))?;
         let destination = Destination::lock(&self.to, host)?;
-        StoreState::read(&context.engine, now, |state| {
-            let catalog = state.catalog;
-            let views = state.views(self.view.as_deref())?;
-            let of_views = views
-                .iter()
-                .flat_map(|view| state.freshness.view_warnings(view));
-            let warnings = state.freshness.daemon_warning().into_iter().chain(of_views);
-            warnings.for_each(|warning| log::warn!("{warning}"));
-            for view in &views {
-                let days = Grain::Day.around(period.window(now));
-                let gaps = Vec::from_iter(catalog.gaps(view.id).overlapping(days));
-                gap_warning(view, &gaps).inspect(|warning| log::warn!("{warning}"));
-            }
+        StoreState::read(&engine, question.now, |store| {
             let export = Export {
                 destination: &destination,
-                snapshot: state.snapshot,
-                catalog,
-                window: period.is_windowed().then(|| period.window(now)),
+                store,
+                window: question.window(),
                 replaces: self.replace,
-                space: &context.engine.space,
             };
-            export.run(&views).map_err(FleetError::flatten)
+            let days = Grain::Day.around(export.window.unwrap_or(Window::ALL));
+            let views = store.views(only)?;
+            warn(store.freshness.daemon_warning());
+            for view in &views {
+                let gaps = Vec::from_iter(store.catalog.gaps(view.id).overlapping(days));
+                warn(store.freshness.view_warnings(view));
+                warn(gap_warning(view, &gaps));
+            }
+            export.run(&views)
         })
     }
 }

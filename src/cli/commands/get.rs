@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::budget::Budget;
 use crate::cli::context::{Context, Globals};
+use crate::cli::logging::warn;
 use crate::cli::narrow::MeasureArgs;
 use crate::cli::output::{OutputFormat, print};
 use crate::cli::time::WindowArgs;
@@ -129,11 +130,8 @@ fn answer_for(
     let mut said: HashSet<String> = summary.warnings.iter().cloned().collect();
     let later = answers.map(move |answer| {
         let Answer { summary, rows } = answer?;
-        let unsaid = summary
-            .warnings
-            .iter()
-            .filter(|&warning| said.insert(warning.clone()));
-        unsaid.for_each(|warning| log::warn!("{warning}"));
+        let warnings = summary.warnings.into_iter();
+        warn(warnings.filter(|warning| said.insert(warning.clone())));
         Ok(rows.into_owned())
     });
     Ok(Answer {
@@ -169,7 +167,7 @@ fn print_history(
     match format {
         OutputFormat::Prom => Err(mistake("-o prom has no form for --history")),
         OutputFormat::Table | OutputFormat::Tsv => Stdout::write(|out| {
-            (summary.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
+            warn(&summary.warnings);
             histories.try_for_each(|history| match format {
                 OutputFormat::Table => history?.draw(out),
                 _ => history?.write_tsv(out),

@@ -6,11 +6,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::live;
-use crate::cli::live::Watched;
+use crate::cli::live::{self, Watched};
 use crate::cli::narrow::NarrowArgs;
 use crate::cli::time::Seconds;
-use crate::query::{QueryError, Question, StoreState, mistake};
+use crate::query::{NoWindows, Question, StoreState, mistake};
 
 const DEFAULT_WINDOW: Seconds = Seconds(15 * 60);
 
@@ -61,7 +60,7 @@ impl Args {
             let (question, view) = subject.question(state, now)?;
             anyhow::ensure!(
                 self.since.is_none() || view.has_windows(),
-                QueryError::NoWindows(view.name.clone())
+                NoWindows(view.name.clone())
             );
             Ok(state.query(&question)?.summary.view)
         })?;

@@ -5,15 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::narrow::NarrowArgs;
-use crate::cli::output;
-use crate::cli::output::RankArgs;
-use crate::cli::time::ComparisonArgs;
+use crate::cli::output::{self, QuestionArgs};
 use crate::fleet::merge;
-use crate::query::Question;
 
 /// Print the most frequent keys over the exports of many hosts
 #[derive(clap::Args)]
+#[command(mut_arg("view", |view| view.help("The view to ask [default: the only one]")))]
 #[command(after_help = "\
 Examples:
   topnd merge -n 100 /mnt/counts
@@ -25,27 +22,17 @@ pub struct Args {
     paths: Vec<PathBuf>,
 
     #[command(flatten)]
-    rank: RankArgs,
-
-    /// The view to ask [default: the only one]
-    #[arg(long, value_name = "NAME")]
-    view: Option<String>,
-
-    #[command(flatten)]
-    comparison: ComparisonArgs,
-
-    #[command(flatten)]
-    narrow: NarrowArgs,
+    asked: QuestionArgs,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::new(globals, SystemConfig::Never)?;
-        let question = self.narrow.narrow(Question {
-            view: self.view,
-            ..self.rank.choose(&context, self.comparison.question()?)
-        });
-        let answer = merge(&context.engine, &self.paths, &question)?;
-        output::print(self.rank.format(), answer, None)
+        let answer = merge(
+            &context.engine,
+            &self.paths,
+            &self.asked.question(&context)?,
+        )?;
+        output::print(self.asked.rank.format(), answer, None)
     }
 }

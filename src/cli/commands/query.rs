@@ -3,11 +3,8 @@
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals};
-use crate::cli::narrow::NarrowArgs;
-use crate::cli::output;
-use crate::cli::output::RankArgs;
-use crate::cli::time::ComparisonArgs;
-use crate::query::{Question, StoreState};
+use crate::cli::output::{self, QuestionArgs};
+use crate::query::StoreState;
 
 /// Print the most frequent keys in the store
 #[derive(clap::Args)]
@@ -23,34 +20,17 @@ Examples:
   topnd query --since 1d --by 'time|hour' --sort key")]
 pub struct Args {
     #[command(flatten)]
-    rank: RankArgs,
-
-    /// The view to ask [default: defaultView, else the first]
-    #[arg(long, value_name = "NAME")]
-    view: Option<String>,
-
-    #[command(flatten)]
-    comparison: ComparisonArgs,
-
-    #[command(flatten)]
-    narrow: NarrowArgs,
+    pub asked: QuestionArgs,
 }
 
 impl Args {
-    /// The pages of `serve` ask it too.
-    pub fn question(&self, context: &Context) -> Result<Question> {
-        Ok(self.narrow.clone().narrow(Question {
-            view: self.view.clone(),
-            ..self.rank.choose(context, self.comparison.question()?)
-        }))
-    }
-
     pub fn run(self, globals: Globals) -> Result<()> {
         let context = Context::for_store(globals)?;
-        let question = self.question(&context)?;
+        let question = self.asked.question(&context)?;
         let answer = StoreState::read(&context.engine, question.now, |state| {
             state.answer(&question)
         })?;
-        output::print(self.rank.format(), answer, self.comparison.window.length())
+        let length = self.asked.comparison.window.length();
+        output::print(self.asked.rank.format(), answer, length)
     }
 }

@@ -4,15 +4,16 @@ use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::file::write_file;
+use crate::cli::file::{check_destination, write_report};
+use crate::cli::inputs::inputs;
+use crate::cli::logging::warn;
 use crate::cli::progress::ProgressBar;
-use crate::cli::receipt;
 use crate::cli::time::WindowArgs;
 use crate::expr::KeyOptions;
-use crate::query::{Question, StoreState, inputs, mistake};
+use crate::query::{Question, StoreState, mistake};
 use crate::render::Stdout;
 use crate::render::html::layout::{MOST_ROWS, OPENING};
 use crate::report::{Surveyed, files_report, store_report};
@@ -66,7 +67,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let destination = self.to.as_deref().filter(|path| *path != Path::new("-"));
         match destination {
-            Some(path) => receipt::check_destination(path, OPENING.as_bytes())
+            Some(path) => check_destination(path, OPENING.as_bytes())
                 .map_err(|error| mistake(format!("--to {}: {error}", path.display())))?,
             None if self.to.is_none() && io::stdout().is_terminal() => {
                 return Err(mistake("name the page to write, as in --to report.html"));
@@ -81,8 +82,7 @@ impl Args {
             false => self.of_files(&Context::new(globals, SystemConfig::Never)?)?,
         };
         match destination {
-            Some(path) => write_file(path, page.as_bytes())
-                .with_context(|| format!("cannot write the report {}", path.display())),
+            Some(path) => write_report(path, &page),
             None => Stdout::write(|out| Ok(out.write_all(page.as_bytes())?)),
         }
     }
@@ -117,12 +117,12 @@ impl Args {
             ..KeyOptions::default()
         };
         let files = inputs(self.files.clone())?;
-        let Question { period, now, .. } = self.window.question()?;
+        let question = self.window.question()?;
         let survey = ProgressBar::during(|progress| {
-            Surveyed::count(engine, &files, &input, period, now, progress)
+            Surveyed::count(engine, &files, &input, &question, progress)
         })?;
-        (survey.warnings.iter()).for_each(|warning| log::warn!("{warning}"));
-        survey.read(engine, |state| {
+        warn(&survey.warnings);
+        StoreState::read_scratch(engine, &survey.scratch, |state| {
             files_report(state, &survey, self.number.get())
         })
     }

@@ -1,8 +1,6 @@
 //! `topnd run`
 
-use std::net::TcpListener;
-
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::cli::context::{
     Address, Context, Flags, FollowArgs, Globals, SystemConfig, ViewArgs, require_sources,
@@ -52,10 +50,7 @@ impl Args {
             require_sources(&settings.ingest).map(|()| (context, settings))
         };
         let (context, settings) = load()?;
-        let bind = |Address(address)| {
-            TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
-        };
-        let listener = context.config.listen.map(bind).transpose()?;
+        let listener = context.config.listen.map(Address::bind).transpose()?;
         let reload = || {
             let (new, settings) = load()?;
             ensure!(

@@ -3,10 +3,9 @@
 //! The server starts this command again for each request, with that in a variable. Its parameters then
 //! go through the parser of `query`, so the two cannot differ.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::{Args as _, Command};
@@ -14,12 +13,12 @@ use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{query, status};
-use crate::cli::Exit;
 use crate::cli::context::{Address, Context, Globals};
 use crate::cli::time::Seconds;
+use crate::cli::{Exit, mistakes};
 use crate::count::CountError;
 use crate::expr::quote;
-use crate::query::{QueryError, mistake};
+use crate::query::mistake;
 use crate::render::html::layout::random_token;
 use crate::render::print_line;
 use crate::serve::{
@@ -68,9 +67,7 @@ impl Args {
             }
             None => random_token()?,
         };
-        let Address(asked) = self.listen;
-        let listener =
-            TcpListener::bind(asked).with_context(|| format!("cannot listen on {asked}"))?;
+        let listener = self.listen.bind()?;
         let mut address = listener.local_addr()?;
         if !address.ip().is_loopback() {
             log::warn!(
@@ -86,7 +83,7 @@ impl Args {
         let token = Token::new(secret, address.port());
         print_line(format!("http://{address}/?token={}", token.encoded))?;
         let arguments = std::env::args_os().skip(1);
-        let timeout = Duration::from_secs(self.timeout.0 as u64);
+        let timeout = self.timeout.duration();
         let queue = Queue::new(arguments.collect(), context.engine.space.tmp_dir, timeout);
         Ok(serve(listener, token, queue)?)
     }
@@ -124,15 +121,10 @@ fn answer(request: &str, globals: Globals) -> Result<()> {
 }
 
 fn ending(error: &anyhow::Error) -> Ending {
-    let is_of_query = error
-        .downcast_ref()
-        .is_some_and(|error| !matches!(error, QueryError::NoWindows(_)));
     match error.downcast_ref() {
         Some(StoreError::Missing) => Ending::NoStore,
         Some(_) => Ending::Failed,
-        None if is_of_query || error.is::<CountError>() || error.is::<std::io::Error>() => {
-            Ending::Failed
-        }
+        None if error.is::<CountError>() || error.is::<std::io::Error>() => Ending::Failed,
         None => Ending::Mistaken,
     }
 }
@@ -158,22 +150,21 @@ fn page(given: &PageAddress, globals: Globals) -> Result<()> {
         address: &address,
         command: &command,
     };
-    let question =
-        known.and_then(|_| parse::<query::Args>(address.arguments())?.question(&context));
-    let (html, ending) = match question.and_then(|question| page.render(&question)) {
-        Ok(html) => (html, Ending::Answered),
-        Err(error) => match ending(&error) {
-            Ending::NoStore => (
-                page.explain("Nothing to show yet", &error),
-                Ending::Answered,
-            ),
-            Ending::Mistaken => (
-                page.explain("That cannot be answered", &error),
-                Ending::Mistaken,
-            ),
-            failed => (page.explain("The store cannot be read", &error), failed),
-        },
+    let question = known.and_then(|_| {
+        parse::<query::Args>(address.arguments())?
+            .asked
+            .question(&context)
+    });
+    let explain = |error: anyhow::Error| {
+        let (title, ending) = match ending(&error) {
+            Ending::NoStore => ("Nothing to show yet", Ending::Answered),
+            Ending::Mistaken => ("That cannot be answered", Ending::Mistaken),
+            failed => ("The store cannot be read", failed),
+        };
+        (page.explain(title, &error), ending)
     };
+    let rendered = question.and_then(|question| page.render(&question));
+    let (html, ending) = rendered.map_or_else(explain, |html| (html, Ending::Answered));
     print_line(html)?;
     Err(Exit(ending as u8).into())
 }
@@ -209,12 +200,10 @@ fn options_in(given: &PageAddress) -> Result<PageAddress> {
     let command = query::Args::augment_args(Command::new("query"));
     let mut options = Vec::new();
     for (name, value) in &given.0 {
-        let mut arguments = command.get_arguments();
-        let short = arguments.find(|argument| {
-            argument
-                .get_short()
-                .is_some_and(|short| short.to_string() == *name)
-        });
+        let letter = name.parse::<char>().ok();
+        let short = command
+            .get_arguments()
+            .find(|known| letter.is_some() && known.get_short() == letter);
         let long = short.and_then(clap::Arg::get_long).unwrap_or(name);
         if !PARAMETERS.split(' ').any(|allowed| allowed == long) {
             return Err(mistake(format!(
@@ -238,11 +227,7 @@ fn parse<A: clap::Args>(arguments: Vec<String>) -> Result<A> {
     let parsed = command
         .try_get_matches_from(arguments)
         .and_then(|matches| A::from_arg_matches(&matches));
-    parsed.map_err(|error| {
-        let message = error.to_string();
-        let reason = message.split("\n\n").next().unwrap_or_default();
-        mistake(Vec::from_iter(reason.trim_start_matches("error: ").split_whitespace()).join(" "))
-    })
+    parsed.map_err(|error| mistake(mistakes::reason(&error)))
 }
 
 #[cfg(test)]

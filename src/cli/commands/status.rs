@@ -15,7 +15,7 @@ use crate::query::{Freshness, StoreState, describe_window, gap_warning, instant,
 use crate::render::{Stdout, grouped, json_span, show_bytes};
 use crate::report::Followed;
 use crate::source::SourcesStatus;
-use crate::store::{Catalog, Gaps, RunSet, Snapshot, TableId, View, Window};
+use crate::store::{Catalog, Gaps, Run, RunSet, Snapshot, TableId, View, Window};
 use crate::value::printable;
 use crate::{source, store};
 
@@ -42,32 +42,26 @@ struct Holdings {
 impl Holdings {
     /// Those of each visible view, from one pass over the runs of all.
     fn of(snapshot: &Snapshot, catalog: &Catalog) -> Result<Vec<Holdings>> {
-        let holdings = |view: &View| {
-            (
-                view.id,
-                (view.widen(Window::ALL), Holdings::default(), Vec::new()),
-            )
-        };
-        let mut views: HashMap<_, _> = catalog.visible_views().map(holdings).collect();
+        let mut all = Vec::from_iter(catalog.visible_views().map(|_| Holdings::default()));
+        let mut key_runs: Vec<Vec<Run>> = vec![Vec::new(); all.len()];
+        let kept = |(index, view): (usize, &View)| (view.id, (index, view.widen(Window::ALL)));
+        let kept: HashMap<_, _> = catalog.visible_views().enumerate().map(kept).collect();
         snapshot.each_run(None, |run| {
-            if let Some((kept, holdings, key_runs)) = views.get_mut(&run.view)
-                && run.extent.overlaps(*kept)
+            if let Some(&(index, kept)) = kept.get(&run.view)
+                && run.extent.overlaps(kept)
             {
-                holdings.runs += 1;
-                holdings.bytes += run.held_bytes();
-                key_runs.extend((run.table == TableId::KEYS).then_some(run));
+                all[index].runs += 1;
+                all[index].bytes += run.held_bytes();
+                key_runs[index].extend((run.table == TableId::KEYS).then_some(run));
             }
             Ok(())
         })?;
-        let finish = |view: &View| {
-            let (_, mut holdings, key_runs) =
-                views.remove(&view.id).expect("each view is there once");
+        for ((view, holdings), runs) in catalog.visible_views().zip(&mut all).zip(key_runs) {
             if let Some(horizons) = &view.horizons {
-                holdings.held = RunSet::of(snapshot, view, key_runs).held(horizons)?;
+                holdings.held = RunSet::of(snapshot, view, runs).held(horizons)?;
             }
-            Ok(holdings)
-        };
-        catalog.visible_views().map(finish).collect()
+        }
+        Ok(all)
     }
 }
 
@@ -108,14 +102,10 @@ impl Args {
 impl Status<'_> {
     /// Queues that `append` has made and no view reads, as a mistyped name leaves.
     fn unread_spools(&self) -> Vec<String> {
+        let sources = &self.followed.status.sources;
+        let is_unread = |name: &String| sources.iter().all(|source| source.name != *name);
         source::spools_in(&spool_dir(self.dir))
-            .filter(|name| {
-                self.followed
-                    .0
-                    .sources
-                    .iter()
-                    .all(|source| source.name != *name)
-            })
+            .filter(is_unread)
             .collect()
     }
 
@@ -126,26 +116,23 @@ impl Status<'_> {
     }
 
     fn write_json(&self, out: &mut Stdout) -> Result<()> {
-        let views = self
-            .catalog
-            .visible_views()
-            .zip(&self.holdings)
-            .map(|(view, holdings)| {
-                let gaps = self.catalog.gaps(view.id);
-                json!({
-                    "name": view.name,
-                    "definition": view.definition,
-                    "columns": view.columns,
-                    "tallies": view.tallies,
-                    "windows": view.has_windows(),
-                    "held": holdings.held.map(json_span),
-                    "runs": holdings.runs,
-                    "bytes": holdings.bytes,
-                    "gaps": gaps.windows().iter().copied().map(json_span).collect::<Value>(),
-                    "droppedLines": gaps.lines,
-                    "warnings": self.warnings(view),
-                })
-            });
+        let views = self.catalog.visible_views().zip(&self.holdings);
+        let views = views.map(|(view, holdings)| {
+            let gaps = self.catalog.gaps(view.id);
+            json!({
+                "name": view.name,
+                "definition": view.definition,
+                "columns": view.columns,
+                "tallies": view.tallies,
+                "windows": view.has_windows(),
+                "held": holdings.held.map(json_span),
+                "runs": holdings.runs,
+                "bytes": holdings.bytes,
+                "gaps": gaps.windows().iter().copied().map(json_span).collect::<Value>(),
+                "droppedLines": gaps.lines,
+                "warnings": self.warnings(view),
+            })
+        });
         #[derive(serde::Serialize)]
         struct Whole<'a> {
             #[serde(flatten)]
@@ -165,7 +152,7 @@ impl Status<'_> {
             "unreadSpools": self.unread_spools(),
             "views": views.collect::<Value>(),
         });
-        let sources = &self.followed.0;
+        let sources = &self.followed.status;
         let whole = Whole { store, sources };
         serde_json::to_writer_pretty(&mut *out, &whole).map_err(std::io::Error::from)?;
         Ok(writeln!(out)?)
@@ -183,8 +170,8 @@ impl Status<'_> {
             format!("store        {dir} ({})", show_bytes(self.disk_bytes)),
             format!("daemon       {daemon}"),
             format!("last commit  {last_commit}"),
-            format!("rotations    {}", self.followed.0.rotations),
-            format!("gaps         {}", self.followed.0.gap_count),
+            format!("rotations    {}", self.followed.status.rotations),
+            format!("gaps         {}", self.followed.status.gap_count),
         ];
         for (view, holdings) in self.catalog.visible_views().zip(&self.holdings) {
             let held = match view.horizons {
@@ -200,11 +187,11 @@ impl Status<'_> {
             let warnings = self.warnings(view).into_iter();
             lines.extend(warnings.map(|warning| format!("  warning  {warning}")));
         }
-        if !self.followed.0.sources.is_empty() {
+        if !self.followed.status.sources.is_empty() {
             let header = "         offset     lag (bytes)  state      source";
             lines.extend([String::new(), header.to_owned()]);
         }
-        for source in &self.followed.0.sources {
+        for source in &self.followed.status.sources {
             let offset = grouped(source.offset);
             let lag = source.lag_bytes.map(grouped);
             let lag = lag.unwrap_or("-".into());
@@ -219,7 +206,7 @@ impl Status<'_> {
         for name in self.unread_spools() {
             lines.extend([String::new(), format!("no view reads {name}")]);
         }
-        lines.extend((!self.followed.0.gaps.is_empty()).then(String::new));
+        lines.extend((!self.followed.status.gaps.is_empty()).then(String::new));
         lines.extend(self.followed.gaps());
         lines
     }

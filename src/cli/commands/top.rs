@@ -6,12 +6,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
+use crate::cli::inputs::inputs;
 use crate::cli::output::RankArgs;
 use crate::cli::progress::ProgressBar;
 use crate::cli::time::WindowArgs;
 use crate::cli::{output, receipt, sample};
 use crate::count::Scratch;
-use crate::query::{FileQuestion, inputs};
+use crate::query::FileQuestion;
 
 /// Count files, or standard input, once
 #[derive(clap::Args)]

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
+use crate::cli::inputs::inputs;
 use crate::cli::progress::ProgressBar;
-use crate::count::limits;
+use crate::count::{Scratch, limits};
 use crate::ingest::{Counted, Places};
-use crate::query::{Counts, Marks, check_count, count_files, inputs, mistake};
+use crate::query::{Counts, Marks, Workspace, mistake};
 use crate::render::{Stdout, print_line};
 use crate::store::Amount;
 
@@ -72,21 +73,22 @@ impl Args {
         }
         let engine = &context.engine;
         let files = inputs(self.files)?;
+        let one_off = engine.one_off(&files, [&*spec].into_iter());
         let counted = ProgressBar::during(|progress| {
-            count_files(engine, &files, &spec, None, places, progress)
+            engine.in_scratch(|| Ok(one_off.count(&spec, places, progress)?))
         })?;
-        check_count(&counted)?;
-        let selects = |amount: Amount| {
-            if amount.count == 1 {
-                !self.repeated
-            } else {
-                !self.unique
-            }
+        counted.check()?;
+        let selects = |amount: Amount| match amount.count {
+            1 => !self.repeated,
+            _ => !self.unique,
         };
-        engine.read_scratch(&counted.scratch, false, |counts| match self.count {
-            true => print_line(counts.distinct(&engine.space, selects)?),
-            false => {
-                Stdout::write(|out| print_first_lines(&context, &counted, &counts, selects, out))
+        let space = &engine.space;
+        engine.read_scratch(&counted.scratch, &[Scratch::MAIN], |counts| {
+            match self.count {
+                true => print_line(counts.distinct(space, selects)?),
+                false => {
+                    Stdout::write(|out| print_first_lines(space, &counted, &counts, selects, out))
+                }
             }
         })
     }
@@ -94,18 +96,18 @@ impl Args {
 
 /// Streams the input past the marks of the first lines.
 fn print_first_lines(
-    context: &Context,
+    space: &Workspace,
     counted: &Counted,
     counts: &Counts,
     selects: impl Fn(Amount) -> bool + Sync + Copy,
     out: &mut Stdout,
 ) -> Result<()> {
-    let budget = &context.engine.space.budget;
+    let budget = &space.budget;
     let mut marked = Marks::default().into_positions().peekable();
     let mut marks_end = Some(0);
     counted.replay.each_record(limits(budget), |number, line| {
         if marks_end == Some(number) {
-            let marks = Marks::of(counts, number, &context.engine.space, selects)?;
+            let marks = Marks::of(counts, number, space, selects)?;
             marks_end = marks.end;
             marked = marks.into_positions().peekable();
         }

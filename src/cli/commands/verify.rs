@@ -20,9 +20,9 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let context = Context::for_store(globals)?;
-        let (runs, records) = context.engine.in_store(|dir| {
-            let snapshot = Reader::open_checked(dir)?.snapshot(&context.engine.space.tmp_dir)?;
+        let engine = Context::for_store(globals)?.engine;
+        let (runs, records) = engine.in_store(|dir| {
+            let snapshot = Reader::open_checked(dir)?.snapshot(&engine.space.tmp_dir)?;
             let catalog = snapshot.catalog()?;
             source::describe(snapshot.sources()?, &spool_dir(dir))?;
             Ok(store::verify(&snapshot, &catalog)?)

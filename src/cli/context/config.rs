@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -85,6 +85,12 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Address(pub SocketAddr);
+
+impl Address {
+    pub fn bind(self) -> anyhow::Result<TcpListener> {
+        TcpListener::bind(self.0).with_context(|| format!("cannot listen on {}", self.0))
+    }
+}
 
 impl FromStr for Address {
     type Err = String;

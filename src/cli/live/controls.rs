@@ -148,8 +148,8 @@ impl Controls {
         let shown = self.shown().filter(|shown| !shown.entries.is_empty());
         let shown = shown.context("there is no row to open")?;
         let row = &shown.entries[self.selected()];
-        anyhow::ensure!(row.has_key, "this key is too long to open");
-        let drilled = shown.question.drill(&shown.view, &row.row.key)?;
+        anyhow::ensure!(row.held.has_key, "this key is too long to open");
+        let drilled = shown.question.drill(&shown.view, &row.held.row.key)?;
         let is_same =
             drilled.filters == shown.question.filters && drilled.period == shown.question.period;
         anyhow::ensure!(!is_same, "this row divides no further");
@@ -179,17 +179,11 @@ impl Controls {
         let Some(Shown { question, view, .. }) = self.shown() else {
             return;
         };
-        let mut choices = vec![Vec::new()];
         // A key's only column is that key again.
-        if view.columns.len() > 1 {
-            choices.extend(
-                question
-                    .open_columns(view)
-                    .into_iter()
-                    .map(|term| vec![term]),
-            );
-        }
-        choices.extend(question.time_grouping(view).map(|term| vec![term]));
+        let open = question.open_columns(view).into_iter();
+        let terms = (open.filter(|_| view.columns.len() > 1)).chain(question.time_grouping(view));
+        let mut choices = vec![Vec::new()];
+        choices.extend(terms.map(|term| vec![term]));
         advance(&mut self.subject.base.filters.by, &choices, by);
     }
 

@@ -8,12 +8,11 @@ use ratatui::widgets::{Paragraph, Row, Table, TableState, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::controls::Controls;
-use super::poll::{ScreenRow, Shown};
+use super::poll::Shown;
 use crate::query::describe_window;
 use crate::render::{
-    Figure, fit, grouped, key_names, rate, show_passed, sparkline, widest_that_fits,
+    Figure, HeldRow, fit, grouped, key_names, rate, show_passed, sparkline, text, widest_that_fits,
 };
-use crate::value::printable;
 
 const GAP: usize = 2;
 /// The title, the span, the table's header and the help.
@@ -82,16 +81,13 @@ pub fn draw(frame: &mut Frame, controls: &Controls) {
     draw_title(frame, title, controls, reading);
     draw_help(frame, help, controls);
     if let Some(warning) = warning {
-        frame.render_widget(
-            fit(&printable(warning.as_bytes()), remark.width.into()).yellow(),
-            remark,
-        );
+        frame.render_widget(fit(&text(warning), remark.width.into()).yellow(), remark);
     }
     match outcome {
         None => frame.render_widget("reading…".dim(), span),
         Some(Err(error)) => {
-            let text = printable(format!("{error:#}").as_bytes()).into_owned();
-            frame.render_widget(Paragraph::new(text).red().wrap(Wrap { trim: true }), body);
+            let error = text(&format!("{error:#}"));
+            frame.render_widget(Paragraph::new(error).red().wrap(Wrap { trim: true }), body);
         }
         Some(Ok(reading)) => {
             let lines = reading.summary.total.count;
@@ -143,7 +139,7 @@ fn draw_title(frame: &mut Frame, area: Rect, controls: &Controls, reading: Optio
             .map(|text| format!("/{text}")),
     );
     parts.extend((!filters.by.is_empty()).then(|| format!("by {}", filters.by.join(","))));
-    let title = printable(parts.join("  ").as_bytes()).into_owned();
+    let title = text(&parts.join("  "));
     let state = match reading.map(|reading| &reading.freshness) {
         _ if controls.is_paused => "paused".yellow(),
         None => Span::default(),
@@ -166,7 +162,7 @@ fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls) {
         } else {
             "filter: ".bold()
         };
-        let line = Line::from(vec![prompt, printable(draft.text.as_bytes()).into()]);
+        let line = Line::from(vec![prompt, text(&draft.text).into()]);
         let end = u16::try_from(line.width()).unwrap_or(u16::MAX);
         let hidden = end.saturating_sub(area.width.saturating_sub(1));
         frame.render_widget(Paragraph::new(line).scroll((0, hidden)), area);
@@ -184,24 +180,21 @@ fn draw_help(frame: &mut Frame, area: Rect, controls: &Controls) {
 fn table(reading: &Shown, width: usize) -> Table<'static> {
     let summary = &reading.summary;
     let entries = &reading.entries;
+    let rows = || entries.iter().map(|entry| &entry.held);
     // In the order in which they stay. The count beside a sum gives way to the rate.
     let mut figures = Figure::columns(summary);
     figures.retain(|&figure| summary.is_measured || figure != Figure::Measure(1));
     let column = |figure: &Figure| {
-        let cells = entries
-            .iter()
-            .map(|entry| figure.readable(summary, &entry.row));
-        ScreenColumn::numbers(&printable(figure.header(summary).as_bytes()), cells)
+        let cells = rows().map(|held| figure.readable(summary, &held.row));
+        ScreenColumn::numbers(&text(figure.header(summary)), cells)
     };
     let mut columns = Vec::from_iter(figures.iter().map(column));
     if let Some(seconds) = reading.seconds {
-        let amount = |entry: &ScreenRow| match summary.has_sum {
-            true => entry.row.figures[0].unwrap_or_default().0 as f64 / 1e9,
-            false => entry.row.count as f64,
+        let amount = |held: &HeldRow| match summary.has_sum {
+            true => held.row.figures[0].unwrap_or_default().0 as f64 / 1e9,
+            false => held.row.count as f64,
         };
-        let rates = entries
-            .iter()
-            .map(|entry| short_rate(amount(entry) / seconds as f64));
+        let rates = rows().map(|held| short_rate(amount(held) / seconds as f64));
         columns.push(ScreenColumn::numbers("rate", rates));
     }
     if let Some(step) = reading.step {
@@ -213,12 +206,8 @@ fn table(reading: &Shown, width: usize) -> Table<'static> {
     }
     let names = key_names(&summary.columns);
     let key = |(index, name): (usize, &String)| {
-        ScreenColumn::new(
-            name,
-            entries
-                .iter()
-                .map(|entry| entry.cells.get(index).cloned().unwrap_or_default()),
-        )
+        let cells = rows().map(|held| held.cells.get(index).cloned().unwrap_or_default());
+        ScreenColumn::new(name, cells)
     };
     let mut keys: Vec<ScreenColumn> = names.iter().enumerate().map(key).collect();
 
@@ -269,24 +258,24 @@ mod tests {
     use ratatui::crossterm::event::KeyCode;
 
     use super::*;
-    use crate::cli::live::poll::{Polled, Watched};
+    use crate::cli::live::poll::{Polled, ScreenRow, Watched};
     use crate::expr::Statistic;
     use crate::query::{self, Freshness, Question, StepLength, Summary};
-    use crate::render::key_cells;
     use crate::store::{Layout, View};
 
     #[test]
     fn a_count_is_whole_or_visibly_cut_at_any_size() {
         let columns = vec!["path".to_owned(), "status".to_owned()];
         let key = format!("\x1b[2J{}\t500", "日本".repeat(400));
+        let row = query::Row {
+            key: key.into_bytes(),
+            count: 1_234_567,
+            figures: vec!["1234567".parse().ok()],
+            change: None,
+        };
         let reading = Shown {
             entries: vec![ScreenRow {
-                cells: key_cells(&columns, key.as_bytes()),
-                row: query::Row {
-                    count: 1_234_567,
-                    figures: vec!["1234567".parse().ok()],
-                    ..query::Row::default()
-                },
+                held: HeldRow::new(&row, &columns, 0),
                 history: vec![1; 16],
                 ..ScreenRow::default()
             }],

@@ -9,14 +9,12 @@ use jiff::Timestamp;
 use super::TICK;
 use crate::cli::time::{Seconds, rest};
 use crate::hash::Hash;
-use crate::query::{
-    Answer, Engine, Freshness, Period, Question, Row, StepLength, StoreState, Summary,
-};
-use crate::render::key_cells;
+use crate::query::{Answer, Engine, Freshness, Period, Question, StepLength, StoreState, Summary};
+use crate::render::HeldRow;
 use crate::store::{View, Window};
 
 const MOST_STEPS: usize = 20;
-/// A key can be a megabyte long. Of one over this, only the start and the hash are kept.
+/// Of a longer key, only the start and the hash are kept.
 const MOST_KEY_BYTES: usize = 16 << 10;
 
 /// What the screen is about.
@@ -79,12 +77,8 @@ pub struct Shown {
 
 #[derive(Default)]
 pub struct ScreenRow {
-    /// Without its key, if that was too long to keep.
-    pub row: Row,
-    pub has_key: bool,
+    pub held: HeldRow,
     pub hash: Hash,
-    /// The key's columns, cut short and harmless.
-    pub cells: Vec<String>,
     pub history: Vec<i128>,
 }
 
@@ -128,10 +122,8 @@ fn read(engine: &Engine, request: &Request, views: &mut Vec<String>) -> Result<S
         let mut entries = Vec::new();
         while let Some(row) = rows.next_row()? {
             entries.push(ScreenRow {
-                row: row.keeping_key(MOST_KEY_BYTES),
-                has_key: row.key.len() <= MOST_KEY_BYTES,
+                held: HeldRow::new(row, &summary.columns, MOST_KEY_BYTES),
                 hash: hasher.hash(&row.key),
-                cells: key_cells(&summary.columns, &row.key),
                 history: Vec::new(),
             });
         }

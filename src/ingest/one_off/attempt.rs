@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::feeder::{Feeder, Task};
-use super::inputs::{Inputs, Places};
+use super::inputs::{Inputs, Places, ShowProgress};
 use super::pool::{StreamPool, share_out};
 use super::replay::Replay;
 use super::reread::InputFile;
@@ -32,12 +32,17 @@ impl Attempt {
         scratch: &mut Scratch,
         places: Places,
         frames_files: bool,
-        progress: &dyn Fn(u64),
+        progress: ShowProgress,
     ) -> Result<Attempt> {
-        let (most_open, budget) = share_out(&inputs.budget, inputs.paths, frames_files)?;
+        let (most_open, budget) = match inputs.are_plain && !frames_files {
+            true => (1, inputs.budget),
+            false => share_out(&inputs.budget, inputs.paths, true)?,
+        };
         let pool = StreamPool::new(inputs, most_open);
         let mut feeder = Feeder::new(inputs, places, frames_files, &pool);
-        let tasks = std::iter::from_fn(|| feeder.next_task(progress).transpose());
+        let total = inputs.total_bytes();
+        let progress = |bytes| progress(bytes, total);
+        let tasks = std::iter::from_fn(|| feeder.next_task(&progress).transpose());
         let reducer = Reducer {
             zone: inputs.zone.clone(),
             max_line: budget.max_line,
@@ -61,10 +66,9 @@ impl Attempt {
         for first in findings.first_rejects.values_mut() {
             if first.line.is_none() && first.offset <= FURTHEST_NUMBERED && !has_guessed_wrong {
                 let file = (feeder.files.iter()).find(|file| file.input as u64 == first.source);
-                let file = file.and_then(|file| {
-                    file.open(&inputs.paths[file.input], limits(&inputs.budget))
-                        .ok()
-                });
+                let open =
+                    |file: &InputFile| file.open(&inputs.paths[file.input], limits(&inputs.budget));
+                let file = file.and_then(|file| open(file).ok());
                 first.line = file.and_then(|file| file.line_number_at(first.offset).ok());
             }
         }

@@ -9,9 +9,12 @@ use crate::budget::Budget;
 use crate::count::{Source, Target};
 use crate::expr::ViewSpec;
 use crate::ingest::stream::{Planned, SourcePlan};
-use crate::source::name_of;
+use crate::source::{is_stdin, name_of};
 use crate::store::ViewId;
 use crate::value::Ticket;
+
+/// Is told the bytes read so far, as they lie on disk, and their total unless there is a pipe.
+pub type ShowProgress<'a> = &'a dyn Fn(u64, Option<u64>);
 
 /// What a run keeps with each key.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +37,8 @@ pub struct Inputs<'a> {
     pub plan: &'a (dyn Fn(usize, &[u8]) -> Planned + Sync),
     /// By view, as they count an input that has no plan, since all of it has been blank.
     pub targets: Vec<Target>,
+    /// All can be read in ranges.
+    pub are_plain: bool,
     pub budget: Budget,
     pub tmp_dir: &'a Path,
     pub zone: TimeZone,
@@ -41,6 +46,15 @@ pub struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
+    /// `None` if there is a pipe among them.
+    pub fn total_bytes(&self) -> Option<u64> {
+        let size = |path: &PathBuf| {
+            let file = path.metadata().ok()?;
+            (file.is_file() && !is_stdin(path)).then_some(file.len())
+        };
+        self.paths.iter().map(size).sum()
+    }
+
     /// How the input at this place is counted. `tickets` are beside the views of `plan`.
     pub fn source(
         &self,

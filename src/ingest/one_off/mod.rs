@@ -12,7 +12,7 @@ mod pool;
 mod replay;
 mod reread;
 
-pub use inputs::Places;
+pub use inputs::{Places, ShowProgress};
 pub use replay::Replay;
 pub use reread::Reread;
 
@@ -25,6 +25,7 @@ use attempt::Attempt;
 use inputs::Inputs;
 use pool::{are_plain, is_pipe};
 
+use super::rejects::{Tolerance, check_framing, check_rejects};
 use super::stream::{Planned, SourcePlan};
 use super::views::ViewSettings;
 use crate::budget::Budget;
@@ -39,12 +40,10 @@ const BYTES_PER_INPUT_AND_VIEW: usize = 120;
 const BYTES_PER_INPUT: usize = 330;
 const NAME_COPIES: usize = 6;
 
-/// A count of one view.
-#[derive(Clone)]
+/// What is to be counted once, and with what.
 pub struct OneOff<'a> {
     /// `-` is standard input.
     pub paths: &'a [PathBuf],
-    pub spec: Arc<ViewSpec>,
     /// Lines from other times are filtered.
     pub window: Option<Window>,
     pub budget: Budget,
@@ -53,6 +52,7 @@ pub struct OneOff<'a> {
     pub now: i64,
 }
 
+/// The counts of one view.
 pub struct Counted {
     pub scratch: Scratch,
     pub findings: Findings,
@@ -60,24 +60,29 @@ pub struct Counted {
     pub reread: Option<Reread>,
     /// Empty unless [`Places::Records`] was asked for.
     pub replay: Replay,
+    tolerance: Tolerance,
 }
 
 impl Counted {
-    /// `progress` is told how many bytes of the input, as it lies on disk, have been read.
-    pub fn count(one_off: &OneOff, places: Places, progress: &dyn Fn(u64)) -> Result<Counted> {
-        let spec = &one_off.spec;
-        let timing = one_off.window.map_or(Timing::Ignored, Timing::Within);
-        let inputs = Inputs {
-            paths: one_off.paths,
-            plan: &|_, first| SourcePlan::for_key(spec, first),
-            targets: vec![target(Scratch::MAIN, spec, timing)],
-            budget: beside_inputs(&one_off.budget, one_off.paths, 1)?,
-            tmp_dir: one_off.tmp_dir,
-            zone: one_off.zone.clone(),
-            now: one_off.now,
-        };
+    /// Reports rejected lines, and fails where they leave no answer to trust.
+    pub fn check(&self) -> anyhow::Result<()> {
+        check_framing(&self.findings)?;
+        check_rejects(&self.findings, Scratch::MAIN, "", self.tolerance)
+    }
+}
+
+impl OneOff<'_> {
+    pub fn count(
+        &self,
+        spec: &Arc<ViewSpec>,
+        places: Places,
+        progress: ShowProgress,
+    ) -> Result<Counted> {
+        let plan = |_, first: &[u8]| SourcePlan::for_key(spec, first);
+        let mut inputs = self.inputs(&plan, vec![self.target(Scratch::MAIN, spec)])?;
+        inputs.are_plain = are_plain(inputs.paths, &inputs.budget)?;
         // Where the order of lines matters, one that is read again by itself would not give its key.
-        let can_reread = are_plain(inputs.paths, &inputs.budget)? && !spec.has_ordered_keys();
+        let can_reread = inputs.are_plain && !spec.has_ordered_keys();
         // A pipe can be read only once, so there must be no need to start again.
         let mut frames_files = inputs.paths.iter().any(|path| is_pipe(path));
         loop {
@@ -85,14 +90,10 @@ impl Counted {
                 Places::Input if frames_files || !can_reread => Places::Text,
                 places => places,
             };
-            let mut scratch = Scratch::new(
-                inputs.tmp_dir,
-                spec.has_sum(),
-                places == Places::Text,
-                (spec.tables().iter())
-                    .map(|table| !table.kind.has_values())
-                    .collect(),
-            )?;
+            let keeps_text = places == Places::Text;
+            let sums = spec.tables().iter().map(|table| !table.kind.has_values());
+            let mut scratch =
+                Scratch::new(self.tmp_dir, spec.has_sum(), keeps_text, sums.collect())?;
             let attempt = Attempt::run(&inputs, &mut scratch, places, frames_files, progress)?;
             if !attempt.has_guessed_wrong {
                 return Ok(Counted {
@@ -101,86 +102,72 @@ impl Counted {
                     reread: (places == Places::Input)
                         .then(|| Reread::new(attempt.files, spec, &inputs)),
                     replay: attempt.replay,
+                    // A line outside the window has given a key.
+                    tolerance: (self.window).map_or(Tolerance::None, |_| Tolerance::AmongFiltered),
                 });
             }
             frames_files = true;
         }
     }
-}
 
-/// A count of several views. Those that suit an input depend on what it holds, so the caller is shown each
-/// one's first lines and answers with a [`SourcePlan`].
-pub struct Survey<'a> {
-    /// `-` is standard input.
-    pub paths: &'a [PathBuf],
-    /// Those with a retention keep every minute, however old.
-    pub views: &'a [ViewSettings],
-    /// Lines from other times are filtered.
-    pub window: Option<Window>,
-    pub budget: Budget,
-    pub tmp_dir: &'a Path,
-    pub zone: TimeZone,
-    pub now: i64,
-}
-
-impl Survey<'_> {
-    /// `plan` is given the place of an input and its first lines. `progress` is told how many bytes of the
-    /// input, as it lies on disk, have been read.
-    pub fn count(
+    /// Counts several views. Those with a retention keep every minute, however old. Which of them suit
+    /// an input depends on what it holds, so `plan` is shown each one's place and first lines.
+    pub fn survey(
         &self,
+        views: &[ViewSettings],
         plan: &(dyn Fn(usize, &[u8]) -> Planned + Sync),
-        progress: &dyn Fn(u64),
-    ) -> Result<(Scratch, Findings)> {
+        progress: ShowProgress,
+    ) -> anyhow::Result<(Scratch, Findings)> {
         let mut store = Store::scratch(self.tmp_dir)?;
         let mut transaction = store.begin()?;
         let mut targets = Vec::new();
-        for settings in self.views {
+        for settings in views {
             let mut view = settings.to_view();
             view.layout.indexed = view.has_windows();
-            let timing = match settings.retention {
-                Some(_) => Timing::Spans(Horizons::default(), self.window.unwrap_or(Window::ALL)),
-                None => self.window.map_or(Timing::Ignored, Timing::Within),
-            };
-            targets.push(target(
-                transaction.catalog.add_view(view),
-                &settings.spec,
-                timing,
-            ));
+            let mut target = self.target(transaction.catalog.add_view(view), &settings.spec);
+            if settings.retention.is_some() {
+                target.timing =
+                    Timing::Spans(Horizons::default(), self.window.unwrap_or(Window::ALL));
+            }
+            targets.push(target);
         }
         transaction.commit()?;
-        let inputs = Inputs {
-            paths: self.paths,
-            plan,
-            budget: beside_inputs(&self.budget, self.paths, targets.len())?,
-            targets,
-            tmp_dir: self.tmp_dir,
-            zone: self.zone.clone(),
-            now: self.now,
-        };
+        let inputs = self.inputs(plan, targets)?;
         let mut scratch = Scratch { store };
         // Logs of messages mostly have entries of several lines, so there is no use in guessing.
         let attempt = Attempt::run(&inputs, &mut scratch, Places::Text, true, progress)?;
+        check_framing(&attempt.findings)?;
         scratch.thin_out(&attempt.budget, self.now)?;
         Ok((scratch, attempt.findings))
     }
-}
 
-fn target(view: ViewId, spec: &Arc<ViewSpec>, timing: Timing) -> Target {
-    Target {
-        view,
-        spec: Arc::clone(spec),
-        format: Ok(Arc::new(Format::plain())),
-        timing,
+    fn target(&self, view: ViewId, spec: &Arc<ViewSpec>) -> Target {
+        Target {
+            view,
+            spec: Arc::clone(spec),
+            format: Ok(Arc::new(Format::plain())),
+            timing: self.window.map_or(Timing::Ignored, Timing::Within),
+        }
     }
-}
 
-fn beside_inputs(budget: &Budget, paths: &[PathBuf], views: usize) -> Result<Budget> {
-    let fixed = BYTES_PER_INPUT + views * BYTES_PER_INPUT_AND_VIEW;
-    let bytes = paths
-        .iter()
-        .map(|path| fixed + NAME_COPIES * path.as_os_str().len());
-    (budget.beside_inputs(bytes.sum())).map_err(|needed| CountError::TooManyFiles {
-        files: paths.len(),
-        needed,
-    })
+    fn inputs<'a>(
+        &'a self,
+        plan: &'a (dyn Fn(usize, &[u8]) -> Planned + Sync),
+        targets: Vec<Target>,
+    ) -> Result<Inputs<'a>> {
+        let files = self.paths.len();
+        let names: usize = self.paths.iter().map(|path| path.as_os_str().len()).sum();
+        let fixed = BYTES_PER_INPUT + targets.len() * BYTES_PER_INPUT_AND_VIEW;
+        let budget = (self.budget).beside_inputs(files * fixed + NAME_COPIES * names);
+        Ok(Inputs {
+            paths: self.paths,
+            plan,
+            targets,
+            are_plain: false,
+            budget: budget.map_err(|needed| CountError::TooManyFiles { files, needed })?,
+            tmp_dir: self.tmp_dir,
+            zone: self.zone.clone(),
+            now: self.now,
+        })
+    }
 }

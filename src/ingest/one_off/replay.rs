@@ -18,23 +18,21 @@ struct ReplayedInput {
     /// `None` for a pipe.
     path: Option<PathBuf>,
     name: Arc<str>,
-    batches: Vec<ReplayedBatch>,
+    /// Each with its length.
+    batches: Vec<(Batch, u32)>,
 }
 
-enum ReplayedBatch {
-    /// The checksum tells whether the file is still the same.
+/// Where and how some records are to be found again.
+#[derive(Clone, Copy, PartialEq)]
+enum Batch {
+    /// Lines. The checksum tells whether the file is still the same.
     InFile {
         offset: u64,
-        len: u32,
         checksum: u32,
     },
-    Lines {
-        len: u32,
-    },
+    KeptLines,
     /// Each after its length in four bytes.
-    Records {
-        len: u32,
-    },
+    KeptRecords,
 }
 
 #[derive(Default)]
@@ -68,32 +66,24 @@ impl Replay {
             return Ok(first);
         };
         input.name = Arc::clone(&source.name);
-        let format = source.targets[0]
-            .format
-            .as_ref()
-            .ok()
-            .filter(|_| is_first_input);
-        let preamble = format.map_or(0, |format| format.preamble_lines());
+        let preamble = match &source.targets[0].format {
+            Ok(format) if is_first_input => format.preamble_lines(),
+            _ => 0,
+        };
         let mut framed = Vec::new();
-        let (batch, kept) = match body {
+        let (batch, bytes) = match body {
             Body::Lines(chunk) if !chunk.overlong => {
                 let count = lines(&chunk.bytes).count() as u64;
-                let len = chunk.bytes.len() as u32;
                 self.next.0 += count;
                 self.preamble += count.min(preamble.saturating_sub(chunk.first_line));
-                let offset = chunk.offset;
-                let checksum = crc32fast::hash(&chunk.bytes);
-                match input.path {
-                    Some(_) => (
-                        ReplayedBatch::InFile {
-                            offset,
-                            len,
-                            checksum,
-                        },
-                        &[][..],
-                    ),
-                    None => (ReplayedBatch::Lines { len }, &chunk.bytes[..]),
-                }
+                let in_file = |_| Batch::InFile {
+                    offset: chunk.offset,
+                    checksum: crc32fast::hash(&chunk.bytes),
+                };
+                (
+                    input.path.as_ref().map_or(Batch::KeptLines, in_file),
+                    &chunk.bytes[..],
+                )
             }
             Body::Records(records) => {
                 for (text, at, _) in records.iter() {
@@ -102,71 +92,52 @@ impl Replay {
                     framed.extend((text.len() as u32).to_le_bytes());
                     framed.extend_from_slice(text);
                 }
-                (
-                    ReplayedBatch::Records {
-                        len: framed.len() as u32,
-                    },
-                    &framed[..],
-                )
+                (Batch::KeptRecords, &framed[..])
             }
             _ => return Ok(first),
         };
-        input.batches.push(batch);
-        if !kept.is_empty() {
+        input.batches.push((batch, bytes.len() as u32));
+        if !matches!(batch, Batch::InFile { .. }) {
             let file = match &mut self.kept {
                 Some(file) => file,
                 none => none.insert(tempfile::tempfile_in(tmp_dir).map_err(StoreError::from)?),
             };
-            file.write_all(kept).map_err(StoreError::from)?;
+            file.write_all(bytes).map_err(StoreError::from)?;
         }
         Ok(first)
     }
 
     /// Visits each record with its number.
-    pub fn each_record<E: From<CountError>>(
+    pub fn each_record(
         &self,
         limits: Limits,
-        mut visit: impl FnMut(u64, &[u8]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut visit: impl FnMut(u64, &[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let mut numbers = 0..;
         let mut kept_offset = 0;
         let mut bytes = Vec::new();
         let mut visit = |record: &[u8]| visit(numbers.next().unwrap_or(u64::MAX), record);
         for input in &self.inputs {
             let stream = input.path.as_ref().map(|path| stream_of(path, limits));
-            let mut file = stream
-                .transpose()
-                .map_err(CountError::from)?
-                .map(|stream| (stream, None));
-            for batch in &input.batches {
-                match (batch, &mut file, &self.kept) {
-                    (
-                        &ReplayedBatch::InFile {
-                            offset,
-                            len,
-                            checksum,
-                        },
-                        Some((stream, current)),
-                        _,
-                    ) => {
-                        read_again(stream, current, offset..offset + u64::from(len), &mut bytes)?;
-                        if bytes.len() != len as usize || crc32fast::hash(&bytes) != checksum {
-                            return Err(CountError::Changed(input.name.to_string()).into());
-                        }
-                    }
-                    (
-                        &ReplayedBatch::Lines { len } | &ReplayedBatch::Records { len },
-                        _,
-                        Some(kept),
-                    ) => {
-                        bytes.resize(len as usize, 0);
-                        (kept.read_exact_at(&mut bytes, kept_offset))
-                            .map_err(|error| CountError::Store(error.into()))?;
-                        kept_offset += u64::from(len);
-                    }
-                    _ => continue,
+            let mut stream = stream.transpose()?;
+            let mut chunk = None;
+            for &(batch, len) in &input.batches {
+                if let (Batch::InFile { offset, checksum }, Some(stream)) = (batch, &mut stream) {
+                    read_again(
+                        stream,
+                        &mut chunk,
+                        offset..offset + u64::from(len),
+                        &mut bytes,
+                    )?;
+                    let is_same =
+                        bytes.len() == len as usize && crc32fast::hash(&bytes) == checksum;
+                    anyhow::ensure!(is_same, CountError::Changed(input.name.to_string()));
+                } else if let Some(kept) = &self.kept {
+                    bytes.resize(len as usize, 0);
+                    (kept.read_exact_at(&mut bytes, kept_offset)).map_err(StoreError::from)?;
+                    kept_offset += u64::from(len);
                 }
-                if !matches!(batch, ReplayedBatch::Records { .. }) {
+                if batch != Batch::KeptRecords {
                     lines(&bytes).try_for_each(|(_, line)| visit(line))?;
                     continue;
                 }

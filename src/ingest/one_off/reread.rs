@@ -86,12 +86,12 @@ impl Reread {
         }
     }
 
-    /// Visits the key of the line at each position, or `None` if no such line starts there now.
-    pub fn keys_at<E>(
+    /// Visits the key of the line at each position. They ascend. Fails if no such line starts there now.
+    pub fn keys_at(
         &self,
         positions: impl Iterator<Item = u64>,
-        mut visit: impl FnMut(u64, Option<&[u8]>) -> std::result::Result<(), E>,
-    ) -> Result<std::result::Result<(), E>> {
+        mut visit: impl FnMut(u64, &[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let mut positions = positions.peekable();
         let mut buffer = Vec::new();
         while let Some(&first) = positions.peek() {
@@ -137,23 +137,23 @@ impl Reread {
                 pipeline.each_outcome(wanted, self.now, |(_, at, _), outcome| {
                     visited = match outcome {
                         _ if visited.is_err() => return,
-                        Outcome::Key { key, .. } => visit(at.offset, Some(key)),
-                        _ => visit(at.offset, None),
+                        Outcome::Key { key, .. } => visit(at.offset, key),
+                        _ => Err(self.changed_at(at.offset)),
                     };
                 });
-                if visited.is_ok() && positions.next_if_eq(&position).is_some() {
-                    visited = visit(position, None);
-                }
-                if visited.is_err() {
-                    return Ok(visited);
+                visited?;
+                if positions.peek() == Some(&position) {
+                    return Err(self.changed_at(position));
                 }
             }
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
-    pub fn name_at(&self, position: u64) -> String {
-        name_of(&self.paths[self.files[self.index_at(position)].input]).to_string()
+    /// Says that the file with this position has changed.
+    pub fn changed_at(&self, position: u64) -> anyhow::Error {
+        let path = &self.paths[self.files[self.index_at(position)].input];
+        CountError::Changed(name_of(path).to_string()).into()
     }
 
     fn index_at(&self, position: u64) -> usize {

@@ -66,11 +66,11 @@ impl<'a> Expiry<'a> {
     }
 
     /// Commits a bounded step of what is due. Returns whether counting must wait for more of them.
-    /// `is_tidy` commits some merging, and says whether there was none left to do.
+    /// `merge` commits some merging, and says whether there was none left to do.
     pub fn apply(
         &mut self,
         store: &mut Store,
-        is_tidy: impl Fn(&mut Store, Effort) -> Result<bool>,
+        merge: impl Fn(&mut Store, Effort) -> Result<bool>,
         now: i64,
     ) -> Result<bool> {
         let clock = self.clock.get_or_insert(StoreClock::at(now));
@@ -117,7 +117,8 @@ impl<'a> Expiry<'a> {
         } else {
             Effort::Urgent
         };
-        let is_at_work = !is_tidy(store, effort)? || self.settle(store, is_tight, now)?;
+        let is_merged = merge(store, effort)?;
+        let is_at_work = !is_merged || self.settle(store, is_tight, now)?;
         self.stuck = (!is_at_work).then_some((now / 60, held));
         let is_ahead = |&id: &ViewId| is_ahead(store.catalog(), id, now);
         let held = store.catalog().held_bytes();

@@ -5,11 +5,11 @@
 
 use std::fmt::Write;
 
-use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
+use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use super::layout::Unit;
-use crate::query::{StepLength, TimeSeries, instant};
+use crate::query::{StepLength, TimeSeries, instant, local_as};
 use crate::store::{Amount, DAY, Window};
 use crate::value::Decimal;
 
@@ -104,13 +104,8 @@ impl Chart<'_> {
         let mut stacked = vec![0.0; self.series.steps.len()];
         let mut bars = |layer: &Layer| {
             let mut path = String::new();
-            for ((&step, value), base) in self
-                .series
-                .steps
-                .iter()
-                .zip(&layer.values)
-                .zip(&mut stacked)
-            {
+            let steps = self.series.steps.iter().zip(&layer.values);
+            for ((&step, value), base) in steps.zip(&mut stacked) {
                 let [from, to] = scale.edges(step);
                 let bottom = scale.y(*base);
                 let gap = ((to - from) * 0.08).min(0.5);
@@ -144,10 +139,10 @@ impl Chart<'_> {
         // A narrow chart keeps every other label, and among those the dates.
         let kept = times.iter().position(is_midnight).unwrap_or(0) % 2;
         let label = |time: i64| match length.seconds / DAY {
-            0 if !is_midnight(&time) => spell(time, "%H:%M"),
-            ..30 => spell(time, "%b %-d"),
-            30..360 => spell(time, "%b %Y"),
-            _ => spell(time, "%Y"),
+            0 if !is_midnight(&time) => local_as(time, "%H:%M"),
+            ..30 => local_as(time, "%b %-d"),
+            30..360 => local_as(time, "%b %Y"),
+            _ => local_as(time, "%Y"),
         };
         html! {
             @for (index, &time) in times.iter().enumerate() {
@@ -161,21 +156,16 @@ impl Chart<'_> {
     fn readout(&self, index: usize) -> String {
         let step = self.series.steps[index];
         let mut text = match step.seconds() {
-            ..=60 => spell(step.since, "%b %-d %H:%M"),
-            61..DAY => spell(step.since, "%b %-d %H:%M–") + &spell(step.until, "%H:%M"),
-            _ if is_midnight(&step.since) => spell(step.since, "%b %-d, %Y"),
-            _ => spell(step.since, "from %b %-d, %Y %H:%M"),
+            ..=60 => local_as(step.since, "%b %-d %H:%M"),
+            61..DAY => local_as(step.since, "%b %-d %H:%M–") + &local_as(step.until, "%H:%M"),
+            _ if is_midnight(&step.since) => local_as(step.since, "%b %-d, %Y"),
+            _ => local_as(step.since, "from %b %-d, %Y %H:%M"),
         };
         let is_alone = self.all_layers().count() == 1;
-        for layer in self
-            .all_layers()
-            .filter(|layer| is_alone || layer.values[index].0 != 0)
-        {
-            text += &format!(
-                " · {}: {}",
-                layer.label,
-                self.unit.show(layer.values[index])
-            );
+        for Layer { label, values, .. } in self.all_layers() {
+            if is_alone || values[index].0 != 0 {
+                text += &format!(" · {label}: {}", self.unit.show(values[index]));
+            }
         }
         text
     }
@@ -258,21 +248,17 @@ fn short(value: f64, unit: Unit) -> String {
     }
 }
 
-fn spell(time: i64, format: &str) -> String {
-    let time = Timestamp::from_second(time).unwrap_or_default();
-    ZonedDateTime::new(time, TimeZone::system())
-        .strftime(format)
-        .to_string()
-}
-
 fn is_midnight(&time: &i64) -> bool {
-    spell(time, "%H%M") == "0000"
+    local_as(time, "%H%M") == "0000"
 }
 
 /// The days and the zone, which the labels leave out.
 fn axis_title(window: Window) -> String {
     let both = |format, between| {
-        let mut ends = vec![spell(window.since, format), spell(window.until - 1, format)];
+        let mut ends = vec![
+            local_as(window.since, format),
+            local_as(window.until - 1, format),
+        ];
         ends.dedup();
         ends.join(between)
     };

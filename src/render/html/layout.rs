@@ -1,12 +1,11 @@
 //! The frame of every page, and the parts that several pages have.
 
 use anyhow::Result;
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, Render, html};
 
 use crate::query::local;
-use crate::render::legible::{grouped, show_bytes};
+use crate::render::legible::{grouped, show_bytes, text};
 use crate::value::Decimal;
-use crate::value::printable;
 
 /// A page is made in memory, and for people.
 pub const MOST_ROWS: usize = 1000;
@@ -17,11 +16,6 @@ pub const OPENING: &str = r#"<!DOCTYPE html><html lang="en" class="topnd">"#;
 pub const STYLE: &str = include_str!("style.css");
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
     %3Cpath fill='%232f6fed' d='M1 2h14v3H1zM1 6.500h9v3H1zM1 11h5v3H1z'/%3E%3C/svg%3E";
-
-/// Outside text, with nothing in it that reorders or hides other text.
-pub fn text(outside: &str) -> String {
-    printable(outside.as_bytes()).into_owned()
-}
 
 /// What a figure is of.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +31,6 @@ impl Unit {
             _ => grouped(figure),
         }
     }
-}
-
-/// A count as a figure.
-pub fn whole(number: u64) -> Decimal {
-    Decimal(i128::from(number) * 1_000_000_000)
 }
 
 /// A whole page.
@@ -118,7 +107,7 @@ pub enum Breadth {
 }
 
 /// A titled box.
-pub fn panel(breadth: Breadth, title: Markup, remark: &str, body: Markup) -> Markup {
+pub fn panel(breadth: Breadth, title: impl Render, remark: &str, body: Markup) -> Markup {
     let class = ["third", "half", "full"][breadth as usize];
     html! {
         section class={ "panel " (class) } {
@@ -126,6 +115,19 @@ pub fn panel(breadth: Breadth, title: Markup, remark: &str, body: Markup) -> Mar
             (body)
         }
     }
+}
+
+/// The panel of a page's sources: `headers`, and the cells that `row` gives for each of the first.
+pub fn sources<S>(remark: &str, headers: Markup, all: &[S], row: impl Fn(&S) -> Markup) -> Markup {
+    const LISTED: usize = 100;
+    let body = html! {
+        div.rows { table {
+            thead { tr { th.key { "source" } (headers) } }
+            tbody { @for source in all.iter().take(LISTED) { tr { (row(source)) } } }
+        } }
+        @if all.len() > LISTED { p.note { "And " (grouped(all.len() - LISTED)) " more." } }
+    };
+    panel(Breadth::Full, "Sources", remark, body)
 }
 
 /// 128 random bits, in hex.

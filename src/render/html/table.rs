@@ -3,10 +3,10 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::layout::{MOST_ROWS, Unit, text};
+use super::layout::{MOST_ROWS, Unit};
 use crate::query::{Answer, Row, Summary};
 use crate::render::figures::Figure;
-use crate::render::legible::{grouped, key_cells, key_names};
+use crate::render::legible::{HeldRow, grouped, key_names, text};
 use crate::value::Decimal;
 
 /// A longer key is shown in part, and fits in no address.
@@ -17,18 +17,12 @@ const UNFOLDED_ROWS: usize = 10;
 const SERVER_ERRORS: &str = "share(status>=500)";
 const ALARMING_SHARE: Decimal = Decimal(50_000_000);
 
-pub struct TableRow {
-    cells: Vec<String>,
-    /// False where the row's key was too long to keep.
-    pub has_key: bool,
-    pub row: Row,
-    pub link: Option<String>,
-}
-
 /// An answer, held for a page to add its headers and links.
 pub struct Table {
     pub summary: Summary,
-    pub rows: Vec<TableRow>,
+    pub rows: Vec<HeldRow>,
+    /// Beside `rows`, on a page whose rows lead somewhere.
+    pub links: Vec<Option<String>>,
     pub key_headers: Vec<String>,
     /// Beside the summary's measures.
     pub figure_headers: Vec<String>,
@@ -49,18 +43,14 @@ impl Table {
                 ));
                 break;
             }
-            rows.push(TableRow {
-                cells: key_cells(&summary.columns, &row.key),
-                row: row.keeping_key(LONGEST_KEPT_KEY),
-                has_key: row.key.len() <= LONGEST_KEPT_KEY,
-                link: None,
-            });
+            rows.push(HeldRow::new(row, &summary.columns, LONGEST_KEPT_KEY));
         }
         Ok(Table {
             key_headers: key_names(&summary.columns),
             figure_headers: summary.measures.iter().map(|name| text(name)).collect(),
             unit: Unit::Number,
             folds: false,
+            links: Vec::new(),
             summary,
             rows,
         })
@@ -80,16 +70,12 @@ impl Table {
         }
         let highest = self.rows.iter().map(|row| row.row.score()).max();
         let folds = self.folds && self.rows.len() > UNFOLDED_ROWS;
-        let bar = |row: &TableRow| {
+        let bar = |row: &HeldRow| {
             (row.row.score() as f64 / highest.unwrap_or(0).max(1) as f64).max(0.0) * 100.0
         };
-        let is_brief = |index| {
-            index > 0
-                && self.rows.iter().all(|row| {
-                    row.cells
-                        .get(index)
-                        .is_none_or(|cell: &String| cell.len() <= 8)
-                })
+        let is_brief = |index: usize| {
+            let mut cells = self.rows.iter().filter_map(|row| row.cells.get(index));
+            index > 0 && cells.all(|cell| cell.len() <= 8)
         };
         let briefs = Vec::from_iter((0..self.key_headers.len()).map(is_brief));
         let cells = Vec::from_iter(figures.iter().map(|&figure| self.column(figure)));
@@ -105,7 +91,7 @@ impl Table {
                             @if index == 0 {
                                 svg.bar aria-hidden="true" { rect width={ (format!("{:.1}", bar(row))) "%" } height="100%" rx="3" {} }
                             }
-                            @match row.link.as_ref().filter(|_| index == 0) {
+                            @match self.links.get(line).and_then(Option::as_ref).filter(|_| index == 0) {
                                 Some(link) => a.text href=(link) title=[long(cell)] { (cell) },
                                 None => span.text title=[long(cell)] { (cell) },
                             }
@@ -132,7 +118,7 @@ impl Table {
     /// The cells of one column. Those of a measure are padded with spaces as wide as digits, so that
     /// their points line up.
     fn column(&self, figure: Figure) -> Vec<String> {
-        let show = |TableRow { row, .. }: &TableRow| match (figure, row.figures[0]) {
+        let show = |HeldRow { row, .. }: &HeldRow| match (figure, row.figures[0]) {
             (Figure::Measure(0), Some(bytes)) if self.unit == Unit::Bytes => self.unit.show(bytes),
             _ => figure.readable(&self.summary, row),
         };
@@ -144,12 +130,9 @@ impl Table {
         let most = shown
             .iter()
             .map(|figure| decimals(figure))
-            .max()
-            .unwrap_or(0);
-        for figure in shown
-            .iter_mut()
-            .filter(|figure| figure.ends_with(|c: char| c.is_ascii_digit()))
-        {
+            .fold(0, usize::max);
+        let is_number = |figure: &&mut String| figure.ends_with(|c: char| c.is_ascii_digit());
+        for figure in shown.iter_mut().filter(is_number) {
             let own = decimals(figure);
             figure.extend((own == 0 && most > 0).then_some('\u{2008}'));
             figure.extend(std::iter::repeat_n('\u{2007}', most - own));
@@ -168,7 +151,7 @@ impl Table {
     }
 
     /// The first figure in full, where it is shown rounded.
-    fn exact(&self, row: &TableRow) -> Option<String> {
+    fn exact(&self, row: &HeldRow) -> Option<String> {
         let bytes = row.row.figures[0].filter(|_| self.unit == Unit::Bytes)?;
         Some(format!("{} bytes", grouped(bytes)))
     }

@@ -81,12 +81,6 @@ impl<'a> OrderedScan<'a> {
         self.scanner.text(&self.slice.totals[self.current])
     }
 
-    /// What the baseline runs hold of the current key.
-    #[inline]
-    pub fn baseline(&self) -> Amount {
-        self.slice.baseline(self.current)
-    }
-
     /// Replaces `steps` with those of the current key. Not for a table of values.
     #[inline]
     pub fn steps(&self, steps: &mut Vec<Step>) -> Result<()> {
