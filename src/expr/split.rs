@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, Simd, dispatch};
 use regex_automata::meta::Regex;
 
 use super::error::SpecError;
@@ -52,71 +53,106 @@ impl Separator {
         let mut columns = vec![vec![None; texts.len()]; numbers.len()];
         let wanted = 2 * numbers.last().unwrap_or(&0);
         let mut edges = Vec::new();
-        for &row in rows {
-            let line = texts[row];
-            let set = |index: usize, range| columns[index][row] = Some(&line[range]);
-            edges.clear();
-            match self {
-                Separator::Blanks => {
-                    pick(blank_edges(line), numbers, set);
-                    continue;
-                }
-                Separator::BlanksOutsideQuotes => split_quoted(line, &mut edges, wanted),
-                Separator::Byte(byte) => {
-                    split_between(line, &mut edges, wanted, |from| {
-                        find(line, from, [*byte]).map(|at| at..at + 1)
-                    });
-                }
-                Separator::Pattern(regex) => {
-                    let mut separators = regex.find_iter(line);
-                    split_between(line, &mut edges, wanted, |_| {
-                        Some(separators.next()?.range())
-                    });
-                }
+        let mut each_line = |split: &dyn Fn(&[u8], &mut Vec<usize>)| {
+            for &row in rows {
+                edges.clear();
+                split(texts[row], &mut edges);
+                pick(
+                    edges.iter().copied(),
+                    numbers,
+                    texts[row],
+                    row,
+                    &mut columns,
+                );
             }
-            pick(edges.iter().copied(), numbers, set);
+        };
+        match self {
+            Separator::Blanks => dispatch!(Level::new(), simd => for &row in rows {
+                pick(BlankEdges::new(simd, texts[row]), numbers, texts[row], row, &mut columns);
+            }),
+            Separator::BlanksOutsideQuotes => {
+                each_line(&|line, edges| split_quoted(line, edges, wanted));
+            }
+            Separator::Byte(byte) => each_line(&|line, edges| {
+                let next = |from| find(line, from, [*byte]).map(|at| at..at + 1);
+                split_between(line, edges, wanted, next);
+            }),
+            Separator::Pattern(regex) => each_line(&|line, edges| {
+                let mut separators = regex.find_iter(line);
+                split_between(line, edges, wanted, |_| Some(separators.next()?.range()));
+            }),
         }
         columns
     }
 }
 
-/// Gives `set` the fields with these `numbers`, from the start and the end of each field in turn.
+/// Puts the fields with these `numbers` into a row, from the start and the end of each field in turn.
 #[inline(always)]
-fn pick(
+fn pick<'a>(
     mut edges: impl Iterator<Item = usize>,
     numbers: &[usize],
-    mut set: impl FnMut(usize, Range<usize>),
+    line: &'a [u8],
+    row: usize,
+    columns: &mut [Column<'a>],
 ) -> Option<()> {
     let mut passed = 0;
-    for (index, &number) in numbers.iter().enumerate() {
-        for _ in 2 * passed + 2..2 * number {
-            edges.next()?;
-        }
-        set(index, edges.next()?..edges.next()?);
+    for (column, &number) in columns.iter_mut().zip(numbers) {
+        let start = edges.nth(2 * (number - passed - 1))?;
+        column[row] = Some(&line[start..edges.next()?]);
         passed = number;
     }
     Some(())
 }
 
 /// Where fields start and end: where blanks turn to other bytes and back, found 64 bytes at a time.
-#[inline(always)]
-fn blank_edges(line: &[u8]) -> impl Iterator<Item = usize> {
-    let mut next = 0;
-    let mut changes = 0_u64;
-    let mut after_blank = 1;
-    std::iter::from_fn(move || {
-        while changes == 0 {
-            let left = line.len().checked_sub(next)?;
-            let [blanks] = block_matches(line, next, [BLANKS]);
-            let blanks = blanks | if left < 64 { u64::MAX << left } else { 0 };
-            changes = blanks ^ (blanks << 1 | after_blank);
-            next += 64;
-            after_blank = blanks >> 63;
+struct BlankEdges<'a, S> {
+    simd: S,
+    line: &'a [u8],
+    scanned: usize,
+    /// Those of the last 64 bytes that have not been given.
+    changes: u64,
+    after_blank: u64,
+}
+
+impl<S> BlankEdges<'_, S> {
+    #[inline(always)]
+    fn new(simd: S, line: &[u8]) -> BlankEdges<'_, S> {
+        BlankEdges {
+            simd,
+            line,
+            scanned: 0,
+            changes: 0,
+            after_blank: 1,
         }
-        let edge = next - 64 + changes.trailing_zeros() as usize;
-        changes &= changes - 1;
+    }
+}
+
+impl<S: Simd> Iterator for BlankEdges<'_, S> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        self.nth(0)
+    }
+
+    #[inline(always)]
+    fn nth(&mut self, mut skipped: usize) -> Option<usize> {
+        while let Some(later) = skipped.checked_sub(self.changes.count_ones() as usize) {
+            skipped = later;
+            let left = self.line.len().checked_sub(self.scanned)?;
+            let [blanks] = block_matches(self.simd, self.line, self.scanned, [BLANKS]);
+            let blanks = blanks | if left < 64 { u64::MAX << left } else { 0 };
+            self.changes = blanks ^ (blanks << 1 | self.after_blank);
+            self.scanned += 64;
+            self.after_blank = blanks >> 63;
+        }
+        for _ in 0..skipped {
+            self.changes &= self.changes - 1;
+        }
+        let edge = self.scanned - 64 + self.changes.trailing_zeros() as usize;
+        self.changes &= self.changes - 1;
         Some(edge)
-    })
+    }
 }
 
 fn split_quoted(line: &[u8], edges: &mut Vec<usize>, wanted: usize) {

@@ -1,6 +1,8 @@
 //! One layer of a line: an envelope, a header, the payload, or what lies inside one of its fields.
 //! Each has the parser of its syntax, which goes through a column of texts and fills slots.
 
+use fearless_simd::{Level, dispatch};
+
 use super::known::KnownFormat;
 use super::parsers::{
     AccessParser, CsvParser, JsonParser, ListedParser, PairParser, PairStyle, TemplateParser,
@@ -117,7 +119,12 @@ impl Layer {
         let mut faults = Vec::new();
         match &mut self.parser {
             SyntaxParser::Csv(parser) => {
-                not_data = each_row(&texts, slots, |text, slots| parser.parse(text, slots).odd());
+                not_data = dispatch!(Level::new(), simd => each_row(
+                    &texts,
+                    slots,
+                    #[inline(always)]
+                    |text, slots| parser.parse(simd, text, slots).odd()
+                ));
             }
             SyntaxParser::Listed(parser) => {
                 not_data = each_row(&texts, slots, |text, slots| parser.parse(text, slots).odd());
@@ -133,11 +140,14 @@ impl Layer {
                 });
             }
             SyntaxParser::Access(parser) => {
-                faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
+                faults = dispatch!(Level::new(), simd => each_row(
+                    &texts,
+                    slots,
+                    #[inline(always)]
+                    |text, slots| parser.parse(simd, text, slots).err()
+                ));
             }
-            SyntaxParser::Template(parser) => {
-                faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
-            }
+            SyntaxParser::Template(parser) => faults = parser.parse(&texts, slots),
             SyntaxParser::Json(parser) => {
                 faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
             }
@@ -167,7 +177,9 @@ fn each_row<T>(
     let mut remarks = Vec::new();
     for (row, text) in texts.iter().enumerate() {
         slots.go_to(row);
-        if let Some(remark) = text.and_then(|text| parse(text, slots)) {
+        if let Some(text) = text
+            && let Some(remark) = parse(text, slots)
+        {
             remarks.push((row, remark));
         }
     }

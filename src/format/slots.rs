@@ -61,7 +61,7 @@ pub struct Slots {
     slots: Vec<Slot>,
     width: usize,
     decoded: Vec<u8>,
-    /// Where the current row starts in `slots` and in `decoded`.
+    /// Where the current row starts in `slots`, and where `decoded` ended when it became current.
     first_slot: usize,
     first_decoded: usize,
 }
@@ -78,6 +78,10 @@ impl Slots {
         self.width
     }
 
+    pub fn rows(&self) -> usize {
+        self.slots.len() / self.width
+    }
+
     /// Replaces the table with empty rows.
     pub fn start_block(&mut self, rows: usize) {
         self.slots.clear();
@@ -87,7 +91,6 @@ impl Slots {
         self.go_to(0);
     }
 
-    /// Rows are filled in order.
     #[inline]
     pub fn go_to(&mut self, row: usize) {
         self.first_slot = row * self.width;
@@ -193,7 +196,7 @@ impl Slots {
     }
 
     /// Sets a slot to a part of `text` that has backslash escapes if `escaped`.
-    #[inline]
+    #[inline(always)]
     pub fn set_escaped(&mut self, slot: usize, text: &[u8], range: Range<usize>, escaped: bool) {
         if escaped {
             self.set_with(slot, |out| unescape(&text[range], out));

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::scan::{find, find_by, matches, padded, within};
+use super::scan::{find, find_by, jumbled, matches, padded, within};
 
 const SPECIAL: [u8; 4] = [b'\t', b'\n', b'\r', b'\\'];
 
@@ -12,7 +12,7 @@ const SPECIAL: [u8; 4] = [b'\t', b'\n', b'\r', b'\\'];
 pub fn may_need_escaping(value: &[u8]) -> bool {
     let special = |block: &[u8; 16]| within(block, b'\t', b'\r') | matches(block, [b'\\']);
     match value.len().checked_sub(16) {
-        None => special(&padded(value)) != 0,
+        None => special(&jumbled(value)) != 0,
         // Four blocks that overlap cover most values, without a branch on their length.
         Some(last @ ..=48) => {
             [0, last.min(16), last.min(32), last]

@@ -1,7 +1,8 @@
 //! Byte searches for fields a few dozen bytes long, where a call into `memchr` costs more than
-//! the search.
+//! the search. Those of 64 bytes at a time take the `simd` that a loop over a whole block has chosen,
+//! and must be inlined into that loop.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 /// Bit `i` is set where `block[i]` is one of `needles`.
 #[inline(always)]
@@ -17,6 +18,14 @@ pub fn matches<const N: usize>(block: &[u8; 16], needles: [u8; N]) -> u64 {
     })
 }
 
+/// Bit `i` is set where the two differ.
+#[inline(always)]
+pub fn differences(block: &[u8; 16], other: &[u8; 16]) -> u64 {
+    dispatch!(Level::baseline(), simd => {
+        u8x16::from_slice(simd, block).simd_eq(u8x16::from_slice(simd, other)).to_bitmask() ^ 0xffff
+    })
+}
+
 /// Bit `i` is set where `block[i]` is from `first` to `last`.
 #[inline(always)]
 pub fn within(block: &[u8; 16], first: u8, last: u8) -> u64 {
@@ -28,36 +37,39 @@ pub fn within(block: &[u8; 16], first: u8, last: u8) -> u64 {
 /// For each set of needles, a bit for each of the 64 bytes from `base` that is one. No needle is 0.
 #[inline(always)]
 pub fn block_matches<const SETS: usize, const N: usize>(
+    simd: impl Simd,
     text: &[u8],
     base: usize,
     sets: [[u8; N]; SETS],
 ) -> [u64; SETS] {
     let rest = &text[base..];
-    let mut padded = [0; 64];
+    let mut padded;
     let (block, overlap) = match (rest.first_chunk(), text.last_chunk()) {
         (Some(block), _) => (block, 0),
         _ if rest.is_empty() => return [0; SETS],
         (_, Some(last)) => (last, 64 - rest.len()),
         _ => {
+            padded = [0; 64];
             padded[..rest.len()].copy_from_slice(rest);
             (&padded, 0)
         }
     };
     let mut bits = [0; SETS];
     for (bits, needles) in bits.iter_mut().zip(sets) {
-        *bits = wide_matches(block, needles) >> overlap;
+        *bits = wide_matches(simd, block, needles) >> overlap;
     }
     bits
 }
 
 /// Like [`matches`], for 64 bytes.
 #[inline(always)]
-fn wide_matches<const N: usize>(block: &[u8], needles: [u8; N]) -> u64 {
-    let mut bits = 0;
-    for (number, quarter) in block[..64].as_chunks().0.iter().enumerate() {
-        bits |= matches(quarter, needles) << (16 * number);
+fn wide_matches<const N: usize>(simd: impl Simd, block: &[u8], needles: [u8; N]) -> u64 {
+    let block = u8x64::from_slice(simd, &block[..64]);
+    let mut found = block.simd_eq(needles[0]);
+    for &needle in &needles[1..] {
+        found |= block.simd_eq(needle);
     }
-    bits
+    found.to_bitmask()
 }
 
 /// The first position at or after `from` that holds one of `needles`.
@@ -86,13 +98,18 @@ pub fn find_by(text: &[u8], mut from: usize, bits_of: impl Fn(&[u8; 16]) -> u64)
 /// Like [`find`], for what is some dozens of bytes away. Steps of 64 bytes do more work than those of
 /// 16, but their number is easier for the processor to guess.
 #[inline(always)]
-pub fn find_far<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) -> Option<usize> {
+pub fn find_far<const N: usize>(
+    simd: impl Simd,
+    text: &[u8],
+    mut from: usize,
+    needles: [u8; N],
+) -> Option<usize> {
     let Some(last) = text.len().checked_sub(64) else {
         return find(text, from, needles);
     };
     while from < text.len() {
         let base = from.min(last);
-        let found = wide_matches(&text[base..], needles) >> (from - base);
+        let found = wide_matches(simd, &text[base..], needles) >> (from - base);
         if found != 0 {
             return Some(from + found.trailing_zeros() as usize);
         }
@@ -116,6 +133,17 @@ pub fn padded(text: &[u8]) -> [u8; 16] {
         _ => short_word(text).into(),
     };
     whole.to_le_bytes()
+}
+
+/// Each of up to 16 bytes somewhere in a block, and otherwise zeros. That is quicker than [`padded`].
+#[inline(always)]
+pub fn jumbled(text: &[u8]) -> [u8; 16] {
+    let word = |bytes| u128::from(u64::from_le_bytes(bytes));
+    match (text.first_chunk(), text.last_chunk()) {
+        (Some(&head), Some(&tail)) => word(head) | word(tail) << 64,
+        _ => short_word(text).into(),
+    }
+    .to_le_bytes()
 }
 
 /// Up to eight bytes as one number, with the first lowest.
@@ -151,25 +179,36 @@ pub fn skip(text: &[u8], mut from: usize, wanted: impl Fn(&u8) -> bool) -> usize
 /// The next double quote that no backslash escapes, and whether any escape came before it.
 #[inline(always)]
 pub fn closing_quote(text: &[u8], from: usize) -> Option<(usize, bool)> {
-    closing_quote_by(text, from, false)
+    closing_quote_by(
+        text,
+        from,
+        #[inline(always)]
+        |from| find(text, from, QUOTE_OR_ESCAPE),
+    )
 }
 
 /// The same, for a value that is likely to be long.
 #[inline(always)]
-pub fn far_closing_quote(text: &[u8], from: usize) -> Option<(usize, bool)> {
-    closing_quote_by(text, from, true)
+pub fn far_closing_quote(simd: impl Simd, text: &[u8], from: usize) -> Option<(usize, bool)> {
+    closing_quote_by(
+        text,
+        from,
+        #[inline(always)]
+        |from| find_far(simd, text, from, QUOTE_OR_ESCAPE),
+    )
 }
 
 const QUOTE_OR_ESCAPE: [u8; 2] = *b"\"\\";
 
 #[inline(always)]
-fn closing_quote_by(text: &[u8], mut from: usize, is_far: bool) -> Option<(usize, bool)> {
+fn closing_quote_by(
+    text: &[u8],
+    mut from: usize,
+    next: impl Fn(usize) -> Option<usize>,
+) -> Option<(usize, bool)> {
     let mut escaped = false;
     loop {
-        let at = match is_far {
-            true => find_far(text, from, QUOTE_OR_ESCAPE)?,
-            false => find(text, from, QUOTE_OR_ESCAPE)?,
-        };
+        let at = next(from)?;
         if text[at] == b'"' {
             return Some((at, escaped));
         }

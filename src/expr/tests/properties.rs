@@ -1,4 +1,5 @@
 use fastrand::Rng;
+use fearless_simd::{Level, dispatch};
 
 use super::*;
 
@@ -326,11 +327,10 @@ fn the_byte_search_agrees_with_a_plain_loop_at_every_length_and_start() {
         for from in 0..length + 3 {
             let expected = (from..length).find(|&at| text[at] < 2);
             assert_eq!(scan::find(&text, from, [0, 1]), expected, "{text:?} {from}");
-            assert_eq!(
-                scan::find_far(&text, from, [0, 1]),
-                expected,
-                "{text:?} {from}"
-            );
+            for level in [Level::baseline(), Level::new()] {
+                let found = dispatch!(level, simd => scan::find_far(simd, &text, from, [0, 1]));
+                assert_eq!(found, expected, "{text:?} {from}");
+            }
         }
         let mut escaped = Vec::new();
         push_column(&mut escaped, &text);

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
+use fearless_simd::{Level, Simd, dispatch};
 
 use crate::format::reason::LineFault;
 use crate::format::slots::{Slots, unescape};
@@ -48,7 +49,7 @@ pub fn recognises(line: &[u8]) -> bool {
     record.reserve(parser.want(STATUS, 1));
     // A pair has its `=` inside, and base64 at its end.
     let first = line[..word_end(line, 0)].trim_end_with(|c| c == '=');
-    parser.parse(line, &mut record).is_ok()
+    dispatch!(Level::baseline(), simd => parser.parse(simd, line, &mut record)).is_ok()
         && !record.is_invalid(client)
         && find(first, 0, *b"=\t").is_none()
 }
@@ -103,9 +104,9 @@ impl AccessParser {
         }
     }
 
-    #[inline]
-    pub fn parse(&self, line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
-        let time = find_time(line).ok_or(NOT_ACCESS)?;
+    #[inline(always)]
+    pub fn parse(&self, simd: impl Simd, line: &[u8], record: &mut Slots) -> Result<(), LineFault> {
+        let time = find_time(simd, line).ok_or(NOT_ACCESS)?;
         if self.wants(VHOST, USER) {
             self.client(line, time.start - 2, record);
         }
@@ -115,9 +116,9 @@ impl AccessParser {
         }
 
         let start = time.end + 3;
-        let (end, escaped) = request_end(line, start)?;
+        let (end, escaped) = request_end(simd, line, start)?;
         if self.wants(REQUEST, PROTOCOL) {
-            self.request(line, start..end, escaped, record);
+            self.request(simd, line, start..end, escaped, record);
         }
         if !self.wants(STATUS, AFTER_AGENT) {
             return Ok(());
@@ -139,7 +140,7 @@ impl AccessParser {
             if !self.wants(field, AFTER_AGENT) || !line[at..].starts_with(b" \"") {
                 break;
             }
-            let (end, escaped) = quoted_end(line, at + 2).ok_or(LineFault::CutOff)?;
+            let (end, escaped) = quoted_end(simd, line, at + 2).ok_or(LineFault::CutOff)?;
             self.set(record, field, line, at + 2..end, escaped);
             at = end + 1;
         }
@@ -154,7 +155,7 @@ impl AccessParser {
     }
 
     /// Reads `[vhost] ip[, proxy...] ident user`, which ends at `end`.
-    #[inline]
+    #[inline(always)]
     fn client(&self, line: &[u8], end: usize, record: &mut Slots) {
         // Most lines start with an address, and have neither an ident nor a user.
         if let Some(length) = web::ipv4_length(line)
@@ -166,6 +167,11 @@ impl AccessParser {
             self.set(record, IP, line, 0..length, false);
             return self.set(record, USER, line, end - 1..end, false);
         }
+        self.any_client(line, end, record);
+    }
+
+    #[inline(never)]
+    fn any_client(&self, line: &[u8], end: usize, record: &mut Slots) {
         let next_word = |from: usize| from.min(end)..word_end(line, from).min(end);
         let mut ip = next_word(0);
         let mut last = ip.clone();
@@ -213,8 +219,15 @@ impl AccessParser {
     }
 
     /// Splits `METHOD url [protocol]`. The parts of any other request are dashes.
-    #[inline]
-    fn request(&self, line: &[u8], range: Range<usize>, escaped: bool, record: &mut Slots) {
+    #[inline(always)]
+    fn request(
+        &self,
+        simd: impl Simd,
+        line: &[u8],
+        range: Range<usize>,
+        escaped: bool,
+        record: &mut Slots,
+    ) {
         self.set(record, REQUEST, line, range.clone(), escaped);
         let Some(parts) = RequestLine::split(&line[range.clone()]) else {
             return self.set_dashes(record, METHOD, PROTOCOL);
@@ -225,15 +238,22 @@ impl AccessParser {
             Some(protocol) => self.set(record, PROTOCOL, line, in_line(protocol), false),
             None => self.set_dashes(record, PROTOCOL, PROTOCOL),
         }
-        self.url(line, in_line(parts.url), escaped, record);
+        self.url(simd, line, in_line(parts.url), escaped, record);
     }
 
-    #[inline]
-    fn url(&self, line: &[u8], url: Range<usize>, escaped: bool, record: &mut Slots) {
+    #[inline(always)]
+    fn url(
+        &self,
+        simd: impl Simd,
+        line: &[u8],
+        url: Range<usize>,
+        escaped: bool,
+        record: &mut Slots,
+    ) {
         self.set(record, URL, line, url.clone(), escaped);
         if self.wants(PATH, QUERY) {
             // The quote after the request ends the search soon, and a search of the whole line is quicker.
-            let path_end = match find_far(line, url.start, *b"?\"") {
+            let path_end = match find_far(simd, line, url.start, *b"?\"") {
                 Some(at) if at >= url.end => url.end,
                 at => at
                     .and_then(|at| find(&line[..url.end], at, [b'?']))
@@ -266,9 +286,9 @@ impl AccessParser {
 }
 
 /// The text in the brackets before the request.
-#[inline]
-fn find_time(line: &[u8]) -> Option<Range<usize>> {
-    let mut quote = find_far(line, 0, [b'"']);
+#[inline(always)]
+fn find_time(simd: impl Simd, line: &[u8]) -> Option<Range<usize>> {
+    let mut quote = find_far(simd, line, 0, [b'"']);
     // Apache writes an empty user name as two quotes, and a quote in one with a backslash.
     while let Some(at) = quote.filter(|&at| !line[..at].ends_with(b"] ")) {
         let is_in_user = line[..at].ends_with(b"\\")
@@ -289,9 +309,9 @@ fn find_time(line: &[u8]) -> Option<Range<usize>> {
 }
 
 /// The quote that closes the request, and whether the request has escapes.
-#[inline]
-fn request_end(line: &[u8], start: usize) -> Result<(usize, bool), LineFault> {
-    let first = far_closing_quote(line, start);
+#[inline(always)]
+fn request_end(simd: impl Simd, line: &[u8], start: usize) -> Result<(usize, bool), LineFault> {
+    let first = far_closing_quote(simd, line, start);
     if let Some((end, escaped)) = first
         && status_length(&line[end + 1..]).is_some()
     {
@@ -322,11 +342,11 @@ fn status_length(text: &[u8]) -> Option<usize> {
 }
 
 /// The next unescaped quote that ends a word.
-#[inline]
-fn quoted_end(line: &[u8], mut from: usize) -> Option<(usize, bool)> {
+#[inline(always)]
+fn quoted_end(simd: impl Simd, line: &[u8], mut from: usize) -> Option<(usize, bool)> {
     let mut any_escaped = false;
     loop {
-        let (end, escaped) = far_closing_quote(line, from)?;
+        let (end, escaped) = far_closing_quote(simd, line, from)?;
         any_escaped |= escaped;
         if line.get(end + 1).is_none_or(u8::is_ascii_whitespace) {
             return Some((end, any_escaped));

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
+use fearless_simd::Simd;
 use serde::{Deserialize, Serialize};
 
 use crate::format::reason::LineFault;
@@ -197,7 +198,7 @@ impl Iterator for Cells<'_> {
 /// Lists where each cell starts, and where one more would, 64 bytes at a time. False unless each
 /// quote is at one end of a cell that has one at the other.
 #[inline(always)]
-fn list_cells(line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
+fn list_cells(simd: impl Simd, line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
     const LONGEST: usize = 16 << 10;
     starts.clear();
     starts.push(0);
@@ -208,7 +209,7 @@ fn list_cells(line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
     let mut base = 0;
     let mut strays = u64::from(line.len() > LONGEST);
     while strays == 0 && base <= line.len() {
-        let [quotes, separators] = block_matches(line, base, [[b'"'], [separator]]);
+        let [quotes, separators] = block_matches(simd, line, base, [[b'"'], [separator]]);
         // A byte is quoted if an odd number of quotes come up to it.
         let odd = [1, 2, 4, 8, 16, 32]
             .iter()
@@ -225,9 +226,18 @@ fn list_cells(line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
         was_quoted = quoted >> 63;
         was_end = ends >> 63;
         was_closing = closing >> 63;
-        while ends != 0 {
-            starts.push(base + ends.trailing_zeros() as usize + 1);
-            ends &= ends - 1;
+        // Four at a time, whether or not there are so many, since their number cannot be guessed.
+        let listed = starts.len() + ends.count_ones() as usize;
+        loop {
+            let mut four = [0; 4];
+            for start in &mut four {
+                *start = base + ends.trailing_zeros() as usize + 1;
+                ends &= ends.wrapping_sub(1);
+            }
+            starts.extend_from_slice(&four);
+            if ends == 0 {
+                break starts.truncate(listed);
+            }
         }
         base += 64;
     }
@@ -269,11 +279,18 @@ impl CsvParser {
     }
 
     /// Reads every cell, since a stray separator or quote anywhere puts the others in doubt.
-    pub fn parse(&mut self, line: &[u8], record: &mut Slots) -> LineKind {
-        let mut cells = Cells::new(line, self.table.separator);
-        if list_cells(line, cells.separator, &mut self.starts) && self.take_regular(line, record) {
-            return LineKind::Data;
+    #[inline(always)]
+    pub fn parse(&mut self, simd: impl Simd, line: &[u8], record: &mut Slots) -> LineKind {
+        let is_listed = list_cells(simd, line, self.table.separator as u8, &mut self.starts);
+        match is_listed && self.take_regular(line, record) {
+            true => LineKind::Data,
+            false => self.walk(line, record),
         }
+    }
+
+    #[inline(never)]
+    fn walk(&self, line: &[u8], record: &mut Slots) -> LineKind {
+        let mut cells = Cells::new(line, self.table.separator);
         let width = self.slots.len();
         let mut count = 0;
         let mut used = 0;
@@ -334,8 +351,13 @@ impl CsvParser {
         if cell(width - 1).is_none_or(|last| last.is_empty()) || cell(0).is_none_or(may_be_label) {
             return false;
         }
-        (self.wanted.iter())
-            .all(|&(column, slot)| cell(column).map(|range| record.set(slot, range)).is_some())
+        for &(column, slot) in &self.wanted {
+            let Some(range) = cell(column) else {
+                return false;
+            };
+            record.set(slot, range);
+        }
+        true
     }
 
     /// Files that were joined repeat the header, each perhaps with its byte-order mark.
@@ -369,6 +391,8 @@ impl CsvParser {
 
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
+
     use super::*;
 
     #[test]
@@ -392,7 +416,8 @@ mod tests {
                 .map(|_| pieces[rng.usize(..pieces.len())])
                 .collect();
             let separator = [',', '\t'][rng.usize(..2)];
-            if list_cells(line.as_bytes(), separator as u8, &mut starts) {
+            if dispatch!(Level::new(), simd => list_cells(simd, line.as_bytes(), separator as u8, &mut starts))
+            {
                 let mut cells = Cells::new(line.as_bytes(), separator);
                 let mut walked = vec![0];
                 while cells.next().is_some() {

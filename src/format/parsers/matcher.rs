@@ -1,6 +1,10 @@
 //! Applies a template to a line, from left to right. A value ends where its shape says, or where the
 //! text after it is first found, and is never tried again at another length. Only a choice goes back,
 //! to try its next part, so no line can make matching slow.
+//!
+//! All lines of a block take each step together. In one line every step waits for the one before.
+
+use fearless_simd::{Level, Simd, dispatch};
 
 use super::app::is_level;
 use super::steps::{Alternative, Beyond, TemplateStep, ValueStep, has_at, number_end, steps_of};
@@ -9,6 +13,41 @@ use crate::format::reason::LineFault;
 use crate::format::slots::Slots;
 use crate::value::scan::{closing_quote, find, skip, word_end};
 use crate::value::{timestamp_length, web};
+
+/// How far one line has been matched.
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    row: usize,
+    line: &'a [u8],
+    at: usize,
+}
+
+/// The lines that have taken the steps so far, and those that failed at one.
+#[derive(Default)]
+struct Progress<'a> {
+    fitting: Vec<Cursor<'a>>,
+    failed: Vec<(Cursor<'a>, LineFault)>,
+}
+
+impl Progress<'_> {
+    /// Moves each line to where `step` says that it ends.
+    #[inline(always)]
+    fn advance(&mut self, mut step: impl FnMut(Cursor) -> Result<usize, LineFault>) {
+        let cursors = &mut self.fitting[..];
+        let mut kept = 0;
+        for index in 0..cursors.len() {
+            let cursor = cursors[index];
+            match step(cursor) {
+                Ok(at) => {
+                    cursors[kept] = Cursor { at, ..cursor };
+                    kept += 1;
+                }
+                Err(fault) => self.failed.push((cursor, fault)),
+            }
+        }
+        self.fitting.truncate(kept);
+    }
+}
 
 pub struct TemplateParser {
     steps: Vec<TemplateStep>,
@@ -60,99 +99,133 @@ impl TemplateParser {
         Some(slot)
     }
 
-    /// Matches the whole line, since its first words alone would fit almost any text.
-    pub fn parse(&self, line: &[u8], slots: &mut Slots) -> Result<(), LineFault> {
-        let mut attempt = |line: &[u8]| {
-            let result = self.fill(line, slots);
-            if result.is_err_and(|fault| fault != LineFault::CutOff) {
-                slots.clear();
-            }
-            result
-        };
-        let trimmed = line.trim_ascii_end();
-        match attempt(trimmed) {
-            // With `escape=json` a last variable may be empty, and only the space before it is left.
-            Err(fault) if fault != LineFault::CutOff && trimmed.len() < line.len() => attempt(line),
-            result => result,
+    /// Matches whole lines, since their first words alone would fit almost any text. Returns the faults
+    /// in order of rows.
+    pub fn parse(&self, texts: &[Option<&[u8]>], slots: &mut Slots) -> Vec<(usize, LineFault)> {
+        let start = |row, line| Cursor { row, line, at: 0 };
+        let mut lines = Vec::with_capacity(texts.len());
+        for (row, text) in texts.iter().enumerate() {
+            lines.extend(text.map(|line| start(row, line.trim_ascii_end())));
         }
+        let mut faults = Vec::new();
+        while !lines.is_empty() {
+            for (Cursor { row, line, .. }, fault) in self.fill(std::mem::take(&mut lines), slots) {
+                if fault != LineFault::CutOff {
+                    slots.go_to(row);
+                    slots.clear();
+                    // With `escape=json` a last variable may be empty, and only the space before it is left.
+                    if let Some(whole) = texts[row].filter(|whole| whole.len() > line.len()) {
+                        lines.push(start(row, whole));
+                        continue;
+                    }
+                }
+                faults.push((row, fault));
+            }
+        }
+        faults.sort_unstable_by_key(|&(row, _)| row);
+        faults
     }
 
-    fn fill(&self, line: &[u8], slots: &mut Slots) -> Result<(), LineFault> {
-        let mut at = self.follow(&self.steps[..self.required], line, 0, slots)?;
+    /// Returns the lines that do not fit.
+    fn fill<'a>(
+        &self,
+        fitting: Vec<Cursor<'a>>,
+        slots: &mut Slots,
+    ) -> Vec<(Cursor<'a>, LineFault)> {
+        let failed = Vec::new();
+        let mut progress = Progress { fitting, failed };
+        self.follow(&self.steps[..self.required], &mut progress, slots);
         for step in self
             .steps
             .get(self.required..self.needed)
             .unwrap_or_default()
         {
             if let TemplateStep::Choice(parts) = step {
-                at = self.choose(parts, line, at, slots)?;
+                self.choose(parts, &mut progress, slots);
                 // Settled now, since only some views make the parser go on to a later fault.
-                for slot in parts
-                    .iter()
-                    .flat_map(|part| &part.names)
-                    .filter_map(|&name| self.slots[name])
-                {
-                    if !slots.has(slot) {
-                        slots.set_absent(slot);
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Where `steps` end, from `at`.
-    fn follow(
-        &self,
-        steps: &[TemplateStep],
-        line: &[u8],
-        mut at: usize,
-        slots: &mut Slots,
-    ) -> Result<usize, LineFault> {
-        for step in steps {
-            at = match step {
-                TemplateStep::Literal(text) if text.is_at(line, at) => at + text.bytes.len(),
-                TemplateStep::Literal(_) => return Err(self.mismatch),
-                TemplateStep::Value(value) => {
-                    let end = match value.shortcut.end(line, at) {
-                        Some(end) if value.then.is_at(line, end) => end,
-                        _ => {
-                            if value.shape == Shape::Number {
-                                at = skip(line, at, |&byte| byte == b' ');
-                            }
-                            self.value_end(value, line, at)?
+                for slot in parts.iter().flat_map(|part| self.slots_of(part)) {
+                    for cursor in &progress.fitting {
+                        slots.go_to(cursor.row);
+                        if !slots.has(slot) {
+                            slots.set_absent(slot);
                         }
-                    };
-                    if let Some(slot) = value.slot {
-                        let escaped = self.has_escapes && find(&line[..end], at, [b'\\']).is_some();
-                        slots.set_escaped(slot, line, at..end, escaped);
                     }
-                    end + value.then.bytes.len()
                 }
-                TemplateStep::Choice(parts) => self.choose(parts, line, at, slots)?,
-            };
-        }
-        Ok(at)
-    }
-
-    fn choose(
-        &self,
-        parts: &[Alternative],
-        line: &[u8],
-        at: usize,
-        slots: &mut Slots,
-    ) -> Result<usize, LineFault> {
-        for part in parts {
-            match self.follow(&part.steps, line, at, slots) {
-                result @ (Ok(_) | Err(LineFault::CutOff)) => return result,
-                Err(_) => part
-                    .names
-                    .iter()
-                    .filter_map(|&name| self.slots[name])
-                    .for_each(|slot| slots.unset(slot)),
             }
         }
-        Err(self.mismatch)
+        progress.failed
+    }
+
+    fn slots_of(&self, part: &Alternative) -> impl Iterator<Item = usize> {
+        part.names.iter().filter_map(|&name| self.slots[name])
+    }
+
+    fn follow(&self, steps: &[TemplateStep], progress: &mut Progress, slots: &mut Slots) {
+        for step in steps {
+            match step {
+                TemplateStep::Literal(text) => progress.advance(|Cursor { line, at, .. }| {
+                    let end = text.is_at(line, at).then_some(at + text.bytes.len());
+                    end.ok_or(self.mismatch)
+                }),
+                TemplateStep::Value(value) => dispatch!(Level::new(), simd => progress.advance(
+                    #[inline(always)]
+                    |cursor| self.take_value(simd, value, cursor, slots)
+                )),
+                TemplateStep::Choice(parts) => self.choose(parts, progress, slots),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take_value(
+        &self,
+        simd: impl Simd,
+        value: &ValueStep,
+        Cursor { row, line, mut at }: Cursor,
+        slots: &mut Slots,
+    ) -> Result<usize, LineFault> {
+        let mut may_escape = self.has_escapes;
+        let end = match value.shortcut.end(simd, line, at) {
+            Some(end) if value.then.is_at(line, end) => {
+                may_escape &= value.shortcut.passes_backslashes();
+                end
+            }
+            _ => {
+                if value.shape == Shape::Number {
+                    at = skip(line, at, |&byte| byte == b' ');
+                }
+                self.value_end(value, line, at)?
+            }
+        };
+        if let Some(slot) = value.slot {
+            let escaped = may_escape && find(&line[..end], at, [b'\\']).is_some();
+            slots.go_to(row);
+            slots.set_escaped(slot, line, at..end, escaped);
+        }
+        Ok(end + value.then.bytes.len())
+    }
+
+    fn choose(&self, parts: &[Alternative], progress: &mut Progress, slots: &mut Slots) {
+        let mut starts = vec![0; slots.rows()];
+        (progress.fitting.iter()).for_each(|cursor| starts[cursor.row] = cursor.at);
+        let mut trial = Progress::default();
+        std::mem::swap(&mut trial.fitting, &mut progress.fitting);
+        for part in parts {
+            self.follow(&part.steps, &mut trial, slots);
+            progress.fitting.append(&mut trial.fitting);
+            for (cursor, fault) in trial.failed.drain(..) {
+                if fault == LineFault::CutOff {
+                    progress.failed.push((cursor, fault));
+                    continue;
+                }
+                slots.go_to(cursor.row);
+                self.slots_of(part).for_each(|slot| slots.unset(slot));
+                let at = starts[cursor.row];
+                trial.fitting.push(Cursor { at, ..cursor });
+            }
+        }
+        let misfits = trial.fitting.into_iter();
+        (progress.failed).extend(misfits.map(|cursor| (cursor, self.mismatch)));
     }
 
     /// Where the value at `start` ends. Its `then` follows there.

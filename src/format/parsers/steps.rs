@@ -1,8 +1,10 @@
 //! A template as the steps that a [matcher](super::matcher) takes: texts, values and choices, each
 //! with what can be known of it before any line is seen.
 
+use fearless_simd::Simd;
+
 use super::template::{Shape, Template, Variable};
-use crate::value::scan::{find, find_by, find_far, matches, within};
+use crate::value::scan::{differences, find, find_by, find_far, matches, padded, within};
 use crate::value::web;
 
 pub enum TemplateStep {
@@ -56,11 +58,17 @@ impl Shortcut {
         }
     }
 
+    /// Whether the value that it finds may have an escape.
     #[inline(always)]
-    pub fn end(self, line: &[u8], start: usize) -> Option<usize> {
+    pub fn passes_backslashes(self) -> bool {
+        matches!(self, Shortcut::At(_) | Shortcut::Item)
+    }
+
+    #[inline(always)]
+    pub fn end(self, simd: impl Simd, line: &[u8], start: usize) -> Option<usize> {
         match self {
             Shortcut::At(stops) => find(line, start, stops),
-            Shortcut::Far(stops) => find_far(line, start, stops),
+            Shortcut::Far(stops) => find_far(simd, line, start, stops),
             Shortcut::Item => find(line, start, *b" ,:")
                 .filter(|&end| matches!(line[end..], [b' ', next, ..] if next != b':')),
             Shortcut::Digits => number_end(line, start),
@@ -80,33 +88,25 @@ impl Shortcut {
     }
 }
 
-/// Text between values. A call into `memcmp` costs more than comparing its few bytes as one number.
+/// Text between values. A call into `memcmp` costs more than comparing its few bytes at once.
 pub struct FixedText {
     pub bytes: Vec<u8>,
-    head: u128,
-    mask: u128,
+    head: [u8; 16],
 }
 
 impl FixedText {
     fn new(text: &str) -> FixedText {
-        let packed = |byte_of: fn(u8) -> u8| {
-            text.bytes()
-                .take(16)
-                .rev()
-                .fold(0, |all, byte| all << 8 | u128::from(byte_of(byte)))
-        };
         FixedText {
             bytes: text.into(),
-            head: packed(|byte| byte),
-            mask: packed(|_| 0xff),
+            head: padded(text.as_bytes()),
         }
     }
 
     #[inline(always)]
     pub fn is_at(&self, line: &[u8], at: usize) -> bool {
         match line.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-            Some(&block) if self.bytes.len() <= 16 => {
-                u128::from_le_bytes(block) & self.mask == self.head
+            Some(block) if self.bytes.len() <= 16 => {
+                differences(block, &self.head).trailing_zeros() as usize >= self.bytes.len()
             }
             _ => has_at(line, at, &self.bytes),
         }
