@@ -1,28 +1,29 @@
 //! Gathers hashed keys until memory is full, then yields them sorted and added up.
 //!
-//! A miss in memory costs more than MD5 does, so the batch is only ever written and read in order.
-//! Each table of the combiner is appended as a *segment*, roughly sorted while it is in cache.
-//! A *bucket* is then the next piece of every segment: few enough records to sort in cache.
+//! The batch is larger than any cache, so it is only ever written and read in order. Some thousands
+//! of keys at a time are appended as a *segment*, roughly sorted while they are in cache. A *bucket*
+//! is then the next piece of every segment: few enough records to sort in cache.
 
 use std::ops::Range;
 
-use super::combiner::{Combiner, Group, STEP_BITS, in_table};
-use super::measures::Measures;
-use super::memory::{in_huge_pages, prefetch};
+use super::combiner::{Combiner, Group, in_table, run_of, step_of};
+use super::memory::{Footprint, in_huge_pages, prefetch};
 use super::pending::{Buckets, Distributor, Pending, SEGMENT_BITS, leading_bits};
-use super::values::{ValueSorter, push_unsorted};
+use super::values::{self, ValueSorter, Word};
 use crate::hash::Hash;
-use crate::store::{Amount, KeyAt, Result, Step, add_up_steps};
+use crate::store::{
+    Amount, KeyAt, Result, Step, TableId, add_up_steps, push_sum, push_varint, take_sum,
+    take_varint,
+};
 use crate::value::Value;
 
 /// How many records before its use memory is asked for.
 const AHEAD: usize = 24;
-
-/// What does not fit a [`Pending`].
-struct Wide {
-    amount: Amount,
-    place: u64,
-}
+/// So many keys are asked for together.
+const KEYS_AHEAD: usize = 64;
+const SEGMENT_KEYS: usize = 16 << 10;
+/// The most that one step takes in a list, with what comes before the first.
+const LISTED_BYTES: usize = 40;
 
 /// What a batch holds for one run.
 #[derive(Clone, Copy)]
@@ -36,6 +37,17 @@ pub struct Gathered {
     has_values: bool,
 }
 
+impl Gathered {
+    fn nothing(run: u32) -> Gathered {
+        Gathered {
+            run,
+            steps: (u32::MAX, 0),
+            records: 0,
+            has_values: false,
+        }
+    }
+}
+
 /// Takes what a batch yields: each run in turn, and its keys in order of hash.
 pub trait Outlet {
     fn start(&mut self, gathered: Gathered) -> Result<()>;
@@ -46,16 +58,14 @@ pub trait Outlet {
     fn end_values(&mut self, hash: Hash) -> Result<()>;
 }
 
-/// Bytes in use for records, text, wide records, segments, and for sorting the values of one key.
-type Usage = [usize; 5];
-
 pub struct Batch {
-    limit: usize,
+    footprint: Footprint<5>,
     keeps_text: bool,
     records: Vec<Pending>,
-    /// In the order of `records`.
+    /// Keys, lists of steps and long values. A list starts with its key's length and text, or else
+    /// its position. Each step then has its number, its count and any sum.
     text: Vec<u8>,
-    wide: Vec<Wide>,
+    words: Vec<Word>,
     segments: Vec<Range<u32>>,
     /// By the number of the run.
     runs: Vec<Gathered>,
@@ -63,165 +73,227 @@ pub struct Batch {
     most_values: usize,
     by_hash: Distributor<u32>,
     by_run: Distributor<u32>,
-    /// The most that each buffer has held, which is what stays resident.
-    peak: Usage,
 }
 
 impl Batch {
     /// `limit` is at most 1 GiB.
     pub fn new(limit: usize, keeps_text: bool) -> Batch {
         Batch {
-            limit,
+            footprint: Footprint::new(limit),
             keeps_text,
             records: in_huge_pages(limit),
-            text: in_huge_pages(if keeps_text { limit } else { 0 }),
-            wide: Vec::new(),
+            text: in_huge_pages(limit),
+            words: in_huge_pages(limit),
             segments: Vec::new(),
             runs: Vec::new(),
             by_hash: Distributor::default(),
             by_run: Distributor::default(),
             most_values: 0,
-            peak: Usage::default(),
         }
     }
 
-    fn usage(&self) -> Usage {
+    /// The bytes in use for records, text, words, segments, and for sorting the values of one key.
+    fn usage(&self) -> [usize; 5] {
         [
             size_of_val(&self.records[..]),
             self.text.len(),
-            size_of_val(&self.wide[..]),
+            size_of_val(&self.words[..]),
             size_of_val(&self.segments[..]),
-            self.most_values * ValueSorter::BYTES_PER_VALUE,
+            self.most_values * size_of::<Word>(),
         ]
     }
 
-    pub fn has_room_for(&self, combiner: &Combiner, measures: &Measures) -> bool {
-        let keys = combiner.entries.len();
+    /// Lowers the limit. False if the batch must be drained to keep it.
+    pub fn shrink_to(&mut self, limit: usize) -> bool {
+        let is_lower = limit < std::mem::replace(&mut self.footprint.limit, limit);
+        !(is_lower && self.footprint.is_exceeded(self.usage()))
+    }
+
+    pub fn has_room_for(&self, combiner: &Combiner) -> bool {
+        let measures = &combiner.measures;
+        let keys = combiner.keys.len();
         let tables = measures.tables().count();
-        let lists = measures.value_count().min(keys * tables);
-        let sums = if combiner.has_sums() { keys } else { 0 };
-        let text = if self.keeps_text {
-            combiner.keys.bytes()
-        } else {
-            0
-        };
+        let lists = (measures.total_count() + measures.value_count()).min(keys * tables);
+        let steps = combiner.listed_slots() + measures.total_count();
+        let key_bytes = usize::from(self.keeps_text) * combiner.keys.text_bytes();
         let added = [
-            (keys + measures.total_count() + lists) * size_of::<Pending>(),
-            text + measures.value_bytes(),
-            (sums + measures.total_count()) * size_of::<Wide>(),
-            (1 + tables) * size_of::<Range<u32>>(),
-            measures.value_count() * ValueSorter::BYTES_PER_VALUE,
+            (keys + lists) * size_of::<Pending>(),
+            key_bytes + steps * LISTED_BYTES + measures.long_values.bytes().len(),
+            measures.value_count() * size_of::<Word>(),
+            (1 + tables) * keys.div_ceil(SEGMENT_KEYS) * size_of::<Range<u32>>(),
+            measures.value_count() * size_of::<Word>(),
         ];
-        let buffers = self.usage().into_iter().zip(added).zip(self.peak);
-        buffers
-            .map(|((used, added), peak)| peak.max(used + added))
-            .sum::<usize>()
-            <= self.limit
+        let usage = self.usage();
+        (self.footprint).allows(std::array::from_fn(|buffer| usage[buffer] + added[buffer]))
     }
 
-    /// `hashes` are those of the combiner's keys.
-    pub fn absorb(&mut self, combiner: &Combiner, measures: &mut Measures, hashes: &[Hash]) {
-        if hashes.is_empty() {
-            return;
-        }
-        let order = self.order_keys(combiner, hashes);
-        self.absorb_keys(combiner, hashes, &order);
-        measures.group_values(hashes.len());
-        for table in measures.tables() {
-            debug_assert!(self.keeps_text);
-            let start = self.records.len();
-            let mut most_values = 0;
-            for slot in order.iter().map(|&slot| slot as usize) {
-                let group = in_table(combiner.entries[slot].group, table);
-                let values = measures.values(slot, table);
-                if let Some(total) = measures.total(slot, table) {
-                    self.note(group, 1);
-                    self.push(hashes[slot], group, total, 0);
-                } else if values.len() > 0 {
-                    self.note(group, 1).has_values = true;
-                    most_values = most_values.max(values.len());
-                    let start = self.text.len();
-                    values.for_each(|(value, lines)| push_unsorted(value, lines, &mut self.text));
-                    self.push(
-                        hashes[slot],
-                        group,
-                        Amount::of_lines(1),
-                        self.place_from(start),
-                    );
-                }
+    /// Takes the keys that `combiner` has hashed.
+    pub fn absorb(&mut self, combiner: &Combiner) {
+        let long_values = self.text.len();
+        (self.text).extend_from_slice(combiner.measures.long_values.bytes());
+        let runs = self.note_slots(combiner);
+        for first in (0..combiner.keys.len()).step_by(SEGMENT_KEYS) {
+            let keys = first..combiner.keys.len().min(first + SEGMENT_KEYS);
+            let keys = self.order_keys(combiner, keys, runs.clone());
+            self.absorb_keys(combiner, &keys);
+            for table in combiner.measures.tables() {
+                self.absorb_measures(combiner, &keys, table, long_values);
             }
-            self.most_values += most_values;
-            self.end_segment(start);
+            self.by_hash.sorted = keys;
         }
-        self.by_hash.sorted = order;
     }
 
-    /// The combiner's slots in the order of a segment. It also notes the runs of the keys.
-    fn order_keys(&mut self, combiner: &Combiner, hashes: &[Hash]) -> Vec<u32> {
-        let entries = &combiner.entries[..];
-        let (lowest, highest) = entries
-            .iter()
-            .fold((Group::MAX, 0), |(lowest, highest), entry| {
-                (lowest.min(entry.group), highest.max(entry.group))
-            });
-        if lowest == highest {
-            self.note(lowest, entries.len());
-        } else {
-            entries
-                .iter()
-                .for_each(|entry| _ = self.note(entry.group, 1));
+    /// Makes room for the runs of all slots, and notes the steps that have lines. Returns the numbers
+    /// of the runs of keys.
+    fn note_slots(&mut self, combiner: &Combiner) -> Range<u32> {
+        let tables = combiner.measures.tables().count() as u32;
+        let mut lowest = u32::MAX;
+        let mut end = 0;
+        for same in combiner.slots.chunk_by(|a, b| a.group == b.group) {
+            let run = run_of(same[0].group);
+            lowest = lowest.min(run);
+            end = end.max(run + 1);
+            (self.runs).extend((self.runs.len() as u32..end + tables).map(Gathered::nothing));
+            if same.iter().any(|slot| slot.count > 0) {
+                self.note_step(same[0].group);
+            }
         }
-        self.by_hash
-            .sort(0..hashes.len() as u32, 1 << SEGMENT_BITS, |slot| {
-                leading_bits(hashes[slot as usize], 0, SEGMENT_BITS)
-            });
-        let first_run = lowest >> STEP_BITS;
-        let runs = ((highest >> STEP_BITS) - first_run) as usize + 1;
-        if runs > 1 {
-            self.by_run
-                .sort(self.by_hash.sorted.iter().copied(), runs, |slot| {
-                    ((entries[slot as usize].group >> STEP_BITS) - first_run) as usize
-                });
+        lowest..end
+    }
+
+    /// The numbers of `keys`, in the order of a segment.
+    fn order_keys(
+        &mut self,
+        combiner: &Combiner,
+        keys: Range<usize>,
+        runs: Range<u32>,
+    ) -> Vec<u32> {
+        let bits = |key: usize| leading_bits(combiner.hashes[key], 0, SEGMENT_BITS);
+        (self.by_hash).sort(keys, 1 << SEGMENT_BITS, bits, |key| key as u32);
+        if runs.len() > 1 {
+            let keys = &self.by_hash.sorted[..];
+            let slot = |index: usize| combiner.first_slots[keys[index] as usize] as usize;
+            let run = |index| (run_of(combiner.slots[slot(index)].group) - runs.start) as usize;
+            (self.by_run).sort(0..keys.len(), runs.len(), run, |index| keys[index]);
             std::mem::swap(&mut self.by_hash, &mut self.by_run);
         }
         std::mem::take(&mut self.by_hash.sorted)
     }
 
-    fn absorb_keys(&mut self, combiner: &Combiner, hashes: &[Hash], order: &[u32]) {
-        let start = self.records.len();
-        for slot in order.iter().map(|&slot| slot as usize) {
-            let entry = &combiner.entries[slot];
-            if entry.count == 0 {
-                continue;
+    fn absorb_keys(&mut self, combiner: &Combiner, keys: &[u32]) {
+        let first_record = self.records.len();
+        for keys in keys.chunks(KEYS_AHEAD) {
+            if self.keeps_text || !combiner.is_in_cache() {
+                (keys.iter()).for_each(|&key| combiner.prefetch(key as usize, self.keeps_text));
             }
-            let mut place = entry.position;
+            (keys.iter()).for_each(|&key| self.absorb_key(combiner, key as usize));
+        }
+        self.end_segment(first_record);
+    }
+
+    #[inline(always)]
+    fn absorb_key(&mut self, combiner: &Combiner, key: usize) {
+        let hash = combiner.hashes[key];
+        let slot = combiner.first_slots[key] as usize;
+        let group = combiner.slots[slot].group;
+        let amount = combiner.amount(slot);
+        let count = amount.count as u32;
+        let start = self.text.len();
+        if !combiner.later_slots(key).is_empty() || amount != Amount::of_lines(count.into()) {
             if self.keeps_text {
-                let start = self.text.len();
-                combiner.keys.append_to(slot, &mut self.text);
-                place = self.place_from(start);
+                push_varint(combiner.keys.get(key).len() as u64, &mut self.text);
+                combiner.keys.append_to(key, &mut self.text);
+            } else {
+                push_varint(combiner.positions[key], &mut self.text);
             }
-            self.push(hashes[slot], entry.group, combiner.amount(slot), place);
+            let step = |slot: usize| (combiner.slots[slot].group, combiner.amount(slot));
+            self.push_list(hash, start, combiner.slots_of(key).map(step));
+        } else if count > 0 {
+            let place = if self.keeps_text {
+                combiner.keys.append_to(key, &mut self.text);
+                place_of(start..self.text.len())
+            } else {
+                combiner.positions[key]
+            };
+            self.push(hash, group, count, place);
         }
-        self.end_segment(start);
     }
 
-    /// The place of the text from `start` on.
+    /// The long values of `combiner` are in the text from `long_values` on.
+    fn absorb_measures(
+        &mut self,
+        combiner: &Combiner,
+        keys: &[u32],
+        table: TableId,
+        long_values: usize,
+    ) {
+        debug_assert!(self.keeps_text);
+        let measures = &combiner.measures;
+        let group = |slot: usize| in_table(combiner.slots[slot].group, table);
+        let first_record = self.records.len();
+        let mut most_values = 0;
+        for &key in keys {
+            let hash = combiner.hashes[key as usize];
+            let first = combiner.first_slots[key as usize];
+            let slots = combiner.slots_of(key as usize);
+            let start = self.words.len();
+            for slot in slots.clone() {
+                if let words @ [_, ..] = measures.values(slot, table) {
+                    (self.words).extend(words.iter().map(|word| word.moved(long_values)));
+                    self.note_step(group(slot)).has_values = true;
+                }
+            }
+            if start < self.words.len() {
+                most_values = most_values.max(self.words.len() - start);
+                let place = place_of(start..self.words.len());
+                self.push(hash, group(first as usize), 0, place);
+            } else {
+                let start = self.text.len();
+                push_varint(0_u8, &mut self.text);
+                let step = |slot| (group(slot), measures.total(slot, table));
+                for (group, _) in slots.clone().map(step).filter(|(_, total)| total.count > 0) {
+                    self.note_step(group);
+                }
+                self.push_list(hash, start, slots.map(step));
+            }
+        }
+        self.most_values += most_values;
+        self.end_segment(first_record);
+    }
+
+    /// Ends the list that begins at `start` in the text, and takes it back if no step has lines.
     #[inline(always)]
-    fn place_from(&self, start: usize) -> u64 {
-        (start as u64) << 32 | (self.text.len() - start) as u64
+    fn push_list(
+        &mut self,
+        hash: Hash,
+        start: usize,
+        steps: impl Iterator<Item = (Group, Amount)>,
+    ) {
+        let mut last = None;
+        steps.for_each(|(group, Amount { count, sum })| {
+            if count == 0 {
+                return;
+            }
+            push_varint(step_of(group) << 1 | u32::from(sum != 0), &mut self.text);
+            push_varint(count, &mut self.text);
+            if sum != 0 {
+                push_sum(sum, &mut self.text);
+            }
+            last = Some(group);
+        });
+        match last {
+            Some(group) => self.push(hash, group, 0, place_of(start..self.text.len())),
+            None => self.text.truncate(start),
+        }
     }
 
     #[inline(always)]
-    fn push(&mut self, hash: Hash, group: Group, amount: Amount, mut place: u64) {
-        let count = u32::try_from(amount.count).ok().filter(|_| amount.sum == 0);
-        if count.is_none() {
-            self.wide.push(Wide { amount, place });
-            place = self.wide.len() as u64 - 1;
-        }
+    fn push(&mut self, hash: Hash, group: Group, count: u32, place: u64) {
+        self.runs[run_of(group) as usize].records += 1;
         self.records.push(Pending {
             hash,
             place,
-            count: count.unwrap_or(0),
+            count,
             group,
         });
     }
@@ -233,21 +305,10 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn note(&mut self, group: Group, records: usize) -> &mut Gathered {
-        let run = group >> STEP_BITS;
-        let step = group % (1 << STEP_BITS);
-        if run as usize >= self.runs.len() {
-            let new = |run| Gathered {
-                run,
-                steps: (u32::MAX, 0),
-                records: 0,
-                has_values: false,
-            };
-            self.runs.extend((self.runs.len() as u32..=run).map(new));
-        }
-        let gathered = &mut self.runs[run as usize];
+    fn note_step(&mut self, group: Group) -> &mut Gathered {
+        let step = step_of(group);
+        let gathered = &mut self.runs[run_of(group) as usize];
         gathered.steps = (gathered.steps.0.min(step), gathered.steps.1.max(step));
-        gathered.records += records;
         gathered
     }
 
@@ -266,6 +327,7 @@ impl Batch {
         emitted
     }
 
+    #[inline(never)]
     fn drain_keys(
         &self,
         run: Gathered,
@@ -275,22 +337,33 @@ impl Batch {
         let has_series = run.steps.0 < run.steps.1;
         let mut steps = Vec::new();
         buckets.each(run.run, run.records, |sorted| {
-            let mut ahead = AHEAD;
+            let mut ahead = sorted.iter().skip(AHEAD);
             for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
-                ahead += same.len();
-                if let Some(later) = sorted.get(ahead) {
-                    self.prefetch_rest(later);
+                let mut total = Amount::default();
+                let mut first_place = u64::MAX;
+                steps.clear();
+                for record in same {
+                    ahead.next().inspect(|later| self.prefetch_text(later));
+                    let place = self.each_step(record, |step| {
+                        if has_series {
+                            step.add_to(&mut steps)?;
+                        }
+                        total.add(step.amount)
+                    })?;
+                    first_place = first_place.min(place);
                 }
-                let (amount, key) = self.add_up(same)?;
-                if has_series {
-                    self.list_steps(same, &mut steps)?;
-                }
-                outlet.push(same[0].hash, amount, &mut steps, key)?;
+                add_up_steps(&mut steps)?;
+                let key = match self.keeps_text {
+                    true => KeyAt::Text(&self.text[range_of(first_place)]),
+                    false => KeyAt::Input(first_place),
+                };
+                outlet.push(same[0].hash, total, &mut steps, key)?;
             }
             Ok(())
         })
     }
 
+    #[inline(never)]
     fn drain_values(
         &self,
         run: Gathered,
@@ -298,15 +371,19 @@ impl Batch {
         outlet: &mut impl Outlet,
     ) -> Result<()> {
         let has_series = run.steps.0 < run.steps.1;
-        let mut values = ValueSorter::default();
+        let words = |record: &Pending| &self.words[range_of(record.place)];
+        let mut sorter = ValueSorter::default();
         buckets.each(run.run, run.records, |sorted| {
-            let mut ahead = sorted.iter().skip(AHEAD);
+            let mut far = sorted.iter().skip(AHEAD).map(words);
+            let mut near = sorted.iter().skip(AHEAD / 3).map(words);
             for same in sorted.chunk_by(|a, b| a.hash == b.hash) {
                 for record in same {
-                    ahead.next().inspect(|later| self.prefetch_rest(later));
-                    values.add(self.text_at(record.place), record.step());
+                    far.next().inspect(|words| prefetch(words.as_ptr()));
+                    let soon = near.next().unwrap_or_default().iter().take(values::AHEAD);
+                    soon.for_each(|word| word.prefetch(&self.text));
+                    sorter.words.extend_from_slice(words(record));
                 }
-                values.drain(has_series, |value, lines, steps| {
+                sorter.drain(&self.text, has_series, |value, lines, steps| {
                     outlet.push_value(value, lines, steps)
                 })?;
                 outlet.end_values(same[0].hash)?;
@@ -316,79 +393,73 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn list_steps(&self, same: &[Pending], steps: &mut Vec<Step>) -> Result<()> {
-        steps.clear();
-        // A frequent key has a record in every segment, mostly of the step before.
-        for records in same.chunk_by(|a, b| a.group == b.group) {
-            steps.push(Step {
-                time: records[0].step().into(),
-                amount: self.add_up(records)?.0,
-            });
-        }
-        add_up_steps(steps)
-    }
-
-    /// Asks for what is kept of a record elsewhere.
-    #[inline(always)]
-    fn prefetch_rest(&self, record: &Pending) {
-        if record.count == 0 {
-            prefetch(&self.wide[record.place as usize]);
-        } else if self.keeps_text
-            && let [first, .., last] = self.text_at(record.place)
-        {
-            prefetch(first);
-            prefetch(last);
+    fn prefetch_text(&self, record: &Pending) {
+        if self.keeps_text || record.count == 0 {
+            let text = self.text[range_of(record.place)].as_ptr_range();
+            prefetch(text.start);
+            prefetch(text.end);
         }
     }
 
+    /// Visits the steps of a record, and returns the place of its key.
     #[inline(always)]
-    fn add_up(&self, same: &[Pending]) -> Result<(Amount, KeyAt<'_>)> {
-        let (mut amount, mut place) = self.unpack(&same[0]);
-        for record in &same[1..] {
-            let (more, later) = self.unpack(record);
-            amount.add(more)?;
-            place = place.min(later);
+    fn each_step(
+        &self,
+        record: &Pending,
+        mut visit: impl FnMut(Step) -> Result<()>,
+    ) -> Result<u64> {
+        const WHOLE: &str = "a list is read as it was written";
+        if record.count > 0 {
+            visit(Step {
+                time: step_of(record.group).into(),
+                amount: Amount::of_lines(record.count.into()),
+            })?;
+            return Ok(record.place);
         }
-        Ok(match self.keeps_text {
-            true => (amount, KeyAt::Text(self.text_at(place))),
-            false => (amount, KeyAt::Input(place)),
-        })
-    }
-
-    #[inline(always)]
-    fn text_at(&self, place: u64) -> &[u8] {
-        &self.text[(place >> 32) as usize..][..place as u32 as usize]
-    }
-
-    #[inline(always)]
-    fn unpack(&self, record: &Pending) -> (Amount, u64) {
-        if record.count == 0 {
-            let wide = &self.wide[record.place as usize];
-            return (wide.amount, wide.place);
+        let whole = range_of(record.place);
+        let mut list = &self.text[whole.clone()];
+        let mut place = take_varint(&mut list).expect(WHOLE) as u64;
+        if self.keeps_text {
+            let start = whole.end - list.len();
+            list = &list[place as usize..];
+            place = place_of(start..whole.end - list.len());
         }
-        (
-            Amount {
-                count: record.count.into(),
-                sum: 0,
-            },
-            record.place,
-        )
+        while let Some(lead) = take_varint(&mut list) {
+            let count = take_varint(&mut list).expect(WHOLE) as u64;
+            let sum = match lead & 1 {
+                0 => 0,
+                _ => take_sum(&mut list).expect(WHOLE),
+            };
+            visit(Step {
+                time: lead as i64 >> 1,
+                amount: Amount { count, sum },
+            })?;
+        }
+        Ok(place)
     }
 
     fn clear(&mut self) {
-        let usage = self.usage();
-        self.peak = std::array::from_fn(|buffer| self.peak[buffer].max(usage[buffer]));
-        if usage.iter().sum::<usize>() < self.limit / 2 {
-            // The keys have changed in length, and the memory is held by the wrong buffer.
-            *self = Batch::new(self.limit, self.keeps_text);
+        if self.footprint.needs_freeing(self.usage()) {
+            *self = Batch::new(self.footprint.limit, self.keeps_text);
         }
         self.runs.clear();
         self.records.clear();
         self.text.clear();
-        self.wide.clear();
+        self.words.clear();
         self.segments.clear();
         self.most_values = 0;
     }
+}
+
+#[inline(always)]
+fn place_of(range: Range<usize>) -> u64 {
+    (range.start as u64) << 32 | range.len() as u64
+}
+
+#[inline(always)]
+fn range_of(place: u64) -> Range<usize> {
+    let start = (place >> 32) as usize;
+    start..start + place as u32 as usize
 }
 
 #[cfg(test)]
@@ -396,16 +467,16 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::count::combiner::STEP_BITS;
     use crate::hash::Hasher;
 
     #[test]
     fn segments_of_mixed_groups_drain_in_order_with_each_key_added_up() {
         let (hasher, mut rng) = (Hasher::new(&[3; 64]), fastrand::Rng::with_seed(4));
-        for keeps_text in [false, true] {
+        for (keeps_text, looks_up) in [(false, false), (false, true), (true, false), (true, true)] {
             let mut batch = Batch::new(64 << 20, keeps_text);
             let mut expected = BTreeMap::new();
-            let mut combiner = Combiner::new();
-            let mut hashes = Vec::new();
+            let mut combiner = Combiner::new(0, 4 << 20);
             const LINES: u64 = 80_000;
             for position in 0..LINES {
                 // One run of several buckets, small ones with series, and segments of one run alone.
@@ -440,13 +511,17 @@ mod tests {
                     .or_default()
                     .add(amount)
                     .unwrap();
-                let slot = combiner.slot(combiner.quick_hash(group, &key), group, &key, position);
-                combiner.add_lines(slot, amount.count).unwrap();
-                combiner.add_sum(slot, amount.sum).unwrap();
+                let mut slots = [0];
+                match looks_up {
+                    true => combiner.look_up(&[&key], &[group], &[position], &mut slots),
+                    false => combiner.append(&[&key], &[group], &[position], &mut slots),
+                }
+                combiner.add_lines(slots[0], amount.count).unwrap();
+                combiner.add_sums(&slots, &[amount.sum]).unwrap();
                 if combiner.is_full() || position + 1 == LINES {
-                    hasher.hash_all(&combiner.keys, &mut hashes);
-                    batch.absorb(&combiner, &mut Measures::new(0, 0), &hashes);
-                    combiner.clear(false);
+                    combiner.finish(&hasher);
+                    batch.absorb(&combiner);
+                    combiner.clear(looks_up);
                 }
             }
             let mut found = Found::default();

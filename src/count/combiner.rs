@@ -1,26 +1,33 @@
 //! Combines equal keys by their bytes, so that a frequent key is rarely hashed with MD5.
 //!
-//! The table is small enough to stay in cache, and is emptied whenever it fills. One that held
-//! every key would hash less, but a miss in memory costs more than MD5 in vector lanes does.
-//! Where few keys repeat, looking for them costs more than it saves. Keys are then only appended,
-//! and are combined afterwards by their MD5.
+//! A key has one *slot* for each step of time in which it occurs. The table starts small, and grows
+//! for as long as that pays. A look-up reads two places in memory, and keys are looked up some
+//! hundreds at a time, so that their waits overlap.
 
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher as _};
+use std::hint::select_unpredictable;
 
 use foldhash::SharedSeed;
-use foldhash::fast::FoldHasher;
+use foldhash::fast::{FoldHasher, RandomState};
 
-use super::memory::prefetch;
-use crate::hash::{Hash, KeyBatch};
+use super::measures::Measures;
+use super::memory::{Footprint, in_huge_pages, prefetch};
+use super::pending::Distributor;
+use crate::hash::{Hash, Hasher, KeyBatch};
 use crate::store::{Amount, MOST_STEPS, Result, StoreError, TableId};
 
-const MOST_KEYS: usize = 8 * 1024;
-const MOST_BYTES: usize = 1 << 20;
-const PLACES: usize = 4 * MOST_KEYS;
-/// While it is bypassed only so many are used, which stay in the nearest cache.
-const RECENT_PLACES: usize = 4096;
-/// Looking keys up pays once one in so many is found.
-const RARE_REPEATS: usize = 8;
+/// As many short keys as stay in a near cache between two looks at them.
+pub const KEYS_AT_ONCE: usize = 256;
+/// The first table stays in the processor's own cache.
+const FIRST_BYTES: usize = 1 << 20;
+const MOST_BYTES: usize = 32 << 20;
+const GROWTH: usize = 8;
+/// A key takes more than this, so that places stay empty.
+const BYTES_PER_PLACE: usize = 48;
+/// A place is 0, or some bits of a key's quick hash above the offset of its label plus one.
+const OFFSET_MASK: u32 = MOST_BYTES as u32 - 1;
+/// So much text is in cache without being asked for.
+const CACHED_BYTES: usize = 16 << 10;
 
 /// Where a key is counted: the number of a run that is being gathered, above that of a step in it.
 pub type Group = u32;
@@ -32,154 +39,223 @@ pub fn in_table(group: Group, table: TableId) -> Group {
     group + (Group::from(table.0) << STEP_BITS)
 }
 
+#[inline(always)]
+pub fn run_of(group: Group) -> u32 {
+    group >> STEP_BITS
+}
+
+#[inline(always)]
+pub fn step_of(group: Group) -> u32 {
+    group % (1 << STEP_BITS)
+}
+
 #[derive(Clone, Copy)]
-pub struct Entry {
-    /// 0 for a key that has only had measures added, or whose lines have moved to an earlier slot.
+pub struct Slot {
+    /// 0 where only measures have been added.
     pub count: u64,
-    /// Where the key first occurred in the input.
-    pub position: u64,
     pub group: Group,
+}
+
+/// What lies before the text of a key that can be looked up.
+#[derive(Clone, Copy)]
+struct Label {
+    len: u32,
+    key: u32,
+    /// The key's newest slot, and the group of that.
+    slot: u32,
+    group: Group,
+}
+
+type LabelBytes = [u8; size_of::<Label>()];
+
+impl Label {
+    #[inline(always)]
+    fn read(bytes: &LabelBytes) -> Label {
+        let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        Label {
+            len: word(0),
+            key: word(1),
+            slot: word(2),
+            group: word(3),
+        }
+    }
+
+    #[inline(always)]
+    fn bytes(self) -> LabelBytes {
+        let mut bytes = LabelBytes::default();
+        let words = [self.len, self.key, self.slot, self.group].map(u32::to_le_bytes);
+        bytes.copy_from_slice(words.as_flattened());
+        bytes
+    }
 }
 
 pub struct Combiner {
     pub keys: KeyBatch,
-    /// Beside `keys`.
-    pub entries: Vec<Entry>,
-    /// Beside `keys`, as far as the last one whose sum is not 0.
+    /// These three are beside `keys`. A position is where the key first occurred in the input.
+    pub first_slots: Vec<u32>,
+    pub positions: Vec<u64>,
+    pub hashes: Vec<Hash>,
+    pub slots: Vec<Slot>,
+    /// Beside `slots`, as far as the last one whose sum is not 0.
     sums: Vec<i128>,
-    /// 0, or 16 bits of a key's quick hash above its index plus one.
-    places: Box<[u32; PLACES]>,
-    /// How often a key has been found again since it was last emptied.
-    repeats: usize,
-    is_bypassed: bool,
-    /// How often it has been emptied.
-    fillings: u32,
+    /// Each slot that is not the first of its key, after that key.
+    later: Vec<(u32, u32)>,
+    later_by_key: Distributor<u32>,
+    pub measures: Measures,
+    /// Empty until a key is looked up.
+    places: Vec<u32>,
+    footprint: Footprint<8>,
+    most_bytes: usize,
     seed: u64,
     shared_seed: &'static SharedSeed,
 }
 
 impl Combiner {
-    pub fn new() -> Combiner {
+    /// For views with up to so many measure tables.
+    pub fn new(tables: usize, most_bytes: usize) -> Combiner {
+        let most_bytes = most_bytes.min(MOST_BYTES);
+        Combiner::of_size(tables, most_bytes.min(FIRST_BYTES), most_bytes)
+    }
+
+    fn of_size(tables: usize, bytes: usize, most_bytes: usize) -> Combiner {
+        // Moving a large buffer would interrupt every thread, and room that is not used costs nothing.
+        let keys = if bytes > FIRST_BYTES {
+            bytes / BYTES_PER_PLACE
+        } else {
+            0
+        };
         Combiner {
-            keys: KeyBatch::default(),
-            entries: Vec::new(),
-            sums: Vec::new(),
-            places: vec![0; PLACES]
-                .try_into()
-                .expect("the vector has PLACES items"),
-            repeats: 0,
-            is_bypassed: false,
-            fillings: 0,
-            seed: std::hash::BuildHasher::hash_one(&foldhash::fast::RandomState::default(), 0),
+            keys: KeyBatch::in_buffer(in_huge_pages(bytes), keys),
+            first_slots: Vec::with_capacity(keys),
+            positions: Vec::with_capacity(keys),
+            hashes: Vec::new(),
+            slots: Vec::with_capacity(keys),
+            sums: Vec::with_capacity(keys),
+            later: Vec::new(),
+            later_by_key: Distributor::default(),
+            measures: Measures::new(tables),
+            places: Vec::new(),
+            footprint: Footprint::new(bytes),
+            most_bytes,
+            seed: RandomState::default().hash_one(0),
             shared_seed: SharedSeed::global_random(),
         }
     }
 
+    /// Fills `slots` with those of `keys`, which are added without lines if they are new. The table
+    /// must not be full.
     #[inline(always)]
-    pub fn quick_hash(&self, group: Group, key: &[u8]) -> u64 {
-        let mut hasher = FoldHasher::with_seed(
-            self.seed.wrapping_add(u64::from(group) << 32),
-            self.shared_seed,
-        );
+    pub fn look_up(
+        &mut self,
+        keys: &[&[u8]],
+        groups: &[Group],
+        positions: &[u64],
+        slots: &mut [usize],
+    ) {
+        if self.places.is_empty() {
+            let places = (self.footprint.limit / BYTES_PER_PLACE).max(8 * KEYS_AT_ONCE);
+            // Pages that are zero already would be read first, and then be replaced at a high cost.
+            self.places
+                .resize(places.next_power_of_two(), std::hint::black_box(0));
+        }
+        let mask = self.places.len() - 1;
+        // With all hashes known, the processor never waits for one to learn that it guessed wrong.
+        for ((hash, key), &group) in slots.iter_mut().zip(keys).zip(groups) {
+            *hash = self.quick_hash(run_of(group), key);
+            prefetch(&self.places[*hash & mask]);
+        }
+        if self.keys.text_bytes() > CACHED_BYTES {
+            let text = self.keys.text_from(0).as_ptr();
+            for (&hash, key) in slots.iter().zip(keys) {
+                // Where neither place has the key, this asks for the start of the text.
+                let or = |other, place: usize| {
+                    let held = self.places[place & mask];
+                    select_unpredictable(held ^ tag_of(hash) <= OFFSET_MASK, held, other)
+                };
+                let label = text.wrapping_add((or(or(0, hash + 1), hash) & OFFSET_MASK) as usize);
+                prefetch(label.wrapping_sub(1));
+                prefetch(label.wrapping_add(size_of::<Label>() + key.len() / 2));
+                prefetch(label.wrapping_add(size_of::<Label>() + key.len()));
+            }
+        }
+        for (row, slot) in slots.iter_mut().enumerate() {
+            *slot = self.slot(*slot, groups[row], keys[row], positions[row]);
+        }
+    }
+
+    #[inline(always)]
+    fn quick_hash(&self, run: u32, key: &[u8]) -> usize {
+        let seed = self.seed.wrapping_add(u64::from(run) << 32);
+        let mut hasher = FoldHasher::with_seed(seed, self.shared_seed);
         hasher.write(key);
-        hasher.finish()
+        hasher.finish() as usize >> 1
     }
 
-    /// Brings what the keys with these quick hashes will be compared with into the nearest cache.
     #[inline(always)]
-    pub fn prefetch(&self, hashes: &[u64]) {
-        (hashes.iter()).for_each(|&hash| prefetch(&self.places[hash as usize % PLACES]));
-        for &hash in hashes {
-            // An empty place stands for the first key, which spares a branch.
-            let slot = (self.places[hash as usize % PLACES] as u16)
-                .saturating_sub(1)
-                .into();
-            if let Some(entry) = self.entries.get::<usize>(slot) {
-                prefetch(entry);
-                prefetch(self.keys.first_block(slot));
-            }
-        }
-    }
-
-    /// The index of `key`, which is added without lines if it is new. The table must not be full.
-    #[inline(always)]
-    pub fn slot(&mut self, hash: u64, group: Group, key: &[u8], position: u64) -> usize {
-        debug_assert!(!self.is_bypassed);
-        let tag = (hash >> 32) as u32 & !0xffff;
-        let mut place = hash as usize % PLACES;
-        while self.places[place] != 0 {
-            let number = (self.places[place] ^ tag) as usize;
-            if number <= MOST_KEYS
-                && self.entries[number - 1].group == group
-                && self.keys.get(number - 1) == key
-            {
-                self.repeats += 1;
-                return number - 1;
-            }
-            place = (place + 1) % PLACES;
-        }
-        let slot = self.append(group, key, position);
-        self.places[place] = tag | (slot + 1) as u32;
-        slot
-    }
-
-    /// Whether keys are to be [appended](Self::append) for now.
-    #[inline(always)]
-    pub fn is_bypassed(&self) -> bool {
-        self.is_bypassed
-    }
-
-    /// A new slot for `key`, even if it has one.
-    #[inline(always)]
-    pub fn append(&mut self, group: Group, key: &[u8], position: u64) -> usize {
-        debug_assert!(!self.is_full());
-        self.keys.push(key);
-        self.entries.push(Entry {
-            count: 0,
-            position,
+    fn slot(&mut self, hash: usize, group: Group, key: &[u8], position: u64) -> usize {
+        let mask = self.places.len() - 1;
+        let mut place = hash & mask;
+        let mut new = Label {
+            len: key.len() as u32,
+            key: self.keys.len() as u32,
+            slot: self.slots.len() as u32,
             group,
-        });
-        self.entries.len() - 1
+        };
+        while let held @ 1.. = self.places[place] {
+            if let offset @ ..=OFFSET_MASK = held ^ tag_of(hash)
+                && let text = self.keys.text_from(offset as usize - 1)
+                && let Some((bytes, text)) = text.split_first_chunk_mut()
+                && let label = Label::read(bytes)
+                && (label.len, run_of(label.group)) == (new.len, run_of(group))
+                && text[..key.len()] == *key
+            {
+                if label.group == group {
+                    self.prefetch_slot(label.slot as usize);
+                    return label.slot as usize;
+                }
+                new.key = label.key;
+                *bytes = new.bytes();
+                self.later.push((new.key, new.slot));
+                return self.add_slot(group);
+            }
+            place = (place + 1) & mask;
+        }
+        // A key that lies beyond a huge one has no place, and the table is then full.
+        if let offset @ ..OFFSET_MASK = self.keys.text_bytes() as u32 {
+            self.places[place] = tag_of(hash) | (offset + 1);
+        }
+        self.keys.push_labelled(&new.bytes(), key);
+        self.first_slots.push(new.slot);
+        self.positions.push(position);
+        self.add_slot(group)
     }
 
-    /// Moves the amounts of most appended repeats to an earlier slot of their key, so that a batch
-    /// never has many records of one key. `hashes` are those of the keys.
-    pub fn combine_appended(&mut self, hashes: &[Hash]) -> Result<()> {
-        if !self.is_bypassed {
-            return Ok(());
-        }
-        // Two keys that take each other's place do so only this once.
-        let shift = self.fillings % 32;
-        for (slot, &hash) in hashes.iter().enumerate() {
-            let place = &mut self.places[(hash as u64 >> shift) as usize % RECENT_PLACES];
-            let tag = (hash >> 64) as u32 & !0xffff;
-            // A place may be stale, and then it names another key or a later slot.
-            let earlier = (*place ^ tag) as usize;
-            if earlier < slot
-                && hashes[earlier] == hash
-                && self.entries[earlier].count > 0
-                && self.entries[earlier].group == self.entries[slot].group
-            {
-                let amount = self.amount(slot);
-                self.entries[slot].count = 0;
-                self.add_lines(earlier, amount.count)?;
-                self.add_sum(earlier, amount.sum)?;
-                self.repeats += 1;
-            } else {
-                *place = tag | slot as u32;
-            }
-        }
-        Ok(())
+    /// Like [`look_up`](Self::look_up), but takes each key for a new one.
+    #[inline(always)]
+    pub fn append(
+        &mut self,
+        keys: &[&[u8]],
+        groups: &[Group],
+        positions: &[u64],
+        slots: &mut [usize],
+    ) {
+        let new = self.slots.len()..self.slots.len() + keys.len();
+        self.keys.extend(keys);
+        self.first_slots.extend(new.start as u32..new.end as u32);
+        self.positions.extend_from_slice(positions);
+        (self.slots).extend(groups.iter().map(|&group| Slot { count: 0, group }));
+        (slots.iter_mut().zip(new)).for_each(|(slot, new)| *slot = new);
     }
 
     #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        self.entries.len() == MOST_KEYS || self.keys.bytes() >= MOST_BYTES
+    fn add_slot(&mut self, group: Group) -> usize {
+        self.slots.push(Slot { count: 0, group });
+        self.slots.len() - 1
     }
 
     #[inline(always)]
     pub fn add_lines(&mut self, slot: usize, lines: u64) -> Result<()> {
-        let count = &mut self.entries[slot].count;
+        let count = &mut self.slots[slot].count;
         let Some(more) = count.checked_add(lines) else {
             return Err(StoreError::Overflow);
         };
@@ -187,39 +263,160 @@ impl Combiner {
         Ok(())
     }
 
+    /// `sums` are beside `slots`, or empty.
     #[inline(always)]
-    pub fn add_sum(&mut self, slot: usize, sum: i128) -> Result<()> {
-        if sum != 0 {
-            self.sums.resize(self.sums.len().max(slot + 1), 0);
-            self.sums[slot] = self.sums[slot]
-                .checked_add(sum)
-                .ok_or(StoreError::Overflow)?;
+    pub fn add_sums(&mut self, slots: &[usize], sums: &[i128]) -> Result<()> {
+        if sums.iter().all(|&sum| sum == 0) {
+            return Ok(());
+        }
+        self.sums.resize(self.slots.len(), 0);
+        for (&slot, &sum) in slots.iter().zip(sums) {
+            let Some(more) = self.sums[slot].checked_add(sum) else {
+                return Err(StoreError::Overflow);
+            };
+            self.sums[slot] = more;
         }
         Ok(())
     }
 
-    pub fn has_sums(&self) -> bool {
-        !self.sums.is_empty()
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn amount(&self, slot: usize) -> Amount {
         Amount {
-            count: self.entries[slot].count,
+            count: self.slots[slot].count,
             sum: self.sums.get(slot).copied().unwrap_or(0),
         }
     }
 
-    /// Empties it, and decides whether to look up the next keys.
-    pub fn clear(&mut self, may_bypass: bool) {
-        self.is_bypassed = may_bypass && self.repeats * RARE_REPEATS < self.entries.len();
-        self.repeats = 0;
-        self.fillings = self.fillings.wrapping_add(1);
-        self.keys.clear();
-        self.entries.clear();
-        self.sums.clear();
-        if !self.is_bypassed {
-            self.places.fill(0);
+    /// Asks for what a batch takes of a key.
+    #[inline(always)]
+    pub fn prefetch(&self, key: usize, keeps_text: bool) {
+        prefetch(&self.hashes[key]);
+        if keeps_text {
+            let text = self.keys.get(key).as_ptr();
+            for line in [0, 64, 127] {
+                prefetch(text.wrapping_add(line));
+            }
+        } else {
+            prefetch(&self.positions[key]);
+        }
+        self.slots_of(key).for_each(|slot| self.prefetch_slot(slot));
+    }
+
+    #[inline(always)]
+    fn prefetch_slot(&self, slot: usize) {
+        prefetch(self.slots.as_ptr().wrapping_add(slot));
+        if let Some(sum) = self.sums.get(slot) {
+            prefetch(sum);
         }
     }
+
+    /// The most slots that are not just the lines of a key in one step.
+    pub fn listed_slots(&self) -> usize {
+        self.slots.len().min(2 * self.later.len() + self.sums.len())
+    }
+
+    /// Those after the first, once the keys are hashed.
+    #[inline(always)]
+    pub fn later_slots(&self, key: usize) -> &[u32] {
+        match self.later.is_empty() {
+            true => &[],
+            false => self.later_by_key.class(key),
+        }
+    }
+
+    #[inline(always)]
+    pub fn slots_of(&self, key: usize) -> impl Iterator<Item = usize> + Clone {
+        let slots = std::iter::once(&self.first_slots[key]).chain(self.later_slots(key));
+        slots.map(|&slot| slot as usize)
+    }
+
+    #[inline(always)]
+    fn usage(&self) -> [usize; 8] {
+        const BESIDE_KEY: usize = 2 * size_of::<u32>() + size_of::<u64>();
+        let [totals, values, long_values] = self.measures.usage();
+        [
+            self.keys.text_bytes(),
+            self.keys.bytes() - self.keys.text_bytes() + self.keys.len() * BESIDE_KEY,
+            size_of_val(&self.slots[..]) + size_of_val(&self.places[..]),
+            size_of_val(&self.sums[..]),
+            3 * size_of::<u32>() * self.later.len(),
+            totals,
+            values + self.slots.len() * self.measures.bytes_per_slot(),
+            long_values,
+        ]
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        !self.footprint.allows(self.usage())
+    }
+
+    /// Hashes the keys, and puts the slots and the values of each together. Nothing can be added
+    /// until it is emptied.
+    pub fn finish(&mut self, hasher: &Hasher) {
+        hasher.hash_all(&self.keys, &mut self.hashes);
+        if self.places.is_empty() {
+            self.join_repeats();
+        }
+        if !self.later.is_empty() {
+            let key = |index: usize| self.later[index].0 as usize;
+            let slot = |index: usize| self.later[index].1;
+            (self.later_by_key).sort(0..self.later.len(), self.keys.len(), key, slot);
+        }
+        self.measures.group_values(self.slots.len());
+    }
+
+    /// Gives one key the lines of most that were appended after it and are equal, so that a batch
+    /// never has many records of one key.
+    fn join_repeats(&mut self) {
+        const RECENT_PLACES: usize = 4096;
+        // Two keys that take each other's place do so only this once.
+        self.seed = self.seed.wrapping_add(1);
+        let shift = self.seed % 32;
+        let mut recent = [0_u32; RECENT_PLACES];
+        for key in 0..self.hashes.len() {
+            let hash = self.hashes[key];
+            let place = &mut recent[(hash as u64 >> shift) as usize % RECENT_PLACES];
+            let tag = tag_of((hash >> 64) as usize);
+            let earlier = (*place ^ tag) as usize;
+            // Each appended key has the slot of its own number.
+            let run = |key: usize| run_of(self.slots[key].group);
+            if earlier < key && (self.hashes[earlier], run(earlier)) == (hash, run(key)) {
+                self.later.push((earlier as u32, key as u32));
+                self.first_slots[key] = self.add_slot(self.slots[key].group) as u32;
+            } else {
+                *place = tag | key as u32;
+            }
+        }
+    }
+
+    /// The memory that it may take now.
+    pub fn bytes(&self) -> usize {
+        self.footprint.limit
+    }
+
+    pub fn is_in_cache(&self) -> bool {
+        self.bytes() <= FIRST_BYTES
+    }
+
+    pub fn clear(&mut self, grows: bool) {
+        let growth = if grows { GROWTH } else { 1 };
+        let bytes = self.most_bytes.min(growth * self.footprint.limit);
+        if self.footprint.needs_freeing(self.usage()) || bytes > self.footprint.limit {
+            *self = Combiner::of_size(self.measures.tables().count(), bytes, self.most_bytes);
+        }
+        self.keys.clear();
+        self.first_slots.clear();
+        self.positions.clear();
+        self.slots.clear();
+        self.sums.clear();
+        self.later.clear();
+        self.measures.clear();
+        self.places.fill(0);
+    }
+}
+
+#[inline(always)]
+fn tag_of(hash: usize) -> u32 {
+    hash as u32 & !OFFSET_MASK
 }

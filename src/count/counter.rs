@@ -3,19 +3,17 @@
 use foldhash::HashMap;
 
 use super::batch::{Batch, Gathered, Outlet};
-use super::combiner::{Combiner, Group, STEP_BITS};
-use super::measures::Measures;
+use super::combiner::{Combiner, Group, KEYS_AT_ONCE, STEP_BITS, run_of, step_of};
+use super::lookups::Lookups;
 use crate::hash::{Hash, Hasher};
 use crate::store::{
     Amount, Entry, Grain, KeyAt, Layout, Page, RejectSet, Result, Run, RunBuilder, RunIds, Span,
-    Step, StoreError, TableId, ViewId, Window,
+    Step, TableId, ViewId, Window,
 };
 use crate::value::{Sample, Value};
 
-/// As many short keys as stay in the nearest cache between two looks at them.
-pub const KEYS_AT_ONCE: usize = 64;
-/// More values than this would no longer be put together in cache.
-const MOST_MEASURE_BYTES: usize = 2 << 20;
+/// The combiners that look keys up may grow to this part of a thread's memory.
+const COMBINER_SHARE: usize = 3;
 
 /// What reducers put into the transaction.
 pub enum Output {
@@ -49,13 +47,40 @@ pub struct RoundContext<'a> {
 /// The view, partition and grain of a run that is being gathered.
 type Shelf = (ViewId, Window, Option<Grain>);
 
+/// Which of a counter's combiners takes a key.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    /// It stays small, since nothing is looked up in it.
+    Appended,
+    Plain,
+    /// Apart from the others, since each slot has room for measures.
+    Measured,
+}
+
+/// A run that is being gathered.
+#[derive(Clone, Copy)]
+struct OpenRun {
+    shelf: Shelf,
+    table: TableId,
+    /// An index into the counter's views.
+    view: usize,
+}
+
+struct OpenView {
+    id: ViewId,
+    route: Route,
+    lookups: Lookups,
+}
+
 pub struct Counter<'a> {
-    combiner: Combiner,
-    measures: Measures,
-    hashes: Vec<Hash>,
+    /// By [`Route`].
+    combiners: [Combiner; 3],
     batch: Batch,
-    /// By the number of the run, with its table.
-    shelves: Vec<(Shelf, TableId)>,
+    /// For the batch. It yields what the combiners grow by.
+    bytes: usize,
+    views: Vec<OpenView>,
+    /// By their numbers.
+    runs: Vec<OpenRun>,
     /// The number of the run of the keys. Those of the other tables follow it.
     numbers: HashMap<Shelf, u32>,
     destination: &'a RoundContext<'a>,
@@ -67,21 +92,22 @@ impl<'a> Counter<'a> {
     pub(super) fn new(
         destination: &'a RoundContext<'a>,
         number: usize,
-        batch_bytes: usize,
+        bytes: usize,
     ) -> Counter<'a> {
         let layouts = destination.layouts.values();
         let keeps_text = layouts.clone().flatten().any(|layout| layout.text);
-        let tables = layouts.map(|tables| tables.len() - 1).max().unwrap_or(0);
-        let measure_bytes = match tables {
-            0 => 0,
-            _ => (batch_bytes / 4 / Measures::COPIES).min(MOST_MEASURE_BYTES),
-        };
+        let tables = layouts.map(|tables| tables.len() - 1);
+        let most_tables = tables.clone().max().unwrap_or(0);
+        let in_use = 1 + usize::from(most_tables > 0 && tables.min() == Some(0));
+        let each = bytes / COMBINER_SHARE / in_use;
+        let combiners = [0, 0, most_tables].map(|tables| Combiner::new(tables, each));
+        let bytes = bytes - in_use * combiners[0].bytes();
         Counter {
-            combiner: Combiner::new(),
-            measures: Measures::new(tables, measure_bytes),
-            hashes: Vec::new(),
-            batch: Batch::new(batch_bytes - Measures::COPIES * measure_bytes, keeps_text),
-            shelves: Vec::new(),
+            combiners,
+            batch: Batch::new(bytes, keeps_text),
+            bytes,
+            views: Vec::new(),
+            runs: Vec::new(),
             numbers: HashMap::default(),
             destination,
             number,
@@ -102,101 +128,105 @@ impl<'a> Counter<'a> {
 
     #[inline]
     fn first_group(&mut self, shelf: Shelf) -> Group {
-        let number = self.numbers.entry(shelf).or_insert_with(|| {
-            let first = self.shelves.len();
-            let tables = self.destination.layouts[&shelf.0].len();
-            self.shelves
-                .extend((0..tables).map(|table| (shelf, TableId(table as u8))));
-            first as u32
-        });
-        *number << STEP_BITS
+        let number = self.numbers.get(&shelf).copied();
+        number.unwrap_or_else(|| self.open_runs(shelf)) << STEP_BITS
+    }
+
+    /// Opens a run for each table, and returns the number of the first.
+    fn open_runs(&mut self, shelf: Shelf) -> u32 {
+        let (id, ..) = shelf;
+        let tables = self.destination.layouts[&id].len();
+        let known = self.views.iter().position(|view| view.id == id);
+        let view = known.unwrap_or(self.views.len());
+        if known.is_none() {
+            self.views.push(OpenView {
+                id,
+                route: if tables > 1 {
+                    Route::Measured
+                } else {
+                    Route::Plain
+                },
+                lookups: Lookups::default(),
+            });
+        }
+        let first = self.runs.len() as u32;
+        let tables = (0..tables as u8).map(TableId);
+        (self.runs).extend(tables.map(|table| OpenRun { shelf, table, view }));
+        self.numbers.insert(shelf, first);
+        first
     }
 
     /// Counts a block of lines: first a slot for each key, and then each measure in a loop of its own.
     pub fn add_rows(&mut self, rows: &Rows) -> Result<()> {
-        let mut first = 0;
         let mut slots = [0; KEYS_AT_ONCE];
-        while first < rows.keys.len() {
-            let taken = self.take_keys(rows, first, &mut slots)?;
-            let slots = &slots[..taken];
-            for (&slot, &sum) in slots.iter().zip(rows.sums.get(first..).unwrap_or_default()) {
-                self.combiner.add_sum(slot, sum)?;
+        for first in (0..rows.keys.len()).step_by(KEYS_AT_ONCE) {
+            let some = first..rows.keys.len().min(first + KEYS_AT_ONCE);
+            let slots = &mut slots[..some.len()];
+            let groups = &rows.groups[some.clone()];
+            let keys = &rows.keys[some.clone()];
+            let route = self.find_slots(keys, groups, &rows.positions[some.clone()], slots);
+            let combiner = &mut self.combiners[route as usize];
+            for &slot in &*slots {
+                combiner.add_lines(slot, 1)?;
             }
+            combiner.add_sums(slots, rows.sums.get(some.clone()).unwrap_or_default())?;
             for (index, samples) in rows.samples.iter().enumerate() {
-                for (&slot, &sample) in slots.iter().zip(&samples[first..]) {
-                    self.measure(slot, TableId::of_measure(index), sample, 1)?;
+                let table = TableId::of_measure(index);
+                for ((&slot, &group), &sample) in slots.iter().zip(groups).zip(&samples[first..]) {
+                    (combiner.measures).add_sample(slot, table, sample, 1, step_of(group))?;
                 }
             }
-            first += taken;
-            self.make_room()?;
+            self.make_room(route)?;
         }
         Ok(())
     }
 
-    /// Counts some keys from the row `first` on, and notes their slots. Returns how many.
+    /// Gives each of some keys of one view a slot, and says in which combiner.
     #[inline(always)]
-    fn take_keys(
+    fn find_slots(
         &mut self,
-        rows: &Rows,
-        first: usize,
-        slots: &mut [usize; KEYS_AT_ONCE],
-    ) -> Result<usize> {
-        let some = first..rows.keys.len().min(first + KEYS_AT_ONCE);
-        let keys = &rows.keys[some.clone()];
-        let groups = &rows.groups[some.clone()];
-        let positions = &rows.positions[some];
-        if self.combiner.is_bypassed() {
-            for (row, key) in keys.iter().enumerate() {
-                slots[row] = self.combiner.append(groups[row], key, positions[row]);
-                self.combiner.add_lines(slots[row], 1)?;
-                if self.combiner.is_full() {
-                    return Ok(row + 1);
-                }
-            }
-            return Ok(keys.len());
+        keys: &[&[u8]],
+        groups: &[Group],
+        positions: &[u64],
+        slots: &mut [usize],
+    ) -> Route {
+        let view = &mut self.views[self.runs[run_of(groups[0]) as usize].view];
+        let route = match view.lookups.are_paused() {
+            true => Route::Appended,
+            false => view.route,
+        };
+        let combiner = &mut self.combiners[route as usize];
+        let before = combiner.keys.len();
+        if route == Route::Appended {
+            combiner.append(keys, groups, positions, slots);
+        } else {
+            combiner.look_up(keys, groups, positions, slots);
         }
-        // With all hashes known, the processor never waits for one to learn that it guessed wrong.
-        let mut hashes = [0; KEYS_AT_ONCE];
-        for (row, key) in keys.iter().enumerate() {
-            hashes[row] = self.combiner.quick_hash(groups[row], key);
-        }
-        self.combiner.prefetch(&hashes[..keys.len()]);
-        for (row, key) in keys.iter().enumerate() {
-            slots[row] = (self.combiner).slot(hashes[row], groups[row], key, positions[row]);
-            self.combiner.add_lines(slots[row], 1)?;
-            if self.combiner.is_full() {
-                return Ok(row + 1);
-            }
-        }
-        Ok(keys.len())
+        (view.lookups).note(keys.len(), combiner.keys.len() - before);
+        route
     }
 
+    /// Has `add` add to the slot of one key.
     #[inline(always)]
-    fn measure(&mut self, slot: usize, table: TableId, sample: Sample, lines: u64) -> Result<()> {
-        if let Sample::Total(each) = sample {
-            let sum = if lines == 1 {
-                Some(each)
-            } else {
-                each.checked_mul(lines.into())
-            };
-            let Some(sum) = sum else {
-                return Err(StoreError::Overflow);
-            };
-            self.measures
-                .add_total(slot, table, Amount { count: lines, sum })?;
-        } else if let Some(value) = sample.value() {
-            self.measures.add_value(slot, table, value, lines);
-        }
-        Ok(())
+    fn add_to(
+        &mut self,
+        group: Group,
+        key: &[u8],
+        add: impl FnOnce(&mut Combiner, usize) -> Result<()>,
+    ) -> Result<()> {
+        let mut slots = [0];
+        let route = self.find_slots(&[key], &[group], &[0], &mut slots);
+        add(&mut self.combiners[route as usize], slots[0])?;
+        self.make_room(route)
     }
 
     /// Counts a key that was counted before.
     #[inline]
     pub fn add_key(&mut self, group: Group, key: &[u8], amount: Amount) -> Result<()> {
-        let slot = self.slot(group, key);
-        self.combiner.add_lines(slot, amount.count)?;
-        self.combiner.add_sum(slot, amount.sum)?;
-        self.make_room()
+        self.add_to(group, key, |combiner, slot| {
+            combiner.add_lines(slot, amount.count)?;
+            combiner.add_sums(&[slot], &[amount.sum])
+        })
     }
 
     /// The same for what any table holds of a key.
@@ -206,12 +236,14 @@ impl<'a> Counter<'a> {
         if table == TableId::KEYS {
             return self.add_key(group, entry.key, amount);
         }
-        let slot = self.slot(group, entry.key);
-        match entry.value {
-            Some(value) => self.measures.add_value(slot, table, value, amount.count),
-            None => self.measures.add_total(slot, table, amount)?,
-        }
-        self.make_room()
+        self.add_to(group, entry.key, |combiner, slot| {
+            let measures = &mut combiner.measures;
+            let Some(value) = entry.value else {
+                return measures.add_total(slot, table, amount);
+            };
+            measures.add_value(slot, table, value, amount.count, step_of(group));
+            Ok(())
+        })
     }
 
     /// Adds to a measure of `key` what each of so many `lines` gives it.
@@ -224,25 +256,16 @@ impl<'a> Counter<'a> {
         sample: Sample,
         lines: u64,
     ) -> Result<()> {
-        let slot = self.slot(group, key);
-        self.measure(slot, table, sample, lines)?;
-        self.make_room()
-    }
-
-    #[inline(always)]
-    fn slot(&mut self, group: Group, key: &[u8]) -> usize {
-        if self.combiner.is_bypassed() {
-            return self.combiner.append(group, key, 0);
-        }
-        let hash = self.combiner.quick_hash(group, key);
-        self.combiner.slot(hash, group, key, 0)
+        self.add_to(group, key, |combiner, slot| {
+            (combiner.measures).add_sample(slot, table, sample, lines, step_of(group))
+        })
     }
 
     /// Slots are not valid afterwards.
     #[inline(always)]
-    fn make_room(&mut self) -> Result<()> {
-        match self.combiner.is_full() || self.measures.is_full() {
-            true => self.hash_combined(),
+    fn make_room(&mut self, route: Route) -> Result<()> {
+        match self.combiners[route as usize].is_full() {
+            true => self.empty_combiner(route),
             false => Ok(()),
         }
     }
@@ -252,35 +275,39 @@ impl<'a> Counter<'a> {
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
-        self.hash_combined()?;
+        for route in [Route::Appended, Route::Plain, Route::Measured] {
+            self.empty_combiner(route)?;
+        }
         self.write_runs()
     }
 
     #[inline(never)]
-    fn hash_combined(&mut self) -> Result<()> {
-        self.destination
-            .hasher
-            .hash_all(&self.combiner.keys, &mut self.hashes);
-        let written = self.absorb_combined();
+    fn empty_combiner(&mut self, route: Route) -> Result<()> {
+        self.combiners[route as usize].finish(&self.destination.hasher);
+        let written = match self.batch.has_room_for(&self.combiners[route as usize]) {
+            true => Ok(()),
+            false => self.write_runs(),
+        };
         // Emptied even after a failure, since the rest of the chunk may still be added.
-        // Measures cannot move from one slot to another.
-        self.combiner.clear(self.measures.tables().next().is_none());
-        self.measures.clear();
-        written
-    }
-
-    fn absorb_combined(&mut self) -> Result<()> {
-        self.combiner.combine_appended(&self.hashes)?;
-        if !self.batch.has_room_for(&self.combiner, &self.measures) {
-            self.write_runs()?;
+        let combiner = &mut self.combiners[route as usize];
+        self.batch.absorb(combiner);
+        let bytes = combiner.bytes();
+        let mut grows = false;
+        for view in self.views.iter_mut().filter(|view| view.route == route) {
+            // Only views without measures have a way past their combiner.
+            grows |= (view.lookups).judge(combiner.is_in_cache(), route == Route::Plain);
         }
-        (self.batch).absorb(&self.combiner, &mut self.measures, &self.hashes);
-        Ok(())
+        combiner.clear(grows);
+        self.bytes -= combiner.bytes() - bytes;
+        match self.batch.shrink_to(self.bytes) {
+            true => written,
+            false => written.and(self.write_runs()),
+        }
     }
 
     fn write_runs(&mut self) -> Result<()> {
         let mut outlet = RunOutlet {
-            shelves: &self.shelves,
+            runs: &self.runs,
             destination: self.destination,
             reducer: self.number,
             open: None,
@@ -293,7 +320,7 @@ impl<'a> Counter<'a> {
 
 /// Builds the runs of a batch, and writes them.
 struct RunOutlet<'a> {
-    shelves: &'a [(Shelf, TableId)],
+    runs: &'a [OpenRun],
     destination: &'a RoundContext<'a>,
     reducer: usize,
     open: Option<RunBuilder>,
@@ -330,7 +357,8 @@ impl RunOutlet<'_> {
 impl Outlet for RunOutlet<'_> {
     fn start(&mut self, gathered: Gathered) -> Result<()> {
         self.close()?;
-        let ((view, partition, grain), table) = self.shelves[gathered.run as usize];
+        let OpenRun { shelf, table, .. } = self.runs[gathered.run as usize];
+        let (view, partition, grain) = shelf;
         let unit = grain.map_or(partition.seconds(), Grain::seconds);
         let extent = Window {
             since: partition.since + unit * i64::from(gathered.steps.0),

@@ -6,6 +6,7 @@ mod combiner;
 mod counter;
 mod findings;
 mod job;
+mod lookups;
 mod measures;
 mod memory;
 mod passes;
@@ -42,6 +43,11 @@ pub fn limits(budget: &Budget) -> Limits {
         max_line: budget.max_line,
         // Within the tenth that the budget leaves over. 8 MiB does for zstd -19 and xz -6.
         window_bytes: (budget.working / 12).max(8 << 20),
+        max_line_beside_window: if budget.is_tight() {
+            CHUNK_BYTES
+        } else {
+            budget.max_line
+        },
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::combiner::{Group, STEP_BITS};
+use super::combiner::{Group, run_of};
 use super::memory::prefetch;
 use crate::hash::Hash;
 use crate::store::Result;
@@ -19,23 +19,11 @@ const PREFETCHED_RECORDS: usize = 24;
 #[derive(Clone, Copy, Default)]
 pub struct Pending {
     pub hash: Hash,
-    /// A position in the input, or the start and length of the text as two 32-bit halves.
-    /// Where `count` is 0, an index into the batch's wide records instead.
+    /// A position in the input, or the start and length of the key's text as two 32-bit halves.
+    /// Where `count` is 0 they are those of a list: of steps, or in a table of values of words.
     pub place: u64,
     pub count: u32,
     pub group: Group,
-}
-
-impl Pending {
-    #[inline(always)]
-    pub fn run(&self) -> u32 {
-        self.group >> STEP_BITS
-    }
-
-    #[inline(always)]
-    pub fn step(&self) -> u32 {
-        self.group % (1 << STEP_BITS)
-    }
 }
 
 /// `bits` bits of the hash, after its first `skip`. Both are at most 32.
@@ -52,28 +40,30 @@ pub struct Distributor<T> {
 }
 
 impl<T: Copy + Default> Distributor<T> {
+    /// `class` and `item` are of each number in `numbers`.
     #[inline(always)]
     pub fn sort(
         &mut self,
-        items: impl ExactSizeIterator<Item = T> + Clone,
+        numbers: Range<usize>,
         classes: usize,
-        class: impl Fn(T) -> usize,
+        class: impl Fn(usize) -> usize,
+        item: impl Fn(usize) -> T,
     ) {
         self.next.clear();
         self.next.resize(classes, 0);
-        self.sorted.resize(items.len(), T::default());
+        self.sorted.resize(numbers.len(), T::default());
         let next = &mut self.next[..];
         let sorted = &mut self.sorted[..];
-        for item in items.clone() {
-            next[class(item)] += 1;
+        for number in numbers.clone() {
+            next[class(number)] += 1;
         }
         let mut start = 0;
         for size in next.iter_mut() {
             start += std::mem::replace(size, start);
         }
-        for item in items {
-            let next = &mut next[class(item)];
-            sorted[*next as usize] = item;
+        for number in numbers {
+            let next = &mut next[class(number)];
+            sorted[*next as usize] = item(number);
             *next += 1;
         }
     }
@@ -90,9 +80,8 @@ impl Distributor<Pending> {
     /// Sorts by hash. All of `bucket` have the same first `shared_bits` bits.
     fn sort_by_hash(&mut self, bucket: &[Pending], shared_bits: u32) -> &[Pending] {
         let bits = bucket.len().max(1).ilog2() + 2;
-        self.sort(bucket.iter().copied(), 1 << bits, |record| {
-            leading_bits(record.hash, shared_bits, bits)
-        });
+        let class = |index: usize| leading_bits(bucket[index].hash, shared_bits, bits);
+        self.sort(0..bucket.len(), 1 << bits, class, |index| bucket[index]);
         let sorted = &mut self.sorted[..];
         // Many copies of two keys in one class would make insertion quadratic, so its moves are capped.
         let mut moves_left = 8 * sorted.len();
@@ -144,21 +133,24 @@ impl<'b> Buckets<'b> {
         records: usize,
         mut visit: impl FnMut(&[Pending]) -> Result<()>,
     ) -> Result<()> {
-        let leads =
-            |segment: &&mut &[Pending]| segment.first().is_some_and(|first| first.run() == run);
+        let leads = |segment: &&mut &[Pending]| {
+            segment
+                .first()
+                .is_some_and(|first| run_of(first.group) == run)
+        };
         let mut segments = Vec::from_iter(self.segments.iter_mut().filter(leads));
         let bits = (records / BUCKET_RECORDS).max(1).ilog2().min(SEGMENT_BITS);
         let piece = (records >> bits) / segments.len().max(1);
         for number in 0..1 << bits {
             let belongs = |record: &&Pending| {
-                (record.run(), leading_bits(record.hash, 0, bits)) == (run, number)
+                (run_of(record.group), leading_bits(record.hash, 0, bits)) == (run, number)
             };
             self.bucket.clear();
             for index in 0..segments.len() {
                 // The processor follows only a few dozen streams by itself.
                 if let Some(later) = segments.get(index + 3) {
                     let likely = later.iter().take(4 + piece.min(PREFETCHED_RECORDS) * 5 / 4);
-                    likely.step_by(2).for_each(prefetch);
+                    likely.step_by(2).for_each(|record| prefetch(record));
                 }
                 let segment = &mut *segments[index];
                 let (taken, rest) = segment.split_at(segment.iter().take_while(belongs).count());

@@ -1,14 +1,33 @@
-//! MD5 of sixteen keys at a time, one in each vector lane.
+//! MD5 of many keys at a time, one in each vector lane.
 //!
-//! MD5 is serial within a message, so the only parallelism is across messages. Keys are kept
-//! already padded, and grouped by length so that the lanes of a group finish together.
+//! MD5 is serial within a message, so the only parallelism is across messages. Keys are grouped by
+//! length so that the lanes of a group finish together, and are padded as they are loaded.
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64, u32x4, u32x16};
 
 use super::Hash;
-use super::keys::{Block, KeyBatch};
+use super::keys::{Extent, KeyBatch};
 
 const LANES: usize = 16;
+const BLOCK: usize = 64;
+/// So many keys are grouped at once, which stay in cache meanwhile.
+const KEYS_AT_ONCE: usize = 2048;
+
+type Block = [u8; BLOCK];
+type State<S> = [u32x16<S>; 4];
+
+/// A block of either, from `BLOCK - n` on, pads a block that has `n` bytes of a key: the first
+/// keeps those bytes, and the second has the end marker after them.
+static KEPT: [u8; 2 * BLOCK + 1] = {
+    let mut kept = [0; 2 * BLOCK + 1];
+    *kept.first_chunk_mut().unwrap() = [0xff; BLOCK];
+    kept
+};
+static MARKER: [u8; 2 * BLOCK + 1] = {
+    let mut marker = [0; 2 * BLOCK + 1];
+    marker[BLOCK] = 0x80;
+    marker
+};
 
 /// floor(|sin(step + 1)| * 2^32), as RFC 1321 defines it.
 #[rustfmt::skip]
@@ -32,64 +51,166 @@ const SINES: [u32; 64] = [
 ];
 
 pub fn hash_all(level: Level, start: [u32; 4], keys: &KeyBatch, hashes: &mut [Hash]) {
-    for group in keys.by_length().chunks(LANES) {
-        dispatch!(level, simd => hash_group(simd, start, keys, group, hashes));
+    let parts = keys.extents.chunks(KEYS_AT_ONCE);
+    for (extents, hashes) in parts.zip(hashes.chunks_mut(KEYS_AT_ONCE)) {
+        let part = Part {
+            start,
+            text: &keys.text,
+            extents,
+        };
+        let order = by_length(extents);
+        dispatch!(level, simd => part.hash(simd, &order, hashes));
     }
 }
 
-// Everything below is inlined so that it is compiled for the level that `dispatch!` chose.
+/// The number of the block that ends with the length, after the key and its end marker.
 #[inline(always)]
-fn hash_group<S: Simd>(
-    simd: S,
+fn last_block(extent: Extent) -> u32 {
+    (extent.len + 8) / BLOCK as u32
+}
+
+/// Indices, by ascending number of blocks.
+fn by_length(extents: &[Extent]) -> Vec<u32> {
+    // Keys of one block go to the front and the others to the back, without a branch.
+    let mut order = vec![0; extents.len()];
+    let mut front = 0;
+    let mut back = extents.len();
+    let mut furthest = 0;
+    for (&extent, index) in extents.iter().zip(0..) {
+        order[front] = index;
+        order[back - 1] = index;
+        front += usize::from(last_block(extent) == 0);
+        back -= usize::from(last_block(extent) > 0);
+        furthest = last_block(extent).max(furthest);
+    }
+    if furthest > 1 {
+        order[front..].sort_unstable_by_key(|&index| last_block(extents[index as usize]));
+    }
+    order
+}
+
+/// Some keys of a batch.
+struct Part<'k> {
     start: [u32; 4],
-    keys: &KeyBatch,
-    group: &[u32],
-    hashes: &mut [Hash],
-) {
-    // Spare lanes repeat the group's last key.
-    let mut messages: [&[Block]; LANES] = [&[]; LANES];
-    for lane in 0..LANES {
-        messages[lane] = keys.padded(group[lane.min(group.len() - 1)] as usize);
-    }
-    let mut shortest = usize::MAX;
-    let mut longest = 0;
-    for message in messages {
-        shortest = shortest.min(message.len() - 1);
-        longest = longest.max(message.len() - 1);
-    }
-    let mut state = [u32x16::splat(simd, 0); 4];
-    for word in 0..4 {
-        state[word] += start[word];
-    }
-    for step in 0..=longest {
-        // A lane that has finished hashes its last block again, and nobody reads the result.
-        let mut rows = [&messages[0][0]; LANES];
-        for lane in 0..LANES {
-            rows[lane] = &messages[lane][step.min(messages[lane].len() - 1)];
+    text: &'k [u8],
+    extents: &'k [Extent],
+}
+
+// Everything below is inlined so that it is compiled for the level that `dispatch!` chose.
+impl Part<'_> {
+    /// Each step waits for the one before, so the processor is kept busy by two registers of lanes.
+    #[inline(always)]
+    fn hash<S: Simd>(&self, simd: S, order: &[u32], hashes: &mut [Hash]) {
+        if has_wide_registers::<S>() {
+            for group in order.chunks(2 * LANES) {
+                self.hash_group::<S, 2>(simd, group, hashes);
+            }
+        } else {
+            for group in order.chunks(LANES) {
+                self.hash_group::<S, 1>(simd, group, hashes);
+            }
         }
-        compress(&mut state, &transpose(simd, rows));
-        if step < shortest {
-            continue;
+    }
+
+    #[inline(always)]
+    fn hash_group<S: Simd, const VECTORS: usize>(
+        &self,
+        simd: S,
+        group: &[u32],
+        hashes: &mut [Hash],
+    ) {
+        let mut starts = [[0; LANES]; VECTORS];
+        let mut lens = [[0; LANES]; VECTORS];
+        for lane in 0..VECTORS * LANES {
+            // Spare lanes repeat the group's last key.
+            let extent = self.extents[group[lane.min(group.len() - 1)] as usize];
+            starts.as_flattened_mut()[lane] = extent.start;
+            lens.as_flattened_mut()[lane] = extent.len;
         }
-        let [a, b, c, d] = [*state[0], *state[1], *state[2], *state[3]];
-        for (lane, &index) in group.iter().enumerate() {
-            if messages[lane].len() - 1 == step {
+        let zero = u32x16::splat(simd, 0);
+        let mut states = [[zero; 4]; VECTORS];
+        for state in &mut states {
+            for word in 0..4 {
+                state[word] += self.start[word];
+            }
+        }
+        let mut finished = states;
+        for block in 0..=last_block(self.extents[group[group.len() - 1] as usize]) {
+            let mut words = [[zero; 16]; VECTORS];
+            let mut is_last = [zero.simd_eq(0); VECTORS];
+            for vector in 0..VECTORS {
+                let mut rows = [[0; BLOCK]; LANES];
+                for lane in 0..LANES {
+                    rows[lane] = self.padded(simd, starts[vector][lane], lens[vector][lane], block);
+                }
+                let words = &mut words[vector];
+                *words = transpose(simd, &rows);
+                let lens = u32x16::from_slice(simd, &lens[vector]);
+                let with_salt = lens + BLOCK as u32;
+                is_last[vector] = ((lens + 8) >> 6).simd_eq(block);
+                words[14] = is_last[vector].select(with_salt << 3, words[14]);
+                words[15] = is_last[vector].select(with_salt >> 29, words[15]);
+            }
+            compress(&mut states, &words);
+            for vector in 0..VECTORS {
+                for word in 0..4 {
+                    finished[vector][word] =
+                        is_last[vector].select(states[vector][word], finished[vector][word]);
+                }
+            }
+        }
+        for (state, group) in finished.iter().zip(group.chunks(LANES)) {
+            let [a, b, c, d] = [*state[0], *state[1], *state[2], *state[3]];
+            for (lane, &index) in group.iter().enumerate() {
                 let low = u64::from(a[lane]) | u64::from(b[lane]) << 32;
                 let high = u64::from(c[lane]) | u64::from(d[lane]) << 32;
                 hashes[index as usize] = Hash::from(low) | Hash::from(high) << 64;
             }
         }
     }
+
+    /// One block of a key with its end marker, and zeros after that.
+    #[inline(always)]
+    fn padded<S: Simd>(&self, simd: S, start: u32, len: u32, block: u32) -> Block {
+        let passed = block as usize * BLOCK;
+        let bytes = match self
+            .text
+            .get(start as usize + passed..)
+            .and_then(<[u8]>::first_chunk)
+        {
+            Some(&bytes) => bytes,
+            None => at_end(self.text, start as usize + passed),
+        };
+        let from = (passed + BLOCK).saturating_sub(len as usize).min(BLOCK + 1);
+        let kept = u8x64::from_slice(simd, &KEPT[from..][..BLOCK]);
+        let marker = u8x64::from_slice(simd, &MARKER[from..][..BLOCK]);
+        *(u8x64::from_slice(simd, &bytes) & kept | marker)
+    }
+}
+
+/// What there is of the block at `start`.
+#[cold]
+fn at_end(text: &[u8], start: usize) -> Block {
+    let rest = text.get(start..).unwrap_or_default();
+    let mut block = [0; BLOCK];
+    block[..rest.len()].copy_from_slice(rest);
+    block
+}
+
+/// Whether one register holds a block, or a word of each lane.
+#[inline(always)]
+fn has_wide_registers<S: Simd>() -> bool {
+    size_of::<S::u32s>() == BLOCK
 }
 
 /// From one block a lane to one message word a vector. Unless a block fits one register, that is
 /// done in squares of four by four: shuffles within 128 bits are cheap on every processor.
 #[inline(always)]
-fn transpose<S: Simd>(simd: S, rows: [&Block; LANES]) -> [u32x16<S>; 16] {
+fn transpose<S: Simd>(simd: S, rows: &[Block; LANES]) -> [u32x16<S>; 16] {
     let mut words = [u32x16::splat(simd, 0); 16];
-    if size_of::<S::u32s>() == size_of::<Block>() && cfg!(target_endian = "little") {
+    if has_wide_registers::<S>() && cfg!(target_endian = "little") {
         for lane in 0..LANES {
-            words[lane] = u8x64::from_slice(simd, rows[lane]).bitcast();
+            words[lane] = u8x64::from_slice(simd, &rows[lane]).bitcast();
         }
         for _ in 0..4 {
             let before = words;
@@ -124,28 +245,38 @@ fn transpose<S: Simd>(simd: S, rows: [&Block; LANES]) -> [u32x16<S>; 16] {
 }
 
 #[inline(always)]
-fn compress<S: Simd>(state: &mut [u32x16<S>; 4], words: &[u32x16<S>; 16]) {
+fn compress<S: Simd, const VECTORS: usize>(
+    states: &mut [State<S>; VECTORS],
+    words: &[[u32x16<S>; 16]; VECTORS],
+) {
     // Hiding the table keeps the optimiser from moving each constant to the end of its sum,
     // where it would lengthen the chain from one step to the next.
     let sines = std::hint::black_box(&SINES);
-    let [mut a, mut b, mut c, mut d] = *state;
+    let mut mixed = *states;
     macro_rules! steps {
         ($($step:literal)*) => {$({
             const STEP: usize = $step;
             const TURN: u32 =
                 [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]][STEP / 16][STEP % 4];
             const WORD: usize = [STEP, 5 * STEP + 1, 3 * STEP + 5, 7 * STEP][STEP / 16] % 16;
-            let early = a + words[WORD] + sines[STEP];
-            let sum = match STEP / 16 {
-                0 => early + (d ^ (b & (c ^ d))),
-                1 => early + (c & !d) + (b & d),
-                2 => early + (b ^ (c ^ d)),
-                _ => early + (c ^ (b | !d)),
-            };
-            (a, b, c, d) = (d, b + ((sum << TURN) | (sum >> (32 - TURN))), b, c);
+            for vector in 0..VECTORS {
+                let [a, b, c, d] = mixed[vector];
+                let early = a + words[vector][WORD] + sines[STEP];
+                let sum = match STEP / 16 {
+                    0 => early + (d ^ (b & (c ^ d))),
+                    1 => early + (c & !d) + (b & d),
+                    2 => early + (b ^ (c ^ d)),
+                    _ => early + (c ^ (b | !d)),
+                };
+                mixed[vector] = [d, b + ((sum << TURN) | (sum >> (32 - TURN))), b, c];
+            }
         })*};
     }
     steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
     steps!(32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63);
-    *state = [state[0] + a, state[1] + b, state[2] + c, state[3] + d];
+    for vector in 0..VECTORS {
+        for word in 0..4 {
+            states[vector][word] += mixed[vector][word];
+        }
+    }
 }

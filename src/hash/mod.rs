@@ -1,7 +1,7 @@
 //! Salted MD5, of one key or of many at once.
 //!
-//! Every hash starts from a store's own random block. A [`KeyBatch`] holds keys in the padded form
-//! that MD5 reads, so that sixteen of like length can be hashed side by side in vector lanes.
+//! Every hash starts from a store's own random block. The keys of a [`KeyBatch`] are hashed side by
+//! side in vector lanes.
 
 mod keys;
 mod lanes;
@@ -66,6 +66,7 @@ mod tests {
             let lengths: Vec<usize> = match round {
                 0 => (0..200).collect(),
                 1 => vec![40_000, 3, 20_000],
+                2 => (0..5000).map(|_| rng.usize(..100)).collect(),
                 _ => (0..rng.usize(..70))
                     .map(|_| rng.usize(..round * 20))
                     .collect(),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::Result;
 use crate::store::error::StoreError;
+use crate::store::retention::MOST_STEPS;
 
 /// How often a key occurs, and the sum over those lines in billionths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +44,18 @@ impl Amount {
 pub struct Step {
     pub time: i64,
     pub amount: Amount,
+}
+
+impl Step {
+    /// Adds it to the steps of one run, which are [added up](add_up_steps) whenever they are many.
+    #[inline(always)]
+    pub fn add_to(self, steps: &mut Vec<Step>) -> Result<()> {
+        steps.push(self);
+        match steps.len() > 2 * MOST_STEPS as usize {
+            true => add_up_steps(steps),
+            false => Ok(()),
+        }
+    }
 }
 
 /// Puts `steps` in order of time, with one for each time.
