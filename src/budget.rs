@@ -116,7 +116,7 @@ impl Budget {
         }
     }
 
-    fn is_tight(&self) -> bool {
+    pub fn is_tight(&self) -> bool {
         self.working < FIXED
     }
 
@@ -130,7 +130,14 @@ impl Budget {
 
     /// The bytes that one reduce thread may gather before it writes a run.
     pub fn batch(&self) -> usize {
-        let overhead = THREAD_FIXED + LINE_COPIES * self.max_line;
+        let copies = LINE_COPIES * self.max_line;
+        // As many again are with the thread that reads. A small limit pays for those by `make_room`.
+        let shared = if self.is_tight() {
+            0
+        } else {
+            copies / self.threads
+        };
+        let overhead = THREAD_FIXED + copies + shared;
         self.per_thread()
             .saturating_sub(overhead)
             .clamp(self.working.min(SMALLEST_BATCH) / 2, 1 << 30)

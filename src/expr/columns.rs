@@ -150,6 +150,7 @@ impl<'a> Columns<'a> {
             }
             cells[row] = Cell::Text(start as u32, text.len() as u32);
         }
+        self.rewriter.trim();
         self.transformed_bytes += text.len() - bytes_before;
     }
 

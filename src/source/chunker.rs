@@ -19,6 +19,8 @@ pub struct Limits {
     pub max_line: usize,
     /// The most that a decompressor may keep of what it has unpacked.
     pub window_bytes: usize,
+    /// The longest line that there is room for beside such a window.
+    pub max_line_beside_window: usize,
 }
 
 #[derive(Debug)]

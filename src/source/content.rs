@@ -1,12 +1,15 @@
 //! Recognises what a file holds from its first bytes, and decompresses it.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::ops::Range;
 
 use flate2::bufread::GzDecoder;
 use liblzma::bufread::XzDecoder;
 use liblzma::stream::{CONCATENATED, Stream};
 
+use super::chunker::Limits;
 use super::error::Cause;
+use super::lines::whole_lines_length;
 
 pub(super) const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a file's start is examined, here and for detecting the input format.
@@ -136,8 +139,9 @@ impl Compression {
     pub(super) fn decode(
         self,
         input: impl Read + Send + 'static,
-        window_bytes: usize,
+        limits: Limits,
     ) -> io::Result<ByteStream> {
+        let window_bytes = limits.window_bytes;
         let input = BufReader::with_capacity(64 << 10, input);
         let decoder: ByteStream = match self {
             Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
@@ -153,11 +157,52 @@ impl Compression {
             }
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         };
-        Ok(Box::new(Decoder {
+        let decoder = Decoder {
             compression: self,
             decoder,
             window_bytes,
-        }))
+        };
+        let too_long = limits.max_line_beside_window..limits.max_line;
+        Ok(match self {
+            Self::Zstd | Self::Xz if !too_long.is_empty() => Box::new(ShortLines {
+                decoder,
+                too_long,
+                length: 0,
+            }),
+            _ => Box::new(decoder),
+        })
+    }
+}
+
+/// Fails at a line that would be counted, but has no room beside the decoder's window.
+struct ShortLines {
+    decoder: Decoder,
+    /// The lengths of such lines, less one.
+    too_long: Range<usize>,
+    /// Of the line so far.
+    length: usize,
+}
+
+impl Read for ShortLines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // So a line that starts and ends in one read is short enough.
+        let wanted = buffer.len().min(self.too_long.start);
+        let read = self.decoder.read(&mut buffer[..wanted])?;
+        let text = &buffer[..read];
+        let newline = memchr::memchr(b'\n', text);
+        self.length += newline.unwrap_or(read);
+        if newline.is_some() || read < wanted.min(1) {
+            if self.too_long.contains(&self.length.saturating_sub(1)) {
+                let message = format!(
+                    "a line of {} bytes has no room beside the archive's window; raise --memory \
+                     or unpack the archive",
+                    self.length
+                );
+                return Err(io::Error::new(ErrorKind::InvalidData, message));
+            }
+            self.length = read - whole_lines_length(text);
+        }
+        Ok(read)
     }
 }
 

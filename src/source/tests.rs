@@ -13,6 +13,7 @@ const LIMITS: Limits = Limits {
     chunk_bytes: 64,
     max_line: 40,
     window_bytes: 8 << 20,
+    max_line_beside_window: usize::MAX,
 };
 
 /// Each line's offset and bytes; `None` for one that is too long.
@@ -257,4 +258,23 @@ fn progress_counts_compressed_bytes() {
     };
     while stream.next_chunk().unwrap().is_some() {}
     assert_eq!(stream.consumed(), packed.len() as u64);
+}
+
+#[test]
+fn a_line_that_has_no_room_beside_a_window_is_refused_by_name() {
+    let limits = Limits {
+        max_line: 1000,
+        max_line_beside_window: 100,
+        ..LIMITS
+    };
+    for (length, is_refused) in [(100, false), (101, true), (1000, true), (1001, false)] {
+        for ending in ["", "\n", "\nb\n"] {
+            let text = format!("a\n{}{ending}", "x".repeat(length));
+            let packed = zstd::encode_all(text.as_bytes(), 1).unwrap();
+            let error = stream(file_of(&packed).path(), limits).err();
+            let is_named = |error: SourceError| error.to_string().contains("raise --memory");
+            assert_eq!(error.map(is_named), is_refused.then_some(true), "{length}");
+            assert!(stream(file_of(&gzip(text.as_bytes())).path(), limits).is_ok());
+        }
+    }
 }

@@ -53,7 +53,7 @@ impl Text {
     pub fn decode(mut self, limits: Limits, utf16: Utf16) -> Result<Self, Cause> {
         if let Content::Compressed(compression) = content::recognise(self.head())? {
             self.compressed = true;
-            self = self.through(|packed| compression.decode(packed, limits.window_bytes))?;
+            self = self.through(|packed| compression.decode(packed, limits))?;
         }
         match content::recognise(self.head())? {
             Content::Text => {}

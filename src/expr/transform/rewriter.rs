@@ -13,6 +13,8 @@ use super::{agents, ids, messages, numbers, urls};
 use crate::format::{Dialect, Label, Reason};
 use crate::value::{Clock, DateOrder, NumberError, NumberMarks, TimeError};
 
+const KEPT_BYTES: usize = 64 << 10;
+
 pub enum TransformError {
     Number(NumberError),
     Time(TimeError),
@@ -85,6 +87,14 @@ impl Rewriter {
             _ => self.work_out(chain, value, dialect)?,
         }
         Ok(&self.current)
+    }
+
+    /// Frees what a long value has left in its buffers.
+    pub fn trim(&mut self) {
+        for buffer in [&mut self.current, &mut self.next] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BYTES);
+        }
     }
 
     /// Leaves the result in `current`.

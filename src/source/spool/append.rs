@@ -88,6 +88,7 @@ impl Appender<'_> {
             chunk_bytes: READ_BYTES,
             max_line: self.options.max_line,
             window_bytes: 0,
+            max_line_beside_window: 0,
         });
         let mut buffer = vec![0; READ_BYTES];
         loop {

@@ -60,6 +60,7 @@ impl Rig {
                     chunk_bytes: 1000,
                     max_line: 100,
                     window_bytes: 8 << 20,
+                    max_line_beside_window: usize::MAX,
                 },
                 from_end: false,
                 finish: false,
