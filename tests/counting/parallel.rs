@@ -1,4 +1,6 @@
-//! What threads do side by side, and the shortcuts for usual lines, change no answer.
+//! What threads do side by side, and the ways that usual lines take, change no answer.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::access;
 use crate::common::Sandbox;
@@ -34,6 +36,48 @@ fn archives_that_are_unpacked_at_once_count_as_their_text_does() {
             "topnd compact --store s >&2 && topnd verify --store s >&2 && topnd query --store s --all".into(),
         ] {
             assert!(sandbox.shell(&script).ok() == expected, "{script}");
+        }
+    }
+}
+
+#[test]
+fn keys_that_turn_from_skewed_to_unique_to_alike_and_back_count_exactly() {
+    const START: u32 = 1_772_359_200;
+    let sandbox = Sandbox::new();
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut log = String::new();
+    let mut early = BTreeMap::<u32, Vec<u32>>::new();
+    for line in 0..400_000 {
+        let key = match line / 50_000 {
+            3 | 4 => line,
+            5 => 1,
+            _ => 100_000_f64.powf(rng.f64()) as u32,
+        };
+        let seconds = rng.u32(..600);
+        let size = rng.u32(..50);
+        log += &format!("{} {key:060} {size}\n", START + seconds);
+        if seconds < 300 {
+            early.entry(key).or_default().push(size);
+        }
+    }
+    sandbox.write("log", log);
+    let sum: fn(&[u32]) -> usize = |sizes| sizes.iter().sum::<u32>() as usize;
+    let distinct: fn(&[u32]) -> usize = |sizes| BTreeSet::from_iter(sizes).len();
+    let window = "--all --until 2026-03-01T10:05:00Z";
+    for (figures, figure) in [("--sum 3", sum), ("-m 'distinct(3),count'", distinct)] {
+        let row =
+            |(key, sizes): (_, &Vec<_>)| format!("{}\t{}\t{key:060}", figure(sizes), sizes.len());
+        let expected = BTreeSet::from_iter(early.iter().map(row));
+        let options = format!("-w 1 --memory 64MB -f 2 --time 1 {figures} log");
+        for script in [
+            format!("topnd top {window} {options}"),
+            format!("rm -rf s; topnd ingest --store s {options} && topnd query --store s {window}"),
+        ] {
+            let rows = sandbox.shell(&script).ok();
+            assert!(
+                BTreeSet::from_iter(rows.lines().map(String::from)) == expected,
+                "{script}"
+            );
         }
     }
 }
@@ -107,13 +151,13 @@ fn a_key_that_stands_in_its_line_counts_as_any_other() {
         "-k 'id|round(1)' csv",
     ] {
         for command in ["top", "uniq"] {
-            // A filter, even one that lets all through, takes each line the general way.
-            let [quick, general] = ["", "-g ^"].map(|filter| {
+            // A substitution, even one that changes nothing, has each key copied.
+            let [uncopied, copied] = ["", "-s ^ ''"].map(|sed| {
                 sandbox
-                    .shell(&format!("topnd {command} {filter} {arguments} 2>&1"))
+                    .shell(&format!("topnd {command} {sed} {arguments} 2>&1"))
                     .ok()
             });
-            assert_eq!(quick, general, "{command} {arguments}");
+            assert_eq!(uncopied, copied, "{command} {arguments}");
         }
     }
 }
