@@ -238,15 +238,22 @@ impl<'a> Readings<'a> {
                 send(source, Body::Records(records));
             };
             let shared_format = match &mut reading.framer {
-                Err(None) => Some(Ok(Arc::new(Format::plain()))),
-                Err(Some(reason)) if left_out.is_empty() => Some(Err(reason.clone())),
-                Err(Some(reason)) => {
-                    let mut records = Records::default();
-                    chunk_records(&piece.chunk, self.max_line)
-                        .filter(|(_, at, _)| !left_out.contains(at.line))
-                        .for_each(|(text, at, is_overlong)| records.push(text, at, is_overlong));
-                    send_records(Err(reason.clone()), records);
-                    None
+                Err(reason) => {
+                    // An opening that is blank so far may yet start with an overlong line.
+                    let format =
+                        (reason.clone()).map_or_else(|| Ok(Arc::new(Format::plain())), Err);
+                    if left_out.is_empty() {
+                        Some(format)
+                    } else {
+                        let mut records = Records::default();
+                        chunk_records(&piece.chunk, self.max_line)
+                            .filter(|(_, at, _)| !left_out.contains(at.line))
+                            .for_each(|(text, at, is_overlong)| {
+                                records.push(text, at, is_overlong)
+                            });
+                        send_records(format, records);
+                        None
+                    }
                 }
                 Ok(framer) => {
                     framer.erased = left_out;

@@ -501,3 +501,17 @@ fn a_spool_is_counted_afresh_without_what_was_erased_and_a_new_one_in_full() {
         topnd query";
     assert_eq!(sandbox.shell(script).ok(), "1\ta\n1\tb\n1\tc\n1\td\n");
 }
+
+#[test]
+fn an_overlong_first_line_stays_out_although_no_format_is_known_yet() {
+    let sandbox = Sandbox::new();
+    let filler = "x".repeat(3 << 20);
+    sandbox.write("log", format!("secret {filler}\n{{\"a\":\"kept\"}}\n"));
+    sandbox.ok(&["ingest", "-k", "a", "log"]);
+    assert!(sandbox.ok(&["rejects"]).contains("secret"));
+    sandbox.ok(&["forget", "-g", "secret"]);
+    sandbox.ok(&["ingest", "-k", "a", "--mode", "replace", "log"]);
+    assert_eq!(sandbox.ok(&["query"]), "1\tkept\n");
+    assert_eq!(sandbox.ok(&["rejects"]), "");
+    assert!(!file_holds(&sandbox, "secret"));
+}
