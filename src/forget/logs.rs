@@ -11,7 +11,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::matcher::ViewMatcher;
 use crate::count::chunk_records;
-use crate::expr::{KeyFilter, KeyOptions, Outcome, Pipeline, ViewInput, ViewSpec};
+use crate::expr::{KeyFilter, KeyOptions, Outcome, ViewSpec};
 use crate::format::{Flush, Format, FrameState, Framer, Joins, Record, Records};
 use crate::ingest::{ActiveView, ChunkPart, parsed};
 use crate::query::Engine;
@@ -22,7 +22,7 @@ use crate::store::{Catalog, Reading, Snapshot, View, ViewId};
 pub struct LogView {
     active: ActiveView,
     /// A later view may count the lines that this one filters.
-    unfiltered: Arc<ViewSpec>,
+    unfiltered: ActiveView,
 }
 
 impl LogView {
@@ -30,13 +30,8 @@ impl LogView {
     pub fn new(engine: &Engine, catalog: &Catalog, view: &View) -> Result<LogView> {
         let ready = |options: &KeyOptions| {
             let spec = Arc::new(ViewSpec::within(options, &engine.resources())?);
-            let zone = TimeZone::system();
-            anyhow::Ok(ActiveView::new(
-                &mut catalog.clone(),
-                view.id,
-                &spec,
-                &zone,
-            )?)
+            let active = ActiveView::new(&mut catalog.clone(), view.id, &spec, &TimeZone::system());
+            anyhow::Ok(active?)
         };
         let mut options: KeyOptions = serde_json::from_value(view.options.clone())?;
         let active = ready(&options)?;
@@ -45,7 +40,7 @@ impl LogView {
         options.conditions.clear();
         Ok(LogView {
             active,
-            unfiltered: ready(&options)?.spec,
+            unfiltered: ready(&options)?,
         })
     }
 
@@ -57,23 +52,6 @@ impl LogView {
     ) -> Framer {
         let format = Arc::new(parsed(format).unwrap_or_else(Format::plain));
         Framer::new(self.active.spec.framing(), &format, state, max_line)
-    }
-
-    fn each_outcome<'r>(
-        &self,
-        spec: &Arc<ViewSpec>,
-        format: &Format,
-        log: &str,
-        records: impl Iterator<Item = Record<'r>>,
-        visit: impl FnMut(Record, Outcome),
-    ) {
-        let input = ViewInput {
-            spec,
-            format: Some(format),
-            wants_time: self.active.wants_time(),
-        };
-        let now = Timestamp::now().as_second();
-        Pipeline::of_one(input, log, TimeZone::system()).each_outcome(records, now, visit);
     }
 }
 
@@ -89,6 +67,7 @@ pub fn erase_open_records(
     let mut records = Records::default();
     (state.open_records()).for_each(|open| open.clone().release(&mut records));
     let mut places = Vec::new();
+    let now = Timestamp::now().as_second();
     match view {
         Some(view) => {
             let framer = view.framer(reading.format.as_ref(), state.clone(), usize::MAX);
@@ -96,13 +75,8 @@ pub fn erase_open_records(
                 let is_erased = matcher.erases_outcome(text, &outcome) || matcher.is_in(text);
                 places.extend(is_erased.then_some(at));
             };
-            view.each_outcome(
-                &view.active.spec,
-                framer.format(),
-                log,
-                records.iter(),
-                note,
-            );
+            let mut pipeline = view.active.pipeline(framer.format(), log);
+            pipeline.each_outcome(records.iter(), now, note);
         }
         None => {
             let erased = records.iter().filter(|(text, ..)| matcher.may_be_in(text));
@@ -265,13 +239,12 @@ impl LogSearch<'_> {
         let mut losses = Vec::new();
         let mut filtered = Records::default();
         if pass.rejects_all {
-            losses.extend(
-                records
-                    .iter()
-                    .filter_map(|record| loss_of_reject(matcher, record)),
-            );
+            for record in records.iter() {
+                losses.extend(loss_of_reject(matcher, record));
+            }
         } else {
             let format = pass.framer.format();
+            let now = Timestamp::now().as_second();
             let note = |record: Record, outcome: Outcome| match outcome {
                 Outcome::Rejected(_) => losses.extend(loss_of_reject(matcher, record)),
                 Outcome::Filtered(_) => filtered.push(record.0, record.1, record.2),
@@ -280,14 +253,14 @@ impl LogSearch<'_> {
                 }
                 _ => {}
             };
-            view.each_outcome(&view.active.spec, format, log, records.iter(), note);
+            (view.active.pipeline(format, log)).each_outcome(records.iter(), now, note);
             let note = |(text, at, _): Record, outcome: Outcome| {
                 if matches!(outcome, Outcome::Key { .. }) && matcher.erases_outcome(text, &outcome)
                 {
                     losses.push((at.line, Loss::OfLaterViews));
                 }
             };
-            view.each_outcome(&view.unfiltered, format, log, filtered.iter(), note);
+            (view.unfiltered.pipeline(format, log)).each_outcome(filtered.iter(), now, note);
         }
         for (first, loss) in losses {
             let joined = pass.framer.joins.take(first);

@@ -31,11 +31,16 @@ impl ViewMatcher {
         filters: &Filters,
         lines: Option<KeyFilter>,
     ) -> (ViewMatcher, Option<SpecError>) {
-        let Filters {
-            grep, conditions, ..
-        } = filters;
+        let conditions = &filters.conditions;
         let narrowing = |columns: &[String]| {
-            KeyFilter::within(columns, grep, &[], conditions, &[], &engine.resources())
+            KeyFilter::within(
+                columns,
+                &filters.grep,
+                &[],
+                conditions,
+                &[],
+                &engine.resources(),
+            )
         };
         let keys = narrowing(&view.columns);
         let mut tests = vec![keys.as_ref().ok().cloned()];

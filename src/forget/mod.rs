@@ -17,11 +17,10 @@ use crate::expr::KeyFilter;
 use crate::hash::Hash;
 use crate::ingest::spool_dir;
 use crate::query::{Engine, Filters, mistake};
-use crate::source::{Erasure, GenerationId, LogSurvey, ReaderId};
-use crate::store;
+use crate::source::{Erasure, GenerationId, LogSurvey, ReaderId, Rows};
 use crate::store::{
-    Catalog, Entries, Eraser, Reading, Reject, RunSet, Snapshot, StoreError, TableId, View, ViewId,
-    Window,
+    self, Catalog, Entries, Eraser, Reading, Reject, RunSet, Snapshot, StoreError, TableId, View,
+    ViewId, Window,
 };
 use crate::value::Value;
 use logs::{LogSearch, LogView, erase_open_records};
@@ -58,13 +57,14 @@ pub struct Forgotten {
     pub waiting: u64,
 }
 
+#[derive(Default)]
 struct Forgetting {
     views: BTreeMap<ViewId, ViewMatcher>,
     /// By generation and view, the readings that have lost an unfinished record.
     amended: BTreeMap<(u64, ViewId), Reading>,
     /// Those that some view has shown to hold what is erased.
     lines: BTreeMap<GenerationId, RoaringTreemap>,
-    sources: Option<Vec<(Vec<u8>, Vec<u8>)>>,
+    sources: Option<Rows>,
     gone: Vec<GenerationId>,
 }
 
@@ -93,7 +93,7 @@ impl Eraser for Forgetting {
         (self.views.get_mut(&view)).is_some_and(|view| view.is_in(reason.as_bytes()))
     }
 
-    fn take_sources(&mut self) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
+    fn take_sources(&mut self) -> Option<Rows> {
         self.sources.take()
     }
 
@@ -177,10 +177,7 @@ fn survey(
     let patterns = line_patterns(engine, request.filters)?;
     let mut forgetting = Forgetting {
         views: matchers(engine, catalog, request, patterns.as_ref())?,
-        amended: BTreeMap::new(),
-        lines: BTreeMap::new(),
-        sources: None,
-        gone: Vec::new(),
+        ..Forgetting::default()
     };
     let mut losses = BTreeMap::new();
     for view in &catalog.views {

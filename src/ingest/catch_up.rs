@@ -77,12 +77,10 @@ pub fn catch_up<'a>(
         }
     );
     ingester.finish()?;
-    let is_crowded = most_runs(ingester.store)? > CROWDED_RUNS;
     let bytes = ingested.findings.bytes();
-    let extra = if is_crowded {
-        bytes.min(CROWDED_BYTES)
-    } else {
-        0
+    let extra = match most_runs(ingester.store)? > CROWDED_RUNS {
+        true => bytes.min(CROWDED_BYTES),
+        false => 0,
     };
     merge_some(&mut ingester, LEAST_MERGING.max(bytes / 8) + 2 * extra)?;
     drop(ingester);

@@ -1,13 +1,9 @@
 //! The one way from a source's chunks to records: its format is detected from its first lines, and
 //! a framer then takes the chunks in order.
 
-use std::sync::Arc;
-
 use serde::de::DeserializeOwned;
 
-use crate::count::{CountError, Result};
-use crate::expr::ViewSpec;
-use crate::format::{Format, Framer, LinePlace, Records};
+use crate::format::{Framer, LinePlace, Records};
 use crate::source::{Chunk, FirstLines};
 
 /// The lines `in_hand` stand in for first lines that are blank, as when the first is very long.
@@ -16,24 +12,6 @@ pub fn opening<'a>(first: &'a FirstLines, in_hand: &'a [u8]) -> &'a [u8] {
         [] => in_hand,
         _ => &first.bytes,
     }
-}
-
-/// The format that `spec` reads in a source; `None` while all is blank. If it `wants_time`, that
-/// includes any timestamps that the key itself does not need.
-pub fn detect(
-    spec: &ViewSpec,
-    name: &str,
-    first: &FirstLines,
-    in_hand: &[u8],
-    wants_time: bool,
-) -> Result<Option<Arc<Format>>> {
-    let format = match wants_time {
-        true => spec.detect_with_time(opening(first, in_hand)),
-        false => spec.detect(opening(first, in_hand)),
-    };
-    Ok(format
-        .map_err(|error| CountError::in_format(name, error))?
-        .map(Arc::new))
 }
 
 /// A part of a stored reading, unless another release has stored it in a way that this one cannot read.

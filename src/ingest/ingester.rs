@@ -3,13 +3,10 @@
 use super::intake::{Allowance, Intake};
 use super::retention::{Expiry, Pause};
 use super::settings::{IngestSettings, spool_dir};
-use super::views;
-use super::views::Mode;
+use super::views::{self, Mode};
 use crate::budget::Budget;
 use crate::count::{CountError, Findings, Result};
-use crate::source::{
-    Checkpoint, FollowStep, Follower, OpenLogs, ReaderId, Severity, spool_is_whole,
-};
+use crate::source::{Checkpoint, FollowStep, Follower, OpenLogs, ReaderId, spool_is_whole};
 use crate::store::{
     Catalog, Effort, FORMAT_VERSION, Store, StoreError, Transaction, View, ViewId, Window,
     free_space,
@@ -79,20 +76,12 @@ impl<'a> Ingester<'a> {
         let saved = store.snapshot()?.sources()?;
         let mut transaction = store.begin()?;
         let view_ids = views::reconcile(&mut transaction, &settings.views, settings.mode)?;
-        transaction
-            .catalog
-            .views
-            .sort_by_key(|view| Some(&view.name) != settings.default_view.as_ref());
+        let held = &mut transaction.catalog.views;
+        held.sort_by_key(|view| Some(&view.name) != settings.default_view.as_ref());
         let mut follower = settings.follower(view_ids.iter().copied(), saved)?;
         follower.start(open_logs);
-        follower.retain_readers(
-            &transaction
-                .catalog
-                .views
-                .iter()
-                .map(|view| ReaderId(view.id.0))
-                .collect::<Vec<_>>(),
-        );
+        let readers: Vec<_> = held.iter().map(|view| ReaderId(view.id.0)).collect();
+        follower.retain_readers(&readers);
         if transaction.catalog.views == before {
             drop(transaction)
         } else {
@@ -128,7 +117,7 @@ impl<'a> Ingester<'a> {
             Ok(compact_step(store, settings, effort, &budget, now)? == Some(0))
         };
         let must_wait = self.expiry.apply(self.store, is_tidy, now)?;
-        let room = match self.room()? {
+        let room = match settings.disk.room(self.store, &settings.store_dir)? {
             Ok(_) | Err(Pause::StoreFull(_)) if must_wait => return Ok(Progress::default()),
             Ok(room) => room,
             Err(pause) => {
@@ -150,25 +139,19 @@ impl<'a> Ingester<'a> {
         if matches!(first, FollowStep::Piece(_)) || self.intake.due(&self.follower).next().is_some()
         {
             let budget = self.budget();
+            let unpacking =
+                (self.follower).unpack_ahead(budget.working / UNPACKING_SHARE, budget.threads);
             let allowance = Allowance {
-                budget: budget.beside(
-                    self.follower
-                        .unpack_ahead(budget.working / UNPACKING_SHARE, budget.threads),
-                ),
+                budget: budget.beside(unpacking),
                 room,
                 now,
             };
             let snapshot = self.store.snapshot_now()?;
             let mut begun = self.store.begin()?;
             self.expiry.age(&mut begun.catalog);
-            (progress.findings, progress.caught_up) = (self.intake).count(
-                &snapshot,
-                &mut begun,
-                &mut self.follower,
-                first,
-                allowance,
-                enough,
-            )?;
+            let follower = &mut self.follower;
+            (progress.findings, progress.caught_up) =
+                (self.intake).count(&snapshot, &mut begun, follower, first, allowance, enough)?;
             transaction = Some(begun);
         }
         let checkpoint = self.follower.checkpoint();
@@ -210,7 +193,10 @@ impl<'a> Ingester<'a> {
             self.intake.warn_of_held_records(&self.follower);
         }
         self.source_errors += std::mem::take(&mut self.intake.refusals);
-        self.log_notices();
+        for notice in self.follower.notices() {
+            self.source_errors += u64::from(notice.level == log::Level::Error);
+            log::log!(notice.level, "{}", notice.text);
+        }
         Ok(progress)
     }
 
@@ -248,25 +234,6 @@ impl<'a> Ingester<'a> {
             );
         }
         (whole.beside_files(files)).beside_decoder(self.follower.largest_decoder())
-    }
-
-    fn room(&self) -> Result<std::result::Result<u64, Pause>> {
-        Ok(self
-            .settings
-            .disk
-            .room(self.store, &self.settings.store_dir)?)
-    }
-
-    fn log_notices(&mut self) {
-        for notice in self.follower.notices() {
-            let level = match notice.severity {
-                Severity::Info => log::Level::Info,
-                Severity::Warning => log::Level::Warn,
-                Severity::Error => log::Level::Error,
-            };
-            self.source_errors += u64::from(level == log::Level::Error);
-            log::log!(level, "{notice}");
-        }
     }
 }
 
@@ -308,10 +275,9 @@ fn compact_step(
 
 fn start_commit(mut transaction: Transaction, checkpoint: Checkpoint, now: i64) -> Result<()> {
     transaction.put_sources(checkpoint.changes)?;
-    checkpoint
-        .forgotten
-        .into_iter()
-        .try_for_each(|generation| transaction.forget_generation(generation.0))?;
+    for generation in checkpoint.forgotten {
+        transaction.forget_generation(generation.0)?;
+    }
     transaction.catalog.last_commit = Some(now);
     Ok(transaction.start_commit()?)
 }

@@ -5,16 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crossbeam_channel::Receiver;
-
 use super::readings::{ReadingKey, Readings, SavedReading};
 use super::recount::undo;
+use super::rounds::count_jobs;
 use super::settings::IngestSettings;
 use super::views::{ActiveView, Mode};
 use crate::budget::Budget;
-use crate::count::{
-    Body, CountError, Counter, Feed, Findings, Job, Numbering, Reducer, Result, Source, round,
-};
+use crate::count::{Body, CountError, Feed, Findings, Job, Numbering, Result, Source};
 use crate::format::Flush;
 use crate::source::{FollowStep, Follower, GenerationId, IdleState, ReaderId};
 use crate::store::{Snapshot, Transaction, ViewId};
@@ -60,15 +57,7 @@ impl<'a> Intake<'a> {
             settings,
             view_ids: view_ids.to_vec(),
             holding: (holding.filter(|(_, view)| view_ids.contains(view)))
-                .map(|(generation, view)| {
-                    (
-                        ReadingKey {
-                            generation: GenerationId(generation),
-                            view,
-                        },
-                        None,
-                    )
-                })
+                .map(|(generation, view)| (ReadingKey::new(GenerationId(generation), view), None))
                 .collect(),
             last_saved: BTreeMap::new(),
             reported_formats: BTreeSet::new(),
@@ -122,25 +111,11 @@ impl<'a> Intake<'a> {
                 ActiveView::new(&mut transaction.catalog, id, &view.spec, &settings.zone)
             })
             .collect::<Result<Vec<_>>>()?;
-        let max_line = settings.budget.max_line;
-        let follows = settings.mode == Mode::Follow;
         let last_saved = std::mem::take(&mut self.last_saved);
         let mut readings = Readings::new(snapshot, &last_saved, settings, now);
         let most_bytes = budget.working / READINGS_SHARE;
         let budget = budget.scaled(READINGS_SHARE - 1, READINGS_SHARE);
-        let reducer = Reducer {
-            zone: settings.zone.clone(),
-            max_line,
-            is_lasting: true,
-        };
-        let run = |transaction: &mut Transaction,
-                   feed: &mut dyn FnMut(&Feed<Job>) -> Result<()>| {
-            let reduce = |counter: &mut Counter, jobs: Receiver<_>| {
-                reducer.reduce(counter, jobs.iter().map(Ok))
-            };
-            let parts = round(transaction, &budget, &settings.rejects, reduce, feed)?;
-            Ok::<Findings, CountError>(parts.into_iter().collect())
-        };
+        let IngestSettings { rejects, zone, .. } = settings;
         // If a job is not taken, a thread has failed, and the round returns its error.
         let send = |feed: &Feed<Job>, source, body| {
             feed.send(Job {
@@ -154,7 +129,7 @@ impl<'a> Intake<'a> {
         let mut step = Some(first);
         let mut stored_bytes = 0;
         let mut caught_up = false;
-        let mut findings = run(transaction, &mut |feed| {
+        let mut findings = count_jobs(transaction, &budget, rejects, zone, |feed| {
             let mut is_sound = true;
             // A piece that was taken is always fed or taken back, since the checkpoint will cover it.
             while let Some(taken) = step.take() {
@@ -185,28 +160,25 @@ impl<'a> Intake<'a> {
                 step = (is_sound && !caught_up && has_room && !enough(follower))
                     .then(|| follower.next());
             }
-            self.holding
-                .extend(readings.holding().map(|key| (key, None)));
-            self.holding
-                .retain(|key, _| readings.holds(key) != Some(false));
+            for (key, holds) in readings.touched() {
+                match holds {
+                    true => self.holding.insert(key, None),
+                    false => self.holding.remove(&key),
+                };
+            }
             for (key, name, flush) in self.due(follower).collect::<Vec<_>>() {
                 let Some(view) = views.iter().find(|view| view.id == key.view) else {
                     continue;
                 };
-                readings.flush(
-                    key.generation,
-                    name.as_str().into(),
-                    view,
-                    flush,
-                    |source, body| _ = send(feed, source, body),
-                )?;
-                if follows && readings.holds(&key) == Some(true) {
-                    log::warn!("{name}: the last record is unfinished and is held back");
+                let send = |source, body| _ = send(feed, source, body);
+                if readings.flush(key, &name, view, flush, send)? {
+                    if settings.mode == Mode::Follow {
+                        log::warn!("{name}: the last record is unfinished and is held back");
+                    }
+                    self.holding.insert(key, Some(flush));
+                } else {
+                    self.holding.remove(&key);
                 }
-                match readings.holds(&key) {
-                    Some(true) => self.holding.insert(key, Some(flush)),
-                    _ => self.holding.remove(&key),
-                };
                 if readings.bytes >= most_bytes {
                     caught_up = false;
                     break;
@@ -217,33 +189,24 @@ impl<'a> Intake<'a> {
         findings.add_to(&mut transaction.catalog, |held, new| *held += new);
 
         for view in &views {
-            let mut recounts: Vec<_> = readings
-                .recounts
-                .extract_if(.., |(key, ..)| key.view == view.id)
-                .collect();
-            if recounts.is_empty() {
+            let Some(mut recounts) = readings.recounts.remove(&view.id) else {
                 continue;
-            }
+            };
             let base = transaction.base()?;
-            let undoing = recounts
-                .iter_mut()
-                .map(|(key, _, recount)| (key.generation.0, recount));
-            if let astray @ 1.. = undo(&base, transaction, view.id, undoing, budget.working / 2)? {
+            let memory = budget.working / 2;
+            if let astray @ 1.. = undo(&base, transaction, view.id, &mut recounts, memory)? {
                 log::warn!(
                     "{astray} lines of a new log were counted before its format was certain, and could not be taken back; \
                      `topnd ingest --mode replace` counts them afresh"
                 );
             }
-            let again = run(transaction, &mut |feed| {
-                for (key, name, recount) in recounts.drain(..) {
+            let again = count_jobs(transaction, &budget, rejects, zone, |feed| {
+                for recount in recounts {
                     for (format, records) in recount.again {
-                        let name = Arc::clone(&name);
+                        let name = Arc::clone(&recount.name);
                         let targets = vec![view.target(Ok(format))];
-                        send(
-                            feed,
-                            Source::named(key.generation.0, name, targets),
-                            Body::Records(records),
-                        );
+                        let source = Source::named(recount.generation, name, targets);
+                        send(feed, source, Body::Records(records));
                     }
                 }
                 Ok(())
@@ -287,11 +250,9 @@ impl<'a> Intake<'a> {
 
     /// The generations will never be heard of again.
     pub fn forget(&mut self, generations: &[GenerationId]) {
-        self.holding
-            .retain(|key, _| !generations.contains(&key.generation));
-        self.last_saved
-            .retain(|key, _| !generations.contains(&key.generation));
-        self.reported_formats
-            .retain(|key| !generations.contains(&key.generation));
+        let stays = |key: &ReadingKey| !generations.contains(&key.generation);
+        self.holding.retain(|key, _| stays(key));
+        self.last_saved.retain(|key, _| stays(key));
+        self.reported_formats.retain(stays);
     }
 }

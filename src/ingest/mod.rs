@@ -13,6 +13,7 @@ mod recount;
 mod rejects;
 mod retention;
 mod retry;
+mod rounds;
 mod settings;
 mod stream;
 mod views;

@@ -8,8 +8,6 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-
 use super::framing::{ChunkPart, parsed, passes};
 use super::recount::{EarlierLines, Recount};
 use super::settings::IngestSettings;
@@ -29,6 +27,12 @@ const FORMAT_COPIES: usize = 8;
 pub struct ReadingKey {
     pub generation: GenerationId,
     pub view: ViewId,
+}
+
+impl ReadingKey {
+    pub fn new(generation: GenerationId, view: ViewId) -> ReadingKey {
+        ReadingKey { generation, view }
+    }
 }
 
 struct OpenReading {
@@ -58,17 +62,14 @@ pub struct Readings<'a> {
     snapshot: &'a Snapshot,
     /// Newer than the snapshot, or as new.
     last_saved: &'a BTreeMap<ReadingKey, SavedReading>,
-    max_line: usize,
-    zone: TimeZone,
-    /// The daemon is reading, and not a single `ingest`.
-    follows: bool,
+    settings: &'a IngestSettings,
     now: i64,
     open: BTreeMap<ReadingKey, ParkedReading>,
     /// The memory that they take, at most.
     pub bytes: usize,
     /// Why a view cannot read a source.
     pub failures: Vec<(ReadingKey, CountError)>,
-    pub recounts: Vec<(ReadingKey, Arc<str>, Recount)>,
+    pub recounts: BTreeMap<ViewId, Vec<Recount>>,
     /// The generations of which lines were left out that only may hold what `forget` erased.
     pub withheld: BTreeSet<GenerationId>,
 }
@@ -77,27 +78,25 @@ impl<'a> Readings<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         last_saved: &'a BTreeMap<ReadingKey, SavedReading>,
-        settings: &IngestSettings,
+        settings: &'a IngestSettings,
         now: i64,
     ) -> Readings<'a> {
         Readings {
             snapshot,
             last_saved,
-            max_line: settings.budget.max_line,
-            zone: settings.zone.clone(),
-            follows: settings.mode == Mode::Follow,
+            settings,
             now,
             open: BTreeMap::new(),
             bytes: 0,
             failures: Vec::new(),
-            recounts: Vec::new(),
+            recounts: BTreeMap::new(),
             withheld: BTreeSet::new(),
         }
     }
 
     /// The present, if that says anything about the times of the lines.
     fn clock(&self) -> Option<i64> {
-        self.follows.then_some(self.now)
+        (self.settings.mode == Mode::Follow).then_some(self.now)
     }
 
     fn load(&mut self, key: ReadingKey, spec: &Arc<ViewSpec>) -> Result<OpenReading> {
@@ -133,8 +132,9 @@ impl<'a> Readings<'a> {
         self.bytes += BYTES_PER_READING + stored.format.as_ref().map_or(0, cost_of);
         stored.format.take_if(|_| !is_known);
         // Records that were open when the view's input was changed are finished in the new format.
+        let max_line = self.settings.budget.max_line;
         let framer = (is_known || state != FrameState::default())
-            .then(|| Framer::new(spec.framing(), &format, state, self.max_line));
+            .then(|| Framer::new(spec.framing(), &format, state, max_line));
         let hour = parsed(stored.repeated_hour.as_ref());
         Ok(OpenReading {
             stored,
@@ -194,10 +194,7 @@ impl<'a> Readings<'a> {
         // A file that has just gone is judged by the lines in hand.
         let first = LazyCell::new(|| piece.opening.first_lines().unwrap_or_default());
         let provisional = |&ReaderId(view)| {
-            let key = ReadingKey {
-                generation: piece.generation,
-                view: ViewId(view),
-            };
+            let key = ReadingKey::new(piece.generation, ViewId(view));
             self.open.get(&key)?.reading.stored.provisional
         };
         if (piece.readers.iter().filter_map(provisional))
@@ -210,21 +207,15 @@ impl<'a> Readings<'a> {
         let mut tickets = Vec::new();
         for view in views
             .iter()
-            .filter(|view| piece.readers.contains(&ReaderId(view.id.0)))
+            .filter(|view| piece.readers.contains(&view.reader()))
         {
-            let key = ReadingKey {
-                generation: piece.generation,
-                view: view.id,
-            };
+            let key = ReadingKey::new(piece.generation, view.id);
             let mut reading = self.load(key, &view.spec)?;
-            let Reading {
-                format,
-                provisional,
-                ..
-            } = &reading.stored;
-            let is_open = view.detects() && (format.is_none() || provisional.is_some());
+            let stored = &reading.stored;
+            let is_open =
+                view.detects() && (stored.format.is_none() || stored.provisional.is_some());
             if is_open && !self.detect(&mut reading, &first, &piece, erased, view) {
-                refusing.push(ReaderId(view.id.0));
+                refusing.push(view.reader());
                 self.park(key, reading);
                 continue;
             }
@@ -246,7 +237,7 @@ impl<'a> Readings<'a> {
                         Some(format)
                     } else {
                         let mut records = Records::default();
-                        chunk_records(&piece.chunk, self.max_line)
+                        chunk_records(&piece.chunk, self.settings.budget.max_line)
                             .filter(|(_, at, _)| !left_out.contains(at.line))
                             .for_each(|(text, at, is_overlong)| {
                                 records.push(text, at, is_overlong)
@@ -287,10 +278,6 @@ impl<'a> Readings<'a> {
         erased: &Erased,
         view: &ActiveView,
     ) -> bool {
-        let key = ReadingKey {
-            generation: piece.generation,
-            view: view.id,
-        };
         let first_line = piece.chunk.first_line;
         let earlier = reading.stored.provisional;
         // A spool's first lines go with its first segment, and then its format stays as it is.
@@ -312,8 +299,9 @@ impl<'a> Readings<'a> {
             Err(_) if has_format => Err(None),
             Err(failure) => {
                 let reason = failure.cause();
+                let key = ReadingKey::new(piece.generation, view.id);
                 self.failures.push((key, failure));
-                if !self.follows {
+                if self.settings.mode != Mode::Follow {
                     return false;
                 }
                 Err(Some(reason))
@@ -347,7 +335,8 @@ impl<'a> Readings<'a> {
             .framer
             .as_ref()
             .map_or(FrameState::default(), |framer| framer.state.clone());
-        let new = |format, state| Framer::new(view.spec.framing(), format, state, self.max_line);
+        let max_line = self.settings.budget.max_line;
+        let new = |format, state| Framer::new(view.spec.framing(), format, state, max_line);
         reading.framer = Ok(if from_line < first_line {
             let old = old.as_ref().map(|old| new(old, FrameState::default()));
             let mut framer = new(&format, FrameState::default());
@@ -356,14 +345,12 @@ impl<'a> Readings<'a> {
                 lines: from_line..first_line,
                 sealed: &erased.all_in(from_line + 1..first_line + 1),
                 read: since..self.now,
-                spec: &view.spec,
-                log: &piece.log,
-                wants_time: view.wants_time(),
-                zone: &self.zone,
+                piece,
+                view,
             };
             let recount = earlier.recount(old, &state, &mut framer);
             self.bytes += 4 * first.bytes.len();
-            self.recounts.push((key, Arc::clone(&piece.name), recount));
+            self.recounts.entry(view.id).or_default().push(recount);
             framer
         } else {
             new(&format, state)
@@ -371,51 +358,33 @@ impl<'a> Readings<'a> {
         true
     }
 
-    /// Those to which this round has added lines that are still open.
-    pub fn holding(&self) -> impl Iterator<Item = ReadingKey> {
-        self.open
-            .keys()
-            .copied()
-            .filter(|key| self.holds(key) == Some(true))
+    /// Those that this round has had lines for, each with whether it has open records.
+    pub fn touched(&self) -> impl Iterator<Item = (ReadingKey, bool)> {
+        (self.open.iter()).map(|(&key, parked)| (key, parked.state.holds()))
     }
 
-    /// Whether a reading has open records; `None` if this round has not touched it.
-    pub fn holds(&self, key: &ReadingKey) -> Option<bool> {
-        Some(self.open.get(key)?.state.holds())
-    }
-
-    /// Sends the open records that need wait no longer.
+    /// Sends the open records that need wait no longer. Returns whether any are left.
     pub fn flush(
         &mut self,
-        generation: GenerationId,
-        name: Arc<str>,
+        key: ReadingKey,
+        name: &str,
         view: &ActiveView,
         flush: Flush,
-        mut send: impl FnMut(Arc<Source>, Body),
-    ) -> Result<()> {
-        let key = ReadingKey {
-            generation,
-            view: view.id,
-        };
+        send: impl FnOnce(Arc<Source>, Body),
+    ) -> Result<bool> {
         let mut reading = self.load(key, &view.spec)?;
         if let Ok(framer) = &mut reading.framer {
             let records = framer.flush(flush);
             if !records.is_empty() {
                 reading.is_changed = true;
                 let targets = vec![view.target(Ok(Arc::clone(framer.format())))];
-                send(
-                    Source::in_order(
-                        generation.0,
-                        name,
-                        targets,
-                        vec![reading.order.ticket(self.clock())],
-                    ),
-                    Body::Records(records),
-                );
+                let tickets = vec![reading.order.ticket(self.clock())];
+                let source = Source::in_order(key.generation.0, name.into(), targets, tickets);
+                send(source, Body::Records(records));
             }
         }
         self.park(key, reading);
-        Ok(())
+        Ok(self.open[&key].state.holds())
     }
 
     /// Stores those that have changed, and returns them.

@@ -9,14 +9,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use jiff::tz::TimeZone;
 use roaring::RoaringTreemap;
 
+use super::views::ActiveView;
 use crate::count::{Result, sane_times, tally};
-use crate::expr::{Outcome, Pipeline, ViewInput, ViewSpec};
+use crate::expr::Outcome;
 use crate::format::{Flush, Format, FrameState, Framer, LinePlace, Record, Records};
-use crate::store::retract;
-use crate::store::{CountedLine, Snapshot, TableId, Tallies, Transaction, ViewId, Window};
+use crate::source::Piece;
+use crate::store::{CountedLine, Snapshot, TableId, Tallies, Transaction, ViewId, Window, retract};
 use crate::value::{Sample, ValueBuf};
 
 /// What became of a record: how it was counted, or else its tally.
@@ -39,14 +39,15 @@ pub struct EarlierLines<'a> {
     pub sealed: &'a RoaringTreemap,
     /// When the first was read, and the present.
     pub read: Range<i64>,
-    pub spec: &'a Arc<ViewSpec>,
-    pub log: &'a str,
-    pub wants_time: bool,
-    pub zone: &'a TimeZone,
+    /// The piece that follows them.
+    pub piece: &'a Piece,
+    pub view: &'a ActiveView,
 }
 
 #[derive(Default)]
 pub struct Recount {
+    pub generation: u64,
+    pub name: Arc<str>,
     /// The tallies of the records that gave no key.
     undone: Tallies,
     /// The line at which the last of those starts.
@@ -59,7 +60,11 @@ impl EarlierLines<'_> {
     /// Without an `old` framer the lines were all rejected. If the `state` after them holds none, the last
     /// record has been counted although more might follow. `new` is left as it is after the lines.
     pub fn recount(&self, old: Option<Framer>, state: &FrameState, new: &mut Framer) -> Recount {
-        let mut recount = Recount::default();
+        let mut recount = Recount {
+            generation: self.piece.generation.0,
+            name: Arc::clone(&self.piece.name),
+            ..Recount::default()
+        };
         let mut counted = BTreeMap::new();
         if let Some(mut old) = old {
             self.read(&mut old, !state.holds(), |_, (_, at, _), fate| match fate {
@@ -132,13 +137,11 @@ impl EarlierLines<'_> {
         };
         let start: usize = offset_of(self.lines.start);
         let end = offset_of(self.lines.end);
-        (
-            &self.text[start..end],
-            LinePlace {
-                offset: start as u64,
-                line: self.lines.start + 1,
-            },
-        )
+        let first = LinePlace {
+            offset: start as u64,
+            line: self.lines.start + 1,
+        };
+        (&self.text[start..end], first)
     }
 
     /// Gives each record the fate that a reducer would.
@@ -159,12 +162,7 @@ impl EarlierLines<'_> {
                 framer.frame(&mut rest, &mut at)
             };
             let format = framer.format();
-            let input = ViewInput {
-                spec: self.spec,
-                format: Some(format),
-                wants_time: self.wants_time,
-            };
-            let mut pipeline = Pipeline::of_one(input, self.log, self.zone.clone());
+            let mut pipeline = self.view.pipeline(format, &self.piece.log);
             pipeline.each_outcome(records.iter(), self.read.end, |record, outcome| {
                 visit(format, record, fate_of(outcome));
             });
@@ -199,11 +197,11 @@ fn fate_of(outcome: Outcome) -> RecordFate {
 
 /// Takes out of a view what some generations' recounts read again. Returns how many lines could not
 /// be found in its counts.
-pub fn undo<'r>(
+pub fn undo(
     snapshot: &Snapshot,
     transaction: &mut Transaction,
     view: ViewId,
-    recounts: impl Iterator<Item = (u64, &'r mut Recount)>,
+    recounts: &mut [Recount],
     memory: usize,
 ) -> Result<u64> {
     let mut undone = Tallies::default();
@@ -213,10 +211,10 @@ pub fn undo<'r>(
         .view(view)
         .map_or(i64::MIN, |view| view.kept_from());
     let hasher = transaction.catalog.hasher();
-    for (generation, recount) in recounts {
+    for recount in recounts {
         undone += recount.undone;
         if recount.undone.rejected > 0 {
-            transaction.drop_early_rejects(view, generation, recount.last_line)?;
+            transaction.drop_early_rejects(view, recount.generation, recount.last_line)?;
         }
         for (table, key, line) in recount.counted.drain(..) {
             let lines = u64::from(table == TableId::KEYS);
@@ -228,12 +226,8 @@ pub fn undo<'r>(
                 };
             } else {
                 undone.counted += lines;
-                tables
-                    .entry(table)
-                    .or_default()
-                    .entry(hasher.hash(&key))
-                    .or_default()
-                    .push(line);
+                let keys = tables.entry(table).or_default();
+                keys.entry(hasher.hash(&key)).or_default().push(line);
             }
         }
     }

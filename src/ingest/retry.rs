@@ -6,17 +6,13 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use crossbeam_channel::Receiver;
-
-use super::framing::{detect, parsed};
+use super::framing::parsed;
+use super::rounds::count_jobs;
 use super::views::ActiveView;
 use crate::budget::Budget;
-use crate::count::{
-    Body, CountError, Counter, Findings, Job, Numbering, Reducer, Result, Source, round,
-};
+use crate::count::{Body, CountError, Findings, Job, Numbering, Result, Source};
 use crate::expr::ViewSpec;
 use crate::format::Format;
-use crate::source::FirstLines;
 use crate::store::{Reading, Reject, RejectLimits, RejectSet, Store, Tallies, ViewId};
 use crate::value::LineOrder;
 
@@ -41,13 +37,6 @@ pub fn retry_rejects(
         active.push(ActiveView::new(&mut transaction.catalog, *id, spec, &zone)?);
     }
     let mut last = None;
-    let reducer = Reducer {
-        zone,
-        max_line: budget.max_line,
-        is_lasting: true,
-    };
-    let reduce =
-        |counter: &mut Counter, jobs: Receiver<_>| reducer.reduce(counter, jobs.iter().map(Ok));
     // The lines that go back were within the limits before.
     let unlimited = RejectLimits {
         bytes: u64::MAX,
@@ -55,11 +44,11 @@ pub fn retry_rejects(
     };
     let waiting_bytes = budget.working / WAITING_SHARE;
     let budget = budget.scaled(WAITING_SHARE - 1, WAITING_SHARE);
-    let parts = round(&mut transaction, &budget, &unlimited, reduce, |feed| {
+    let findings = count_jobs(&mut transaction, &budget, &unlimited, &zone, |feed| {
         let mut orders = BTreeMap::<_, LineOrder>::new();
         let mut send = |set: RejectSet| {
             let Some(view) = active.iter().find(|view| view.id == set.view) else {
-                return Ok(ControlFlow::Continue(()));
+                return Ok(true);
             };
             let id = set.generation;
             let name = Arc::from(set.source.as_str());
@@ -75,11 +64,7 @@ pub fn retry_rejects(
                 now: set.time,
                 body: Body::Rejects(set),
             };
-            Ok::<_, CountError>(if feed.send(job) {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            })
+            Ok::<_, CountError>(feed.send(job))
         };
         let mut waiting = WaitingSets::default();
         snapshot.each_reject_set(|set| {
@@ -87,18 +72,17 @@ pub fn retry_rejects(
                 waiting.push(set);
             }
             while let Some(set) = waiting.pop_beyond(waiting_bytes) {
-                if send(set)?.is_break() {
+                if !send(set)? {
                     return Ok(ControlFlow::Break(()));
                 }
             }
             Ok::<_, CountError>(ControlFlow::Continue(()))
         })?;
         while let Some(set) = waiting.pop_beyond(0)
-            && send(set)?.is_continue()
+            && send(set)?
         {}
         Ok(())
     })?;
-    let findings: Findings = parts.into_iter().collect();
     findings.add_to(&mut transaction.catalog, |held, new| {
         *held += Tallies { read: 0, ..new };
         held.rejected = held.rejected.saturating_sub(new.read);
@@ -172,13 +156,6 @@ fn format_of(
         .flat_map(|reject| reject.text.iter().chain(b"\n"))
         .copied()
         .collect();
-    let format = detect(
-        &view.spec,
-        &set.source,
-        &FirstLines::default(),
-        &lines,
-        view.wants_time(),
-    )
-    .map_err(|error| error.cause())?;
+    let format = (view.detect_in(&set.source, &lines)).map_err(|error| error.cause())?;
     Ok(format.unwrap_or_else(|| Arc::new(Format::plain())))
 }

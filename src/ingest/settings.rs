@@ -8,7 +8,7 @@ use super::retention::DiskLimits;
 use super::views::{Mode, ViewSettings};
 use crate::budget::Budget;
 use crate::count::{Result, limits};
-use crate::source::{FollowOptions, Follower, Limits, ReaderId, Subscription};
+use crate::source::{FollowOptions, Follower, Limits, ReaderId, Rows, Subscription};
 use crate::store::{RejectLimits, ViewId};
 
 #[derive(Clone, Debug)]
@@ -34,11 +34,7 @@ impl IngestSettings {
         self.follower((0..).map(ViewId), Vec::new()).map(drop)
     }
 
-    pub fn follower(
-        &self,
-        ids: impl Iterator<Item = ViewId>,
-        saved: Vec<(Vec<u8>, Vec<u8>)>,
-    ) -> Result<Follower> {
+    pub fn follower(&self, ids: impl Iterator<Item = ViewId>, saved: Rows) -> Result<Follower> {
         let limits = limits(&self.budget);
         let tables = (self.views.iter()).map(|view| 1 + view.spec.tables().len());
         let options = FollowOptions {
@@ -57,11 +53,8 @@ impl IngestSettings {
             reader: ReaderId(reader.0),
             patterns: view.sources.clone(),
         };
-        Ok(Follower::resume(
-            options,
-            ids.zip(&self.views).map(subscribe).collect(),
-            saved,
-        )?)
+        let subscriptions: Vec<_> = ids.zip(&self.views).map(subscribe).collect();
+        Ok(Follower::resume(&options, &subscriptions, saved)?)
     }
 }
 

@@ -35,12 +35,8 @@ impl SourcePlan {
     }
 
     pub fn framer(&self, max_line: usize) -> Framer {
-        Framer::new(
-            self.framing.framing(),
-            &self.format,
-            FrameState::default(),
-            max_line,
-        )
+        let framing = self.framing.framing();
+        Framer::new(framing, &self.format, FrameState::default(), max_line)
     }
 
     /// One for each view.
@@ -59,7 +55,7 @@ impl SourcePlan {
 
 pub struct RecordStream {
     pub lines: LineStream,
-    pub name: Arc<str>,
+    name: Arc<str>,
     /// With the format of what was last returned. `None` while all has been blank.
     pub plan: Option<SourcePlan>,
     /// Beside its views.
@@ -101,21 +97,12 @@ impl RecordStream {
             }
             self.current = None;
             let Some(chunk) = self.lines.next_chunk()? else {
-                let last = self
-                    .framer
-                    .as_mut()
-                    .map(|framer| framer.flush(Flush::Ended));
-                return Ok(last
-                    .filter(|records| !records.is_empty())
-                    .map(Body::Records));
+                let last = (self.framer.as_mut()).map(|framer| framer.flush(Flush::Ended));
+                let last = last.filter(|records| !records.is_empty());
+                return Ok(last.map(Body::Records));
             };
             if self.framer.is_none() {
-                let in_hand = if chunk.overlong {
-                    &[][..]
-                } else {
-                    &chunk.bytes
-                };
-                self.plan = plan(opening(&self.lines.first_lines, in_hand))
+                self.plan = plan(opening(&self.lines.first_lines, chunk.whole_lines()))
                     .map_err(|error| CountError::in_format(&self.name, error))?;
                 if let Some(plan) = &self.plan {
                     self.framer = Some(plan.framer(self.max_line));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::framing::detect;
+use super::framing::opening;
 use crate::count::{CountError, Result, Target, Timing};
-use crate::expr::{MeasureTable, ViewSpec};
+use crate::expr::{MeasureTable, Pipeline, ViewInput, ViewSpec};
 use crate::format::{Format, FormatError};
-use crate::source::{Chunk, FirstLines, Piece, is_spool};
+use crate::source::{FirstLines, Piece, ReaderId, is_spool};
 use crate::store::{
     Catalog, Horizons, Layout, Retention, StoredTable, Transaction, View, ViewId, Window,
 };
@@ -89,7 +89,9 @@ pub struct ActiveView {
     pub id: ViewId,
     name: String,
     pub spec: Arc<ViewSpec>,
-    pub horizons: Option<Horizons>,
+    horizons: Option<Horizons>,
+    /// The local one.
+    zone: TimeZone,
 }
 
 impl ActiveView {
@@ -105,6 +107,7 @@ impl ActiveView {
             name: String::new(),
             spec: Arc::clone(spec),
             horizons: None,
+            zone: zone.clone(),
         };
         if let Some(view) = catalog.view_mut(id) {
             active.name.clone_from(&view.name);
@@ -129,11 +132,31 @@ impl ActiveView {
 
     /// The format of a piece's generation; `None` while all is blank.
     pub fn detect(&self, piece: &Piece, first: &FirstLines) -> Result<Option<Arc<Format>>> {
-        let Chunk {
-            overlong, bytes, ..
-        } = &piece.chunk;
-        let in_hand = if *overlong { &[][..] } else { bytes };
-        detect(&self.spec, &piece.name, first, in_hand, self.wants_time())
+        self.detect_in(&piece.name, opening(first, piece.chunk.whole_lines()))
+    }
+
+    /// Where it wants the time, the format includes any timestamps that the key does not need.
+    pub fn detect_in(&self, name: &str, opening: &[u8]) -> Result<Option<Arc<Format>>> {
+        let format = match self.wants_time() {
+            true => self.spec.detect_with_time(opening),
+            false => self.spec.detect(opening),
+        };
+        let format = format.map_err(|error| CountError::in_format(name, error))?;
+        Ok(format.map(Arc::new))
+    }
+
+    /// Gives the records of `log` the outcomes that a reducer would.
+    pub fn pipeline(&self, format: &Format, log: &str) -> Pipeline {
+        let input = ViewInput {
+            spec: &self.spec,
+            format: Some(format),
+            wants_time: self.wants_time(),
+        };
+        Pipeline::of_one(input, log, self.zone.clone())
+    }
+
+    pub fn reader(&self) -> ReaderId {
+        ReaderId(self.id.0)
     }
 
     /// Stands for the outcomes that it gives lines in a stored format. A recount of the view has the
@@ -157,15 +180,10 @@ impl ActiveView {
 }
 
 fn describe(view: &View) -> String {
-    format!(
-        "`{}`{}",
-        view.definition,
-        if view.has_windows() {
-            ""
-        } else {
-            " without windows"
-        }
-    )
+    match view.has_windows() {
+        true => format!("`{}`", view.definition),
+        false => format!("`{}` without windows", view.definition),
+    }
 }
 
 /// Creates what is missing, and returns the id for each of `wanted`.
@@ -174,36 +192,24 @@ pub fn reconcile(
     wanted: &[ViewSettings],
     mode: Mode,
 ) -> Result<Vec<ViewId>> {
-    let abandoned: Vec<ViewId> = transaction
-        .catalog
-        .views
-        .iter()
-        .filter(|view| view.staged)
-        .map(|view| view.id)
-        .collect();
-    abandoned
-        .into_iter()
-        .try_for_each(|view| transaction.drop_view(view))?;
+    while let Some(abandoned) = transaction.catalog.views.iter().find(|view| view.staged) {
+        transaction.drop_view(abandoned.id)?;
+    }
     let mut ids = Vec::new();
     for settings in wanted {
         let mut view = settings.to_view();
         view.state.is_catching_up = true;
+        view.staged = true;
         if mode == Mode::Replace {
-            ids.push(transaction.catalog.add_view(View {
-                staged: true,
-                ..view
-            }));
+            ids.push(transaction.catalog.add_view(view));
             continue;
         }
         // An `ingest` that failed on every line is simply run again with the format corrected.
         let is_corrected = |held: &&View| {
             mode == Mode::Merge && held.options != view.options && settings.can_start_over(held)
         };
-        match settings
-            .held_in(&transaction.catalog)?
-            .filter(|held| !is_corrected(held))
-            .map(|held| held.id)
-        {
+        let held = settings.held_in(&transaction.catalog)?;
+        match held.filter(|held| !is_corrected(held)).map(|held| held.id) {
             Some(id) => {
                 if let Some(held) = transaction.catalog.view_mut(id) {
                     held.options = view.options;
@@ -212,10 +218,7 @@ pub fn reconcile(
                 ids.push(id);
             }
             None => {
-                let id = transaction.catalog.add_view(View {
-                    staged: true,
-                    ..view
-                });
+                let id = transaction.catalog.add_view(view);
                 publish(transaction, id)?;
                 ids.push(id);
             }

@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 
 use super::content::{OPENING_BYTES, UTF8_BOM, append_from};
 use super::lines::{count_newlines, leading_nuls, whole_lines_length};
@@ -11,7 +14,7 @@ use super::pread::append_at;
 /// How much of an overlong line is kept to show what it was.
 pub(super) const OVERLONG_SAMPLE: usize = 256;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
     /// How much is read at a time.
     pub chunk_bytes: usize,
@@ -44,6 +47,18 @@ impl Chunk {
             lines: self.first_line,
         }
     }
+
+    /// Nothing, if it stands for an overlong line.
+    pub fn whole_lines(&self) -> &[u8] {
+        if self.overlong { &[] } else { &self.bytes }
+    }
+
+    /// The numbers of its lines, from 1. The last may be overlong or lack its newline.
+    pub fn line_numbers(&self) -> Range<u64> {
+        let is_unfinished = self.overlong || !self.bytes.ends_with(b"\n");
+        let first = self.first_line + 1;
+        first..first + self.lines + u64::from(is_unfinished)
+    }
 }
 
 /// The whole lines in the first 256 KiB of a source, from which its format is detected.
@@ -65,12 +80,13 @@ impl FirstLines {
 }
 
 /// A place between two lines.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub offset: u64,
     pub lines: u64,
 }
 
+#[derive(Default)]
 pub(super) struct Chunker {
     limits: Limits,
     /// Copytruncate without `O_APPEND`, and power loss, leave NULs at the start of a line.
@@ -89,12 +105,7 @@ impl Chunker {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
             limits,
-            drops_nuls: false,
-            offset: 0,
-            lines: 0,
-            pending: Vec::new(),
-            searched: 0,
-            overlong: None,
+            ..Self::default()
         }
     }
 

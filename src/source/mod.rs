@@ -22,10 +22,9 @@ mod text;
 pub use chunker::{Chunk, FirstLines, Limits};
 pub use error::SourceError;
 pub use follow::{
-    Checkpoint, FollowOptions, FollowStep, Follower, GenerationId, IdleState, OpenLogs, Piece,
-    ReaderId, Severity, SourcesStatus, Subscription, describe, live_path,
+    Checkpoint, Erased, Erasure, FollowOptions, FollowStep, Follower, GenerationId, IdleState,
+    LogSurvey, OpenLogs, Piece, ReaderId, Rows, SourcesStatus, Subscription, describe, live_path,
 };
-pub use follow::{Erased, Erasure, LogSurvey};
 pub use lines::lines;
 pub use open::{Opened, decoder_bytes, is_stdin, name_of, open, stream_of};
 pub use plain::PlainFile;

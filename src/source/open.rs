@@ -96,10 +96,6 @@ fn open_file(path: &Path, mut file: File, limits: Limits, access: Access) -> Res
     let rest = file.take(if has_ended { 0 } else { u64::MAX });
     let text = Text::raw(head, rest).decode(limits, Utf16::Decode)?;
     let first_lines = FirstLines::of(text.head());
-    Ok(Opened::Stream(LineStream::new(
-        path,
-        text,
-        first_lines,
-        limits,
-    )))
+    let stream = LineStream::new(path, text, first_lines, limits);
+    Ok(Opened::Stream(stream))
 }

@@ -36,7 +36,7 @@ impl Attempt {
     ) -> Result<Attempt> {
         let (most_open, budget) = match inputs.are_plain && !frames_files {
             true => (1, inputs.budget),
-            false => share_out(&inputs.budget, inputs.paths, true)?,
+            false => share_out(&inputs.budget, inputs.paths)?,
         };
         let pool = StreamPool::new(inputs, most_open);
         let mut feeder = Feeder::new(inputs, places, frames_files, &pool);
@@ -66,9 +66,7 @@ impl Attempt {
         for first in findings.first_rejects.values_mut() {
             if first.line.is_none() && first.offset <= FURTHEST_NUMBERED && !has_guessed_wrong {
                 let file = (feeder.files.iter()).find(|file| file.input as u64 == first.source);
-                let open =
-                    |file: &InputFile| file.open(&inputs.paths[file.input], limits(&inputs.budget));
-                let file = file.and_then(|file| open(file).ok());
+                let file = file.and_then(|file| file.open(limits(&inputs.budget)).ok());
                 first.line = file.and_then(|file| file.line_number_at(first.offset).ok());
             }
         }

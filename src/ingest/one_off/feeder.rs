@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::inputs::{Inputs, Places};
-use super::pool::{StreamPool, is_pipe};
+use super::pool::{StreamPool, is_pipe, open_plain};
 use super::replay::Replay;
-use super::reread::{InputFile, plan_for_file};
-use crate::count::{Body, CHUNK_BYTES, CountError, InputByte, Job, Numbering, Result, limits};
+use super::reread::{InputFile, changed, plan_for_file};
+use crate::count::{Body, CHUNK_BYTES, InputByte, Job, Numbering, Result, limits};
 use crate::ingest::stream::{RecordStream, SourcePlan};
-use crate::source::{self, Opened, PlainFile, name_of};
-use crate::value::LineOrder;
+use crate::source::PlainFile;
+use crate::value::{LineOrder, Ticket};
 
 const RANGE_BYTES: u64 = 8 * CHUNK_BYTES as u64;
 /// This many files stay open until their keys are fetched, so that a rotation cannot intervene.
@@ -38,6 +38,18 @@ struct Ranges {
     /// Beside the views of `plan`.
     orders: Vec<LineOrder>,
     next_offset: u64,
+}
+
+impl Ranges {
+    fn next_body(&mut self, guess: Option<Arc<AtomicBool>>) -> Option<Body> {
+        let range = self.next_offset..self.file.len().min(self.next_offset + RANGE_BYTES);
+        self.next_offset = range.end;
+        (!range.is_empty()).then(|| Body::Range(Arc::clone(&self.file), range, guess))
+    }
+
+    fn tickets(&self) -> Vec<Ticket> {
+        self.orders.iter().map(|order| order.ticket(None)).collect()
+    }
 }
 
 pub struct Feeder<'a> {
@@ -89,59 +101,40 @@ impl<'a> Feeder<'a> {
 
     fn next_job(&mut self, progress: &dyn Fn(u64)) -> Result<Option<Job>> {
         while !self.has_guessed_wrong.load(Ordering::Relaxed) {
-            let (source, body, numbering) = match self.current.take() {
-                None if self.opened == self.inputs.paths.len() => break,
-                None => {
-                    self.current = self.open(self.opened)?;
-                    self.opened += 1;
-                    continue;
+            let Some(current) = &mut self.current else {
+                if self.opened == self.inputs.paths.len() {
+                    break;
                 }
-                Some(OpenInput::Ranges(ranges)) if ranges.next_offset == ranges.file.len() => {
-                    self.start.0 += ranges.next_offset;
-                    continue;
-                }
-                Some(OpenInput::Ranges(mut ranges)) => {
-                    let range =
-                        ranges.next_offset..ranges.file.len().min(ranges.next_offset + RANGE_BYTES);
-                    ranges.next_offset = range.end;
-                    progress(self.start.0 + range.end);
-                    let tickets = ranges
-                        .orders
-                        .iter()
-                        .map(|order| order.ticket(None))
-                        .collect();
-                    let source =
-                        (self.inputs).source(self.opened - 1, ranges.plan.as_ref(), tickets);
+                self.current = self.open(self.opened)?;
+                self.opened += 1;
+                continue;
+            };
+            let inputs = self.inputs;
+            let input = self.opened - 1;
+            let (job, consumed) = match current {
+                OpenInput::Ranges(ranges) => {
                     let guess = (!self.frames_files).then(|| Arc::clone(&self.has_guessed_wrong));
-                    let body = Body::Range(Arc::clone(&ranges.file), range, guess);
-                    self.current = Some(OpenInput::Ranges(ranges));
-                    (source, body, Numbering::Bytes(self.start))
+                    let job = ranges.next_body(guess).map(|body| Job {
+                        numbering: Numbering::Bytes(self.start),
+                        ..inputs.job(input, ranges.plan.as_ref(), ranges.tickets(), body)
+                    });
+                    (job, ranges.next_offset)
                 }
-                Some(OpenInput::Stream(mut stream)) => {
-                    let plan = |first: &[u8]| (self.inputs.plan)(self.opened - 1, first);
-                    let Some(body) = stream.next_body(plan)? else {
-                        self.start.0 += stream.lines.consumed();
-                        continue;
-                    };
-                    progress(self.start.0 + stream.lines.consumed());
-                    let source = (self.inputs).source(
-                        self.opened - 1,
-                        stream.plan.as_ref(),
-                        stream.tickets(),
-                    );
-                    self.current = Some(OpenInput::Stream(stream));
-                    let first = self.replay.record(&source, &body, self.inputs.tmp_dir)?;
-                    let numbering = Numbering::Records(first);
-                    (source, body, numbering)
+                OpenInput::Stream(stream) => {
+                    let mut job = inputs.next_job(input, stream)?;
+                    if let Some(job) = &mut job {
+                        let first = self.replay.record(&job.source, &job.body, inputs.tmp_dir)?;
+                        job.numbering = Numbering::Records(first);
+                    }
+                    (job, stream.lines.consumed())
                 }
             };
-            let now = self.inputs.now;
-            return Ok(Some(Job {
-                source,
-                body,
-                numbering,
-                now,
-            }));
+            if job.is_some() {
+                progress(self.start.0 + consumed);
+                return Ok(job);
+            }
+            self.start.0 += consumed;
+            self.current = None;
         }
         Ok(None)
     }
@@ -150,16 +143,12 @@ impl<'a> Feeder<'a> {
     fn open(&mut self, input: usize) -> Result<Option<OpenInput>> {
         let path = &self.inputs.paths[input];
         let limits = limits(&self.inputs.budget);
-        let is_pipe = is_pipe(path);
         if self.places == Places::Records {
             let stream = RecordStream::open(path, limits)?;
-            self.replay.begin(Some(&**path).filter(|_| !is_pipe));
+            self.replay.begin(Some(&**path).filter(|_| !is_pipe(path)));
             return Ok(Some(OpenInput::Stream(Box::new(stream))));
         }
-        if !is_pipe
-            && source::decoder_bytes(path, limits)?.is_none()
-            && let Opened::Plain(file) = source::open(path, limits)?
-        {
+        if let Some(file) = open_plain(path, &self.inputs.budget)? {
             let plan = plan_for_file(&file, file.len(), path, |first| {
                 (self.inputs.plan)(input, first)
             })?;
@@ -168,6 +157,7 @@ impl<'a> Feeder<'a> {
                 let file = Arc::new(file);
                 self.files.push(InputFile {
                     input,
+                    path: path.clone(),
                     start: self.start,
                     len: file.len(),
                     held: (self.files.len() < HELD_FILES).then(|| Arc::clone(&file)),
@@ -181,7 +171,7 @@ impl<'a> Feeder<'a> {
             }
         }
         if self.places == Places::Input {
-            return Err(CountError::Changed(name_of(path).to_string()));
+            return Err(changed(path));
         }
         self.pool.add(input);
         Ok(None)

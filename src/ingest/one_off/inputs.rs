@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::budget::Budget;
-use crate::count::{Source, Target};
+use crate::count::{Body, Job, Numbering, Result, Source, Target};
 use crate::expr::ViewSpec;
-use crate::ingest::stream::{Planned, SourcePlan};
+use crate::ingest::stream::{Planned, RecordStream, SourcePlan};
 use crate::source::{is_stdin, name_of};
 use crate::store::ViewId;
 use crate::value::Ticket;
@@ -55,13 +55,20 @@ impl Inputs<'_> {
         self.paths.iter().map(size).sum()
     }
 
-    /// How the input at this place is counted. `tickets` are beside the views of `plan`.
-    pub fn source(
+    /// The next job of the input at this place, which is read in order.
+    pub fn next_job(&self, input: usize, stream: &mut RecordStream) -> Result<Option<Job>> {
+        let body = stream.next_body(|first| (self.plan)(input, first))?;
+        Ok(body.map(|body| self.job(input, stream.plan.as_ref(), stream.tickets(), body)))
+    }
+
+    /// `tickets` are beside the views of `plan`.
+    pub fn job(
         &self,
         input: usize,
         plan: Option<&SourcePlan>,
         tickets: Vec<Ticket>,
-    ) -> Arc<Source> {
+        body: Body,
+    ) -> Job {
         let planned = |plan: &SourcePlan| {
             let target = |(view, spec): &(ViewId, Arc<ViewSpec>)| Target {
                 view: *view,
@@ -72,6 +79,11 @@ impl Inputs<'_> {
             plan.views.iter().map(target).collect()
         };
         let targets = plan.map_or_else(|| self.targets.clone(), planned);
-        Source::in_order(input as u64, name_of(&self.paths[input]), targets, tickets)
+        Job {
+            source: Source::in_order(input as u64, name_of(&self.paths[input]), targets, tickets),
+            body,
+            numbering: Numbering::None,
+            now: self.now,
+        }
     }
 }

@@ -23,7 +23,7 @@ use jiff::tz::TimeZone;
 
 use attempt::Attempt;
 use inputs::Inputs;
-use pool::{are_plain, is_pipe};
+use pool::{is_pipe, open_plain};
 
 use super::rejects::{Tolerance, check_framing, check_rejects};
 use super::stream::{Planned, SourcePlan};
@@ -80,7 +80,10 @@ impl OneOff<'_> {
     ) -> Result<Counted> {
         let plan = |_, first: &[u8]| SourcePlan::for_key(spec, first);
         let mut inputs = self.inputs(&plan, vec![self.target(Scratch::MAIN, spec)])?;
-        inputs.are_plain = are_plain(inputs.paths, &inputs.budget)?;
+        inputs.are_plain = true;
+        for path in self.paths {
+            inputs.are_plain &= open_plain(path, &inputs.budget)?.is_some();
+        }
         // Where the order of lines matters, one that is read again by itself would not give its key.
         let can_reread = inputs.are_plain && !spec.has_ordered_keys();
         // A pipe can be read only once, so there must be no need to start again.

@@ -12,10 +12,9 @@ use std::thread::{ThreadId, current};
 
 use super::inputs::Inputs;
 use crate::budget::Budget;
-use crate::count::{Job, Numbering, Result, limits};
+use crate::count::{Job, Result, limits};
 use crate::ingest::stream::RecordStream;
-use crate::source;
-use crate::source::{Opened, is_stdin};
+use crate::source::{self, Opened, PlainFile, is_stdin};
 
 /// So many chunks are one turn, after which the feeder may end the round.
 const CHUNKS_PER_TURN: usize = 16;
@@ -27,27 +26,20 @@ pub fn is_pipe(path: &Path) -> bool {
     is_stdin(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
-/// Whether all of `paths` can be read in ranges.
-pub fn are_plain(paths: &[PathBuf], budget: &Budget) -> Result<bool> {
-    let mut are_plain = true;
-    for path in paths {
-        are_plain &= !is_pipe(path)
-            && source::decoder_bytes(path, limits(budget))?.is_none()
-            && matches!(source::open(path, limits(budget))?, Opened::Plain(_));
+/// Opens an input, if it can be read in ranges.
+pub fn open_plain(path: &Path, budget: &Budget) -> Result<Option<PlainFile>> {
+    if !is_pipe(path)
+        && source::decoder_bytes(path, limits(budget))?.is_none()
+        && let Opened::Plain(file) = source::open(path, limits(budget))?
+    {
+        return Ok(Some(file));
     }
-    Ok(are_plain)
+    Ok(None)
 }
 
-/// How many of `paths` may be open at once, and what that leaves. Plain files are streams only if it
-/// `frames_files`. Opening each file also finds a missing one before any time is spent.
-pub fn share_out(
-    budget: &Budget,
-    paths: &[PathBuf],
-    frames_files: bool,
-) -> Result<(usize, Budget)> {
-    if !frames_files && are_plain(paths, budget)? {
-        return Ok((1, *budget));
-    }
+/// How many of `paths` may be open at once as streams, and what that leaves. Opening each file also
+/// finds a missing one before any time is spent.
+pub fn share_out(budget: &Budget, paths: &[PathBuf]) -> Result<(usize, Budget)> {
     let mut most_bytes = STREAM_BYTES;
     for path in paths.iter().filter(|path| !is_pipe(path)) {
         most_bytes = most_bytes.max(source::decoder_bytes(path, limits(budget))?.unwrap_or(0));
@@ -110,13 +102,7 @@ impl<'a> StreamPool<'a> {
                 Some(stream) => stream,
                 None => RecordStream::open(&inputs.paths[input], limits(&inputs.budget))?,
             };
-            let body = stream.next_body(|first| (inputs.plan)(input, first))?;
-            let job = body.map(|body| Job {
-                source: inputs.source(input, stream.plan.as_ref(), stream.tickets()),
-                body,
-                numbering: Numbering::None,
-                now: inputs.now,
-            });
+            let job = inputs.next_job(input, &mut stream)?;
             let mut state = self.state();
             state.consumed += stream.lines.consumed() - before;
             if job.is_some() {

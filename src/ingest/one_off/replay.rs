@@ -123,12 +123,8 @@ impl Replay {
             let mut chunk = None;
             for &(batch, len) in &input.batches {
                 if let (Batch::InFile { offset, checksum }, Some(stream)) = (batch, &mut stream) {
-                    read_again(
-                        stream,
-                        &mut chunk,
-                        offset..offset + u64::from(len),
-                        &mut bytes,
-                    )?;
+                    let range = offset..offset + u64::from(len);
+                    read_again(stream, &mut chunk, range, &mut bytes)?;
                     let is_same =
                         bytes.len() == len as usize && crc32fast::hash(&bytes) == checksum;
                     anyhow::ensure!(is_same, CountError::Changed(input.name.to_string()));

@@ -11,8 +11,7 @@ use crate::expr::{Outcome, Pipeline, ViewInput, ViewSpec};
 use crate::format::{Format, LinePlace};
 use crate::ingest::framing::opening;
 use crate::ingest::stream::{Planned, SourcePlan};
-use crate::source;
-use crate::source::{Limits, Opened, PlainFile, name_of};
+use crate::source::{self, Limits, Opened, PlainFile, name_of};
 
 const SHORTEST_READ: u64 = 4096;
 
@@ -20,21 +19,26 @@ const SHORTEST_READ: u64 = 4096;
 pub(super) struct InputFile {
     /// Its place among the inputs.
     pub input: usize,
+    pub path: PathBuf,
     pub start: InputByte,
     pub len: u64,
     pub held: Option<Arc<PlainFile>>,
 }
 
 impl InputFile {
-    pub fn open(&self, path: &Path, limits: Limits) -> Result<Arc<PlainFile>> {
+    pub fn open(&self, limits: Limits) -> Result<Arc<PlainFile>> {
         if let Some(file) = &self.held {
             return Ok(Arc::clone(file));
         }
-        match source::open(path, limits)? {
+        match source::open(&self.path, limits)? {
             Opened::Plain(file) => Ok(Arc::new(file)),
-            Opened::Stream(_) => Err(CountError::Changed(name_of(path).to_string())),
+            Opened::Stream(_) => Err(changed(&self.path)),
         }
     }
+}
+
+pub(super) fn changed(path: &Path) -> CountError {
+    CountError::Changed(name_of(path).to_string())
 }
 
 /// The plan for a file as it was at this length; `None` if all is blank. Making it again spares keeping
@@ -67,7 +71,6 @@ pub(super) fn plan_for_file(
 
 pub struct Reread {
     files: Vec<InputFile>,
-    paths: Vec<PathBuf>,
     spec: Arc<ViewSpec>,
     zone: TimeZone,
     limits: Limits,
@@ -78,7 +81,6 @@ impl Reread {
     pub(super) fn new(files: Vec<InputFile>, spec: &Arc<ViewSpec>, of: &Inputs) -> Reread {
         Reread {
             files,
-            paths: of.paths.to_vec(),
             spec: Arc::clone(spec),
             zone: of.zone.clone(),
             limits: limits(&of.budget),
@@ -97,13 +99,13 @@ impl Reread {
         while let Some(&first) = positions.peek() {
             let index = self.index_at(first);
             let input_file = &self.files[index];
-            let path = &self.paths[input_file.input];
+            let path = &input_file.path;
             let start = input_file.start.0;
             let end = self
                 .files
                 .get(index + 1)
                 .map_or(u64::MAX, |next| next.start.0);
-            let file = input_file.open(path, self.limits)?;
+            let file = input_file.open(self.limits)?;
             let plan = plan_for_file(&file, input_file.len, path, |first| {
                 SourcePlan::for_key(&self.spec, first)
             })?;
@@ -152,8 +154,7 @@ impl Reread {
 
     /// Says that the file with this position has changed.
     pub fn changed_at(&self, position: u64) -> anyhow::Error {
-        let path = &self.paths[self.files[self.index_at(position)].input];
-        CountError::Changed(name_of(path).to_string()).into()
+        changed(&self.files[self.index_at(position)].path).into()
     }
 
     fn index_at(&self, position: u64) -> usize {

@@ -28,7 +28,7 @@ pub struct Expiry<'a> {
     /// Ahead of the stored one while there is nothing to commit.
     clock: Option<StoreClock>,
     /// When it was last applied.
-    now: Option<i64>,
+    now: i64,
     /// The minute and size at which there was no span to drop.
     stuck: Option<(i64, u64)>,
     /// What bursts took of the reserve when they were last measured.
@@ -56,7 +56,7 @@ impl<'a> Expiry<'a> {
             settings,
             view_ids: view_ids.to_vec(),
             clock: catalog.clock.or(catalog.last_commit.map(StoreClock::at)),
-            now: None,
+            now: i64::MIN,
             stuck: None,
             spared: 0,
             overflowing: Vec::new(),
@@ -89,17 +89,12 @@ impl<'a> Expiry<'a> {
         }
         let is_news = jumped_from.is_some() || clock.is_doubted() != before.is_doubted();
         // Spans end on the minute, so between minutes only the size can have changed.
-        if self
-            .now
-            .replace(now)
-            .is_none_or(|last| last / 60 != now / 60)
-            || is_news
-        {
-            self.commit_age(store, is_news, now)?;
+        if std::mem::replace(&mut self.now, now) / 60 != now / 60 || is_news {
+            self.commit_age(store, is_news)?;
         }
         let room = self.settings.disk.counts_room();
         if let Some(room) = room {
-            self.watch_overflow(store, room, now)?;
+            self.watch_overflow(store, room)?;
         }
 
         let held = store.catalog().held_bytes();
@@ -118,7 +113,7 @@ impl<'a> Expiry<'a> {
             Effort::Urgent
         };
         let is_merged = merge(store, effort)?;
-        let is_at_work = !is_merged || self.settle(store, is_tight, now)?;
+        let is_at_work = !is_merged || self.settle(store, is_tight)?;
         self.stuck = (!is_at_work).then_some((now / 60, held));
         let is_ahead = |&id: &ViewId| is_ahead(store.catalog(), id, now);
         let held = store.catalog().held_bytes();
@@ -145,14 +140,11 @@ impl<'a> Expiry<'a> {
                 gaps.expire(view.kept_from().min(clock.time() - keep));
             }
         });
-        let overflowing = self.overflowing.iter();
-        catalog.overflowing = overflowing
-            .filter_map(|&id| Some((id, self.now?)))
-            .collect();
+        catalog.overflowing = self.overflowing.iter().map(|&id| (id, self.now)).collect();
     }
 
     /// Commits only if that changes an answer, so that an idle daemon writes nothing.
-    fn commit_age(&self, store: &mut Store, is_news: bool, now: i64) -> Result<()> {
+    fn commit_age(&self, store: &mut Store, is_news: bool) -> Result<()> {
         let snapshot = store.snapshot()?;
         let old = store.catalog();
         let mut new = old.clone();
@@ -160,7 +152,7 @@ impl<'a> Expiry<'a> {
         let gaps_expire = |view: &View| old.gaps(view.id) != new.gaps(view.id);
         let mut is_due = is_news || old.views.iter().any(gaps_expire);
         for &id in &self.view_ids {
-            if let Some(view) = new.view_mut(id).filter(|_| is_ahead(old, id, now)) {
+            if let Some(view) = new.view_mut(id).filter(|_| is_ahead(old, id, self.now)) {
                 view.is_trimming = true;
                 is_due = true;
             }
@@ -192,7 +184,7 @@ impl<'a> Expiry<'a> {
             log::warn!("view {name}: dropped the counts of {lines} lines older than it keeps");
         }
         let limits = &self.settings.rejects;
-        let time = self.clock.map_or(now, |c| c.time());
+        let time = self.trusted_time();
         if is_due || snapshot.has_old_rejects(limits, time)? {
             drop(snapshot);
             let mut transaction = store.begin()?;
@@ -204,7 +196,7 @@ impl<'a> Expiry<'a> {
     }
 
     /// Finds the views without windows that are over their share, and drops any flood that goes on.
-    fn watch_overflow(&mut self, store: &mut Store, room: Room, now: i64) -> Result<()> {
+    fn watch_overflow(&mut self, store: &mut Store, room: Room) -> Result<()> {
         let catalog = store.catalog();
         let held = catalog.held_bytes();
         let is_weighed = |size: u64| size.abs_diff(held) < room.share(catalog) / 16;
@@ -220,29 +212,28 @@ impl<'a> Expiry<'a> {
         let is_over =
             |view: &&View| !view.has_windows() && sizes.get(&view.id) > Some(&room.share(catalog));
         let lately = Window {
-            since: now - FLOOD_SECONDS,
-            until: now + 1,
+            since: self.now - FLOOD_SECONDS,
+            until: self.now + 1,
         };
         let mut losses = Vec::new();
         self.overflowing.clear();
         for view in catalog.views.iter().filter(is_over) {
             self.overflowing.push(view.id);
             if catalog.gaps(view.id).overlapping(lately).next().is_some() {
-                let evictor = self.evictor(&snapshot, catalog, room, now);
-                losses.extend(evictor.rest_of_flood(view)?);
+                losses.extend(self.evictor(&snapshot, catalog, room).rest_of_flood(view)?);
             }
         }
         drop(snapshot);
-        self.evict(store, &losses, now)?;
+        self.evict(store, &losses)?;
         self.weighed_at = Some(store.catalog().held_bytes());
         Ok(())
     }
 
     /// To be called when no run holds counts that a trimming view has dropped. Ends the trimming, or
     /// else begins more where the store `is_tight`. Returns whether it changed anything.
-    fn settle(&mut self, store: &mut Store, is_tight: bool, now: i64) -> Result<bool> {
+    fn settle(&mut self, store: &mut Store, is_tight: bool) -> Result<bool> {
         if store.catalog().views.iter().any(|view| view.is_trimming) {
-            return self.end_trimming(store, now).map(|()| true);
+            return self.end_trimming(store).map(|()| true);
         }
         let Some(room) = self.settings.disk.counts_room().filter(|_| is_tight) else {
             return Ok(false);
@@ -254,18 +245,23 @@ impl<'a> Expiry<'a> {
                 ..self.settings.rejects
             };
             let mut transaction = store.begin()?;
-            transaction.trim_rejects(&limits, self.clock.map_or(now, |clock| clock.time()))?;
+            transaction.trim_rejects(&limits, self.trusted_time())?;
             transaction.commit()?;
             log::warn!("dropped the oldest rejected lines to stay within maxDisk");
             return Ok(true);
         }
-        let eviction = (self.evictor(&store.snapshot()?, store.catalog(), room, now)).choose()?;
+        let eviction = (self.evictor(&store.snapshot()?, store.catalog(), room)).choose()?;
         self.spared = eviction.spared;
-        self.evict(store, &eviction.losses, now)?;
+        self.evict(store, &eviction.losses)?;
         Ok(!eviction.losses.is_empty())
     }
 
-    fn end_trimming(&self, store: &mut Store, now: i64) -> Result<()> {
+    fn trusted_time(&self) -> i64 {
+        self.clock.map_or(self.now, |clock| clock.time())
+    }
+
+    fn end_trimming(&self, store: &mut Store) -> Result<()> {
+        let now = self.now;
         let snapshot = store.snapshot()?;
         let mut new = store.catalog().clone();
         for view in store.catalog().views.iter().filter(|view| view.is_trimming) {
@@ -292,23 +288,17 @@ impl<'a> Expiry<'a> {
         Ok(transaction.commit()?)
     }
 
-    fn evictor<'s>(
-        &self,
-        snapshot: &'s Snapshot,
-        catalog: &'s Catalog,
-        room: Room,
-        now: i64,
-    ) -> Evictor<'s> {
+    fn evictor<'s>(&self, snapshot: &'s Snapshot, catalog: &'s Catalog, room: Room) -> Evictor<'s> {
         Evictor {
             snapshot,
             catalog,
             room,
             memory: self.settings.budget.working / 2,
-            now,
+            now: self.now,
         }
     }
 
-    fn evict(&mut self, store: &mut Store, losses: &[Loss], now: i64) -> Result<()> {
+    fn evict(&mut self, store: &mut Store, losses: &[Loss]) -> Result<()> {
         if losses.is_empty() {
             return Ok(());
         }
@@ -320,7 +310,7 @@ impl<'a> Expiry<'a> {
         transaction.commit()?;
         for loss in losses {
             // While a flood goes on, the daemon may drop some of it every second.
-            let is_repeat = self.logged.insert(loss.view, now / 60) == Some(now / 60);
+            let is_repeat = self.logged.insert(loss.view, self.now / 60) == Some(self.now / 60);
             if is_repeat && self.settings.mode == Mode::Follow {
                 continue;
             }

@@ -3,21 +3,26 @@
 //! A first start decides what to skip: archives that no pattern names, and with `--from end`
 //! everything. Nothing is delivered or stored until that is decided, so a crash cannot halve it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 
 use super::evidence::ScannedFile;
 use super::interface::ReaderId;
 use super::ledger::{Generation, Interest, Ledger};
+use super::names::{RotatedNames, logs_extended_by};
 use super::path::SharedPath;
 use super::pattern::SourcePattern;
 
 /// The patterns of this process, each with its readers.
+#[derive(Default)]
 pub struct Demand {
     pub patterns: HashMap<SharedPath, SourcePattern>,
     /// It is not yet decided what new patterns skip.
     pub is_starting: bool,
     pub from_end: bool,
+    /// Only what is there now is read.
+    pub once: bool,
+    pub names: RotatedNames,
     /// A reader that gets every generation, skipped archives and copies too.
     pub surveyor: Option<ReaderId>,
 }
@@ -56,6 +61,30 @@ impl Demand {
                 let met = ledger.patterns.edit_or_default(text);
                 met.extend(mem::take(&mut pattern.newcomers));
             }
+        }
+        self.forget_stale_patterns(ledger);
+    }
+
+    /// `ingest access.log*` names a new dated file every day; those that are gone need no record.
+    fn forget_stale_patterns(&self, ledger: &mut Ledger) {
+        let is_stale = |text: &&SharedPath| {
+            let is_log = |log| ledger.families.contains_key(&*text.with_file_name(log));
+            !self.patterns.contains_key(*text)
+                && (self.names.lineage(text.name()).age.is_some()
+                    || logs_extended_by(text.name()).into_iter().any(is_log))
+                && SourcePattern::new(text).is_literal()
+                && !text.exists()
+        };
+        let stale: HashSet<_> = ledger.patterns.keys().filter(is_stale).cloned().collect();
+        if !stale.is_empty() {
+            ledger.patterns.remove_where(|text, _| stale.contains(text));
+            (ledger.families).edit_all(|family| {
+                family
+                    .interests
+                    .retain(|interest| !stale.contains(&interest.pattern))
+            });
+            (ledger.families)
+                .remove_where(|_, family| family.interests.is_empty() && family.members.is_empty());
         }
     }
 

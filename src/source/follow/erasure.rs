@@ -115,10 +115,7 @@ impl Erased<'_> {
         if self.0.is_empty() {
             return RoaringTreemap::new();
         }
-        let has_unfinished_line = chunk.overlong || !chunk.bytes.ends_with(b"\n");
-        let first = chunk.first_line + 1;
-        let end = first + chunk.lines + u64::from(has_unfinished_line);
-        self.among(first..end, Some(fingerprint()))
+        self.among(chunk.line_numbers(), Some(fingerprint()))
     }
 
     /// Those of these lines that some view must not count.

@@ -161,6 +161,7 @@ pub struct SearchTarget {
 }
 
 /// Where reading goes on in a file that continues a generation.
+#[derive(Default)]
 pub struct ResumePoint {
     pub id: GenerationId,
     /// `None` if it starts with all that was read.

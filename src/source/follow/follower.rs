@@ -1,7 +1,7 @@
 //! Shares the caller's time between looking, examining and reading, passes on what each part asks
 //! of the others, and sleeps when all is done.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,10 @@ use super::evidence::Action;
 use super::examine::Examiner;
 use super::inspect::inspect;
 use super::interface::{
-    Checkpoint, FollowOptions, FollowStep, GenerationId, IdleState, Piece, ReaderId, Subscription,
+    Checkpoint, FollowOptions, FollowStep, GenerationId, IdleState, Piece, ReaderId, Rows,
+    Subscription,
 };
-use super::ledger::{Ledger, Notice, ProblemSubject, Severity};
+use super::ledger::{Ledger, Notice, ProblemSubject};
 use super::names::RotatedNames;
 use super::path::SharedPath;
 use super::pattern::SourcePattern;
@@ -42,39 +43,37 @@ pub struct Follower {
     spools: Vec<SpoolReader>,
     /// The spool whose turn it is to be read, or one past the last for the files.
     turn: usize,
-    once: bool,
     limits: Limits,
     pub(super) delays: Delays,
     next_tick: Instant,
 }
 
 impl Follower {
-    /// `saved` is every pair that earlier checkpoints stored and did not delete.
     pub fn resume(
-        options: FollowOptions,
-        subscriptions: Vec<Subscription>,
-        saved: Vec<(Vec<u8>, Vec<u8>)>,
+        options: &FollowOptions,
+        subscriptions: &[Subscription],
+        saved: Rows,
     ) -> Result<Self, SourceError> {
-        Self::with_delays(&options, &subscriptions, saved, DELAYS)
+        Self::with_delays(options, subscriptions, saved, DELAYS)
     }
 
     pub(super) fn with_delays(
         options: &FollowOptions,
         subscriptions: &[Subscription],
-        saved: Vec<(Vec<u8>, Vec<u8>)>,
+        saved: Rows,
         delays: Delays,
     ) -> Result<Self, SourceError> {
-        let names = RotatedNames::new(&options.rotated)?;
+        let mut demand = Demand {
+            is_starting: true,
+            from_end: options.from_end,
+            once: options.once,
+            names: RotatedNames::new(&options.rotated)?,
+            ..Demand::default()
+        };
         let mut ledger = Ledger::load(saved)?;
         // Those that persist are found, and reported, again.
         ledger.problems.remove_where(|_, _| true);
         ledger.note_rotated(&options.rotated);
-        let mut demand = Demand {
-            patterns: HashMap::new(),
-            is_starting: true,
-            from_end: options.from_end,
-            surveyor: None,
-        };
         let mut spools = BTreeMap::<String, Vec<ReaderId>>::new();
         for Subscription { reader, patterns } in subscriptions {
             for path in patterns {
@@ -90,15 +89,14 @@ impl Follower {
             .map(|(name, readers)| SpoolReader::start(name, readers, options, &mut ledger))
             .collect::<Result<_, _>>()?;
         Ok(Self {
-            discovery: Discovery::new(names.clone(), options.once, &mut ledger),
-            reconciler: Reconciler::new(names, options.once),
+            discovery: Discovery::new(&demand, &mut ledger),
+            reconciler: Reconciler::default(),
             examiner: Examiner::default(),
             files: FileReader::new(options),
             ledger,
             demand,
             spools,
             turn: 0,
-            once: options.once,
             limits: options.limits,
             delays,
             next_tick: Instant::now() + delays.tick,
@@ -142,7 +140,7 @@ impl Follower {
                 return FollowStep::Busy;
             }
         }
-        let is_settling = self.once && !self.reconciler.unsettled.is_empty();
+        let is_settling = self.demand.once && !self.reconciler.unsettled.is_empty();
         if !(self.demand.is_starting || self.discovery.wants_sweep() || is_settling) {
             return FollowStep::CaughtUp;
         }
@@ -175,7 +173,7 @@ impl Follower {
                 self.discovery.rescan(key.clone(), false);
             }
         }
-        if !self.once {
+        if !self.demand.once {
             self.files.queue.tick();
             for spool in &mut self.spools {
                 spool.look(&mut self.ledger);
@@ -204,7 +202,6 @@ impl Follower {
                 let is_undecided = |key| self.demand.options(key, ledger).is_introducing;
                 if self.demand.is_starting && !self.reconciler.unsettled.iter().any(is_undecided) {
                     self.demand.finish_starting(ledger);
-                    self.discovery.forget_stale_patterns(&self.demand, ledger);
                 }
             }
         }
@@ -263,11 +260,8 @@ impl Follower {
                 Action::ScanAfresh(key) => self.discovery.rescan(key, true),
                 Action::PassOn { from, to } => self.files.pass_on(from, to),
                 Action::Examine(mut examination) => {
-                    for target in examination
-                        .targets
-                        .iter_mut()
-                        .chain(examination.live.as_deref_mut())
-                    {
+                    let live = examination.live.as_deref_mut();
+                    for target in examination.targets.iter_mut().chain(live) {
                         target.file = self.files.old_file(target.id, &self.ledger);
                     }
                     self.examiner.waiting.push_back(examination);
@@ -313,7 +307,7 @@ impl Follower {
         }
         if let Err(error) = self.files.descriptors.flush() {
             let text = format!("{error}; after a power cut, some lines may be counted twice");
-            (self.ledger).notify(Severity::Warning, "flushing the logs to disk", text);
+            (self.ledger).warn("flushing the logs to disk", text);
         }
         for spool in &mut self.spools {
             spool.checkpoint(&self.ledger);
@@ -388,10 +382,7 @@ impl Follower {
 
     /// An estimate, in which an archive counts with its compressed size.
     pub fn unread_bytes(&self) -> u64 {
-        let spools = self
-            .spools
-            .iter()
-            .map(|spool| spool.unread_bytes(&self.ledger));
+        let spools = (self.spools.iter()).map(|spool| spool.unread_bytes(&self.ledger));
         self.files.unread_bytes(&self.ledger) + spools.sum::<u64>()
     }
 

@@ -73,6 +73,9 @@ pub enum IdleState {
     ForGood,
 }
 
+/// The keys and values that checkpoints have stored and not deleted.
+pub type Rows = Vec<(Vec<u8>, Vec<u8>)>;
+
 /// What to store, in one transaction with the counts of every piece returned so far.
 #[derive(Debug, Default)]
 pub struct Checkpoint {

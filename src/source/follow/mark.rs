@@ -48,11 +48,9 @@ impl Mark {
 
     /// Continues from this mark, if the file is long enough and both its windows match.
     pub fn resume(&self, file: &File) -> io::Result<Option<MarkBuilder>> {
-        let builder = MarkBuilder::at(file, self.length, self.all)?;
-        Ok(
-            builder
-                .filter(|found| hash(&found.head) == self.head && hash(&found.tail) == self.tail),
-        )
+        let is_same =
+            |found: &MarkBuilder| hash(&found.head) == self.head && hash(&found.tail) == self.tail;
+        Ok(MarkBuilder::at(file, self.length, self.all)?.filter(is_same))
     }
 
     /// The same, without the checksum of any single line.

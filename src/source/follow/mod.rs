@@ -41,9 +41,9 @@ mod trail;
 pub use erasure::{Erased, Erasure};
 pub use follower::Follower;
 pub use interface::{
-    Checkpoint, FollowOptions, FollowStep, GenerationId, IdleState, Piece, ReaderId, Subscription,
+    Checkpoint, FollowOptions, FollowStep, GenerationId, IdleState, Piece, ReaderId, Rows,
+    Subscription,
 };
-pub use ledger::Severity;
 pub use names::live_path;
 pub use read::OpenLogs;
 pub use status::{SourcesStatus, describe};

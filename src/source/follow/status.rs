@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::handle::{Likeness, Stat};
-use super::interface::GenerationId;
+use super::interface::{GenerationId, Rows};
 use super::ledger::{Gap, Generation, Ledger, Presence, ProblemSubject};
 use super::path::SharedPath;
 use crate::source::error::SourceError;
@@ -51,21 +51,11 @@ pub enum SourceState {
 
 impl fmt::Display for SourceState {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Live => "live",
-            Self::Rotated => "rotated",
-            Self::Skipped => "skipped",
-            Self::Gone => "gone",
-            Self::Spool => "spool",
-            Self::Unavailable => "unavailable",
-        })
+        formatter.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
-pub fn describe(
-    saved: Vec<(Vec<u8>, Vec<u8>)>,
-    spool_dir: &Path,
-) -> Result<SourcesStatus, SourceError> {
+pub fn describe(saved: Rows, spool_dir: &Path) -> Result<SourcesStatus, SourceError> {
     let ledger = Ledger::load(saved)?;
     let mut problems = ledger.problems.clone();
     let mut sources = Vec::new();
@@ -94,15 +84,13 @@ pub fn describe(
     for (name, record) in ledger.spools.iter() {
         let source = SharedPath::new(source_name(name));
         let offset = record.passed();
+        let end = Spool::new(spool_dir, name)?.end().ok();
         sources.push(SourceStatus {
             generation: Some(record.generation),
             name: source.to_string(),
             state: SourceState::Spool,
             offset,
-            lag_bytes: Spool::new(spool_dir, name)?
-                .end()
-                .ok()
-                .and_then(|end| end.checked_sub(offset)),
+            lag_bytes: end.and_then(|end| end.checked_sub(offset)),
             rotations: 0,
             problem: problems
                 .remove(&ProblemSubject::Spool(source))

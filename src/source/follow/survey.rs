@@ -12,7 +12,9 @@ use std::sync::Arc;
 use super::erasure::Erasure;
 use super::examine::anchor_now;
 use super::follower::Follower;
-use super::interface::{FollowOptions, FollowStep, GenerationId, Piece, ReaderId, Subscription};
+use super::interface::{
+    FollowOptions, FollowStep, GenerationId, Piece, ReaderId, Rows, Subscription,
+};
 use super::ledger::{Gap, Ledger, Presence, ProblemSubject};
 use crate::source::chunker::Limits;
 use crate::source::error::SourceError;
@@ -20,8 +22,6 @@ use crate::source::spool::source_name;
 
 /// No view has this number.
 const SURVEYOR: ReaderId = ReaderId(u32::MAX);
-
-type Rows = Vec<(Vec<u8>, Vec<u8>)>;
 
 pub struct LogSurvey {
     follower: Follower,
@@ -60,7 +60,7 @@ impl LogSurvey {
             spool_dir,
             rotated: [rotated, &ledger.totals().rotated].concat(),
         };
-        let mut follower = Follower::resume(options, vec![subscription], saved.clone())?;
+        let mut follower = Follower::resume(&options, &[subscription], saved.clone())?;
         follower.demand.want_all_for(SURVEYOR);
         Ok(Self {
             follower,
@@ -92,7 +92,7 @@ impl LogSurvey {
             readers.extend(met.map(|&reader| (reader, is_wanted.then_some(1))));
         }
         let cursors = ledger.cursors(id).iter();
-        readers.extend(cursors.map(|cursor| (cursor.reader, Some(cursor.lines + 1))));
+        readers.extend(cursors.map(|cursor| (cursor.reader, Some(cursor.at.lines + 1))));
         readers
     }
 
@@ -112,18 +112,21 @@ impl LogSurvey {
             let cursors = record.cursors.all();
             let own = cursors.iter().find(|cursor| cursor.reader == SURVEYOR);
             let length = record.length().filter(|_| record.is_readable());
-            if own.zip(length).is_some_and(|(own, end)| own.offset >= end) {
+            if own
+                .zip(length)
+                .is_some_and(|(own, end)| own.at.offset >= end)
+            {
                 return None;
             }
             let last = match record.skipped || record.copy_of.is_some() {
                 true => u64::MAX - 1,
-                false => cursors.iter().map(|cursor| cursor.lines).max()?,
+                false => cursors.iter().map(|cursor| cursor.at.lines).max()?,
             };
             let problem = (ledger.problems).get(&ProblemSubject::File(record.path.clone()));
             let cause = problem.map_or("it cannot be read", |problem| &problem.description);
             let unseen = Unseen {
                 generation,
-                lines: own.map_or(0, |own| own.lines) + 1..last + 1,
+                lines: own.map_or(0, |own| own.at.lines) + 1..last + 1,
                 problem: (record.presence == Presence::Present)
                     .then(|| format!("{}: {cause}", record.path)),
             };
@@ -158,7 +161,7 @@ impl LogSurvey {
                 let file = record.handle.map(|handle| handle.open(&record.path));
                 let is_intact = |file: &Arc<File>| record.compressed || record.mark.fits(file);
                 if let Some(file) = file.and_then(Result::ok).filter(is_intact) {
-                    anchor_now(&mut erasure, &file, self.limits);
+                    anchor_now(&mut erasure, file, self.limits);
                 }
             }
             ledger.erase(id, erasure);

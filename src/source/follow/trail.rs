@@ -112,8 +112,7 @@ impl Trail {
 
     /// The trail after `chunk`, which ends at `offset`.
     pub fn extended(&self, chunk: &Chunk, offset: u64, max_line: usize) -> Self {
-        let is_unfinished = chunk.overlong || !chunk.bytes.ends_with(b"\n");
-        let last = chunk.first_line + chunk.lines + u64::from(is_unfinished);
+        let last = chunk.line_numbers().end - 1;
         let mut wanted: Vec<_> = kept_numbers(last)
             .take_while(|&number| number > chunk.first_line)
             .collect();

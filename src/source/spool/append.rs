@@ -53,8 +53,7 @@ pub fn append(
 ) -> Result<(), SourceError> {
     let name = name.strip_prefix(PREFIX).unwrap_or(name);
     let spool = Spool::new(spool_dir, name)?;
-    let directory = spool.directory.clone();
-    let lock = prepare(spool_dir, &spool).in_file(&directory)?;
+    let lock = prepare(spool_dir, &spool).in_file(&spool.directory)?;
     let mut appender = Appender {
         name: source_name(name),
         spool,
@@ -87,8 +86,7 @@ impl Appender<'_> {
         let mut chunker = Chunker::new(Limits {
             chunk_bytes: READ_BYTES,
             max_line: self.options.max_line,
-            window_bytes: 0,
-            max_line_beside_window: 0,
+            ..Limits::default()
         });
         let mut buffer = vec![0; READ_BYTES];
         loop {

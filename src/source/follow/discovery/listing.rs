@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use super::watch::Watcher;
 use crate::source::follow::evidence::{FileRole, Scan, ScannedFile};
 use crate::source::follow::handle::{Nanos, Stamp, Stat, is_absent};
-use crate::source::follow::ledger::{Ledger, ProblemSubject, Severity};
+use crate::source::follow::ledger::{Ledger, ProblemSubject};
 use crate::source::follow::names::{
     Age, RotatedNames, extends, logs_extended_by, without_compression,
 };
@@ -116,13 +116,13 @@ impl Directories {
             && !mem::replace(&mut self.has_warned_of_watches, true)
         {
             let text = "out of inotify watches, so new lines are seen later; raise fs.inotify.max_user_watches";
-            ledger.notify(Severity::Warning, subject.path(), text);
+            ledger.warn(subject.path(), text);
         }
         let mut listing = DirectoryListing::default();
         match listing.fill(directory, &self.names) {
             Err(error) if !is_absent(&error) => {
                 let text = format!("cannot look for logs and rotated files here: {error}");
-                ledger.report(Severity::Warning, subject, text, false);
+                ledger.report(log::Level::Warn, subject, text, false);
                 listing.is_unreadable = true;
             }
             _ => ledger.problems.remove(&subject),
@@ -222,8 +222,7 @@ impl Directories {
                     file.filter(|file| inodes.insert((file.stat.device, file.stat.handle.inode))),
                 ),
                 Err(error) => {
-                    let blocks = path == *key;
-                    ledger.report(Severity::Error, ProblemSubject::File(path), error, blocks);
+                    ledger.report_file(&path, error, path == *key);
                     scan.is_whole = false;
                 }
             }

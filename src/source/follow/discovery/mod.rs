@@ -8,7 +8,7 @@ mod listing;
 mod search;
 mod watch;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -21,10 +21,8 @@ use super::demand::Demand;
 use super::evidence::Scan;
 use super::handle::is_absent;
 use super::interface::GenerationId;
-use super::ledger::{Ledger, Presence, ProblemSubject, Severity};
-use super::names::{RotatedNames, logs_extended_by};
+use super::ledger::{Ledger, Presence, ProblemSubject};
 use super::path::SharedPath;
-use super::pattern::SourcePattern;
 
 /// These pace the full poll so that it takes a small fraction of one core.
 const POLL_PER_FILE: Duration = Duration::from_millis(10);
@@ -60,13 +58,13 @@ struct Sweep {
     search: Option<Search>,
     /// Taken from the back.
     families: Vec<SharedPath>,
-    afresh: HashSet<SharedPath>,
+    /// Those that were asked for, each with whether it needs a fresh listing.
+    changed: HashMap<SharedPath, bool>,
     files_seen: u32,
 }
 
 pub struct Discovery {
     directories: Directories,
-    once: bool,
     sweep: Option<Sweep>,
     requested: SweepExtent,
     /// Each with whether it needs a fresh listing.
@@ -79,16 +77,17 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(names: RotatedNames, once: bool, ledger: &mut Ledger) -> Self {
-        let mut directories = Directories::new(names);
-        if !once && let Err(error) = directories.watcher.start() {
+    pub fn new(demand: &Demand, ledger: &mut Ledger) -> Self {
+        let mut directories = Directories::new(demand.names.clone());
+        if !demand.once
+            && let Err(error) = directories.watcher.start()
+        {
             let text = format!("{error}; falling back on polling");
-            ledger.notify(Severity::Warning, "inotify", text);
+            ledger.warn("inotify", text);
         }
         let now = Instant::now();
         Self {
             directories,
-            once,
             sweep: None,
             requested: SweepExtent::Everything,
             changed: HashMap::new(),
@@ -125,11 +124,8 @@ impl Discovery {
                 sweep.search = Some(search);
             } else {
                 self.report_missing(&search, demand, ledger, now);
-                sweep.families.extend(search.finish(
-                    sweep.extent == SweepExtent::Everything,
-                    demand,
-                    ledger,
-                ));
+                let scans_all = sweep.extent == SweepExtent::Everything;
+                (sweep.families).extend(search.finish(scans_all, demand, ledger));
                 // A log sorts before the names that extend it, since it decides whether they are its archives.
                 (sweep.families)
                     .sort_unstable_by(|left, right| right.as_os_str().cmp(left.as_os_str()));
@@ -137,9 +133,8 @@ impl Discovery {
             }
         } else if let Some(key) = sweep.families.pop() {
             if ledger.families.contains_key(&key) {
-                let scan = self
-                    .directories
-                    .scan(&key, sweep.afresh.remove(&key), ledger);
+                let is_fresh = sweep.changed.remove(&key) == Some(true);
+                let scan = self.directories.scan(&key, is_fresh, ledger);
                 sweep.files_seen += scan.files.len().max(1) as u32;
                 discovered = Discovered::Family(scan);
             }
@@ -160,9 +155,7 @@ impl Discovery {
             extent,
             search: (extent >= SweepExtent::Search).then(|| Search::new(demand)),
             families: changed.keys().cloned().collect(),
-            afresh: (changed.into_iter())
-                .filter_map(|(key, afresh)| afresh.then_some(key))
-                .collect(),
+            changed,
             files_seen: 0,
         })
     }
@@ -175,7 +168,7 @@ impl Discovery {
         now: Now,
     ) -> Discovered {
         let names = self.directories.forget();
-        if !self.once && !demand.is_starting {
+        if !demand.once && !demand.is_starting {
             self.next_sweep = now.instant + REST_PER_NAME * names;
         }
         let of_everything = sweep.extent == SweepExtent::Everything;
@@ -200,43 +193,16 @@ impl Discovery {
                 ledger.problems.remove(&subject);
                 continue;
             };
-            let severity = match self.once || pattern.is_literal() {
-                true => Severity::Error,
-                false => Severity::Warning,
+            let level = match demand.once || pattern.is_literal() {
+                true => log::Level::Error,
+                false => log::Level::Warn,
             };
             // A live name is absent for a moment in every rotation.
             let since = *self.missing.entry(text.clone()).or_insert(now.instant);
             if demand.is_starting || now.instant - since >= now.delays.idle {
-                ledger.report(
-                    severity,
-                    subject,
-                    why.as_deref().unwrap_or("matches no file"),
-                    false,
-                );
+                let why = why.as_deref().unwrap_or("matches no file");
+                ledger.report(level, subject, why, false);
             }
-        }
-    }
-
-    /// `ingest access.log*` names a new dated file every day; those that are gone need no record.
-    pub fn forget_stale_patterns(&self, demand: &Demand, ledger: &mut Ledger) {
-        let is_stale = |text: &&SharedPath| {
-            let is_log = |log| ledger.families.contains_key(&*text.with_file_name(log));
-            !demand.patterns.contains_key(*text)
-                && (self.directories.names.lineage(text.name()).age.is_some()
-                    || logs_extended_by(text.name()).into_iter().any(is_log))
-                && SourcePattern::new(text).is_literal()
-                && !text.exists()
-        };
-        let stale: HashSet<_> = ledger.patterns.keys().filter(is_stale).cloned().collect();
-        if !stale.is_empty() {
-            ledger.patterns.remove_where(|text, _| stale.contains(text));
-            (ledger.families).edit_all(|family| {
-                family
-                    .interests
-                    .retain(|interest| !stale.contains(&interest.pattern))
-            });
-            (ledger.families)
-                .remove_where(|_, family| family.interests.is_empty() && family.members.is_empty());
         }
     }
 
@@ -244,7 +210,7 @@ impl Discovery {
     pub fn listen(&mut self, demand: &Demand, ledger: &Ledger) -> Vec<GenerationId> {
         let now = Instant::now();
         let mut written = Vec::new();
-        if !self.once && now >= self.next_poll && self.sweep.is_none() {
+        if !demand.once && now >= self.next_poll && self.sweep.is_none() {
             self.request(SweepExtent::Everything);
         }
         if now >= self.next_events {
@@ -265,7 +231,7 @@ impl Discovery {
                 return None;
             }
         };
-        let lineage = self.directories.names.lineage(path.name());
+        let lineage = demand.names.lineage(path.name());
         let key = SharedPath::new(path.with_file_name(lineage.live_name()));
         let is_wanted = demand.wants(&key, ledger);
         // The name may be new to a pattern, lead somewhere else now, or be matched again.

@@ -5,13 +5,11 @@
 //! lines are paired in the same way. The few lines after the anchor are aligned by edit distance.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::sync::Arc;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::scanner::{Line, scan};
-use crate::source::chunker::Limits;
+use super::scanner::{Line, Scanner};
 use crate::source::error::Cause;
 use crate::source::follow::mark::LEAST_EVIDENCE;
 use crate::source::follow::trail::{DENSE_LINES, FEW, Landmark};
@@ -97,6 +95,7 @@ impl RunHasher {
 }
 
 /// Counts where the landmarks occur in a file.
+#[derive(Default)]
 pub struct LandmarkIndex<'a> {
     landmarks: &'a [Landmark],
     tokens: HashMap<Token, Occurrences>,
@@ -110,14 +109,10 @@ pub struct LandmarkIndex<'a> {
 }
 
 impl<'a> LandmarkIndex<'a> {
-    pub async fn of(
-        landmarks: &'a [Landmark],
-        file: &Arc<File>,
-        limits: Limits,
-    ) -> Result<Self, Cause> {
+    pub async fn of(landmarks: &'a [Landmark], file: &Scanner) -> Result<Self, Cause> {
         let mut index = Self::new(landmarks);
         if !landmarks.is_empty() {
-            scan(file, limits, u64::MAX, |line| index.add(line)).await?;
+            file.scan(u64::MAX, |line| index.add(line)).await?;
         }
         Ok(index)
     }
@@ -138,10 +133,7 @@ impl<'a> LandmarkIndex<'a> {
         Self {
             landmarks,
             tokens,
-            runs: RunHasher::default(),
-            in_place: 0,
-            in_time: 0,
-            last_time_goes_on: false,
+            ..Self::default()
         }
     }
 
@@ -181,9 +173,11 @@ impl<'a> LandmarkIndex<'a> {
 
     /// How many landmarks the file has nowhere.
     pub fn absent(&self) -> usize {
-        (0..self.landmarks.len())
-            .filter(|&index| self.seen(index).new == 0)
-            .count()
+        self.absent_among(0..self.landmarks.len())
+    }
+
+    fn absent_among(&self, indexes: Range<usize>) -> usize {
+        indexes.filter(|&index| self.seen(index).new == 0).count()
     }
 
     /// The lines between a landmark and the one before it.
@@ -231,10 +225,7 @@ impl<'a> LandmarkIndex<'a> {
             let start = (self.landmarks[pair.index].number, pair.line);
             let (old, new) = before.map_or(start, |before| self.distances(before, pair));
             let between = first_between..pair.index;
-            let absent = between
-                .clone()
-                .filter(|&index| self.seen(index).new == 0)
-                .count();
+            let absent = self.absent_among(between.clone());
             let new_lines = (new - 1).saturating_sub((between.len() - absent) as u64);
             // The lines beside a pair, which no landmark covers, may well be unchanged.
             let unknown = self.unknown_before(first_between) + self.unknown_before(pair.index);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use super::align::LandmarkIndex;
-use super::scanner::scan;
+use super::scanner::{Line, Scanner};
 use crate::source::chunker::Limits;
 use crate::source::error::Cause;
 use crate::source::follow::erasure::{Cut, Erasure};
@@ -13,39 +13,35 @@ use crate::source::follow::mark::LEAST_EVIDENCE;
 use crate::source::follow::trail::DENSE_LINES;
 
 /// Does not pause. If the file cannot be read, the erasure does without anchors and a mark.
-pub fn anchor_now(erasure: &mut Erasure, file: &Arc<File>, limits: Limits) {
-    let mut work = std::pin::pin!(anchor(erasure, file, limits));
+pub fn anchor_now(erasure: &mut Erasure, file: Arc<File>, limits: Limits) {
+    let file = Scanner { file, limits };
+    let mut work = std::pin::pin!(anchor(erasure, &file));
     let mut context = Context::from_waker(Waker::noop());
     while work.as_mut().poll(&mut context).is_pending() {}
 }
 
-async fn anchor(erasure: &mut Erasure, file: &Arc<File>, limits: Limits) -> Result<(), Cause> {
+async fn anchor(erasure: &mut Erasure, file: &Scanner) -> Result<(), Cause> {
     let Some(last) = erasure.lines.max() else {
         return Ok(());
     };
     let mut wanted = erasure.neighbours().into_iter().peekable();
     let mut beside = Vec::new();
-    let mark = scan(file, limits, last + DENSE_LINES, |line| {
+    let keep = |line: Line| {
         let is_wanted = wanted.next_if_eq(&line.number).is_some() && line.has_newline();
         beside.extend(is_wanted.then_some(line.landmark));
-    })
-    .await?;
+    };
+    let mark = file.scan(last + DENSE_LINES, keep).await?;
     erasure.mark = (mark.length >= LEAST_EVIDENCE).then(|| mark.without_lines());
     // A line that occurs twice could be taken for its twin.
-    let pairs = LandmarkIndex::of(&beside, file, limits).await?.line_pairs();
+    let pairs = LandmarkIndex::of(&beside, file).await?.line_pairs();
     erasure.anchors = pairs.iter().map(|pair| beside[pair.index]).collect();
     Ok(())
 }
 
 /// The erasure of an edited file, in which the last line read has been found at `place`.
-pub async fn carry(
-    erasure: &Erasure,
-    place: Cut,
-    file: &Arc<File>,
-    limits: Limits,
-) -> Result<Erasure, Cause> {
+pub async fn carry(erasure: &Erasure, place: Cut, file: &Scanner) -> Result<Erasure, Cause> {
     let anchors = &erasure.anchors;
-    let index = LandmarkIndex::of(anchors, file, limits).await?;
+    let index = LandmarkIndex::of(anchors, file).await?;
     let mut cuts = vec![Cut::default()];
     for pair in index.line_pairs() {
         let old = anchors[pair.index].number;
@@ -70,6 +66,6 @@ pub async fn carry(
         true => erasure.clone(),
         false => erasure.moved(&cuts),
     };
-    anchor(&mut moved, file, limits).await?;
+    anchor(&mut moved, file).await?;
     Ok(moved)
 }

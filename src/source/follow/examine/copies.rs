@@ -4,7 +4,7 @@
 //! Only files that begin alike are read any further, so the archives of ordinary rotations cost nothing.
 
 use super::resume::resume_point;
-use super::scanner::scan;
+use super::scanner::Scanner;
 use super::{BLOCK, DISTINCTIVE, information, pause, read_and_compare};
 use crate::source::chunker::Limits;
 use crate::source::error::Cause;
@@ -77,7 +77,8 @@ async fn resemblance_in_full(
     }
     let mut sample = Sample::of(&head, limits.max_line);
     if head.contains(&b'\n') {
-        scan(&old, limits, u64::MAX, |line| sample.add(line.checksum)).await?;
+        let old = Scanner { file: old, limits };
+        old.scan(u64::MAX, |line| sample.add(line.checksum)).await?;
     }
     Ok(sample.resemblance())
 }

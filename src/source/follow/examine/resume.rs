@@ -2,12 +2,10 @@
 //! place after the last line that every reader has had.
 
 use std::fs::File;
-use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use super::align::{LandmarkIndex, Pair, edit_distances};
 use super::anchors::carry;
-use super::scanner::{Line, scan};
+use super::scanner::{Line, Scanner};
 use super::{BLOCK, DISTINCTIVE, information, pause};
 use crate::source::chunker::{Limits, Position};
 use crate::source::error::Cause;
@@ -95,9 +93,14 @@ pub async fn resume_point(
     found: &Examined,
     limits: Limits,
 ) -> Result<Option<ResumePoint>, Cause> {
-    let locator = Locator {
-        file: &found.file.open()?,
+    let scanner = Scanner {
+        file: found.file.open()?,
         limits,
+    };
+    let locator = Locator {
+        scanner,
+        target,
+        found,
     };
     let old_file = (target.file.as_deref()).filter(|file| target.mark.fits(file));
     let mut resume = if found.continues.contains(&target.id) {
@@ -109,16 +112,13 @@ pub async fn resume_point(
         let is_distinctive = information >= DISTINCTIVE;
         ResumePoint {
             id: target.id,
-            edit: None,
             is_distinctive,
             is_proven: is_distinctive,
             is_certain: is_distinctive,
-            is_cut_short: false,
-            may_be_a_cycle: false,
-            repeats_to: None,
+            ..ResumePoint::default()
         }
     } else {
-        match locator.edited(target, old_file, found).await? {
+        match locator.edited(old_file).await? {
             Some(resume) => resume,
             None => return Ok(None),
         }
@@ -141,24 +141,22 @@ pub async fn resume_point(
     Ok(Some(resume))
 }
 
+/// Looks for a generation's lines in one examined file.
 struct Locator<'a> {
-    file: &'a Arc<File>,
-    limits: Limits,
+    scanner: Scanner,
+    target: &'a SearchTarget,
+    found: &'a Examined,
 }
 
 impl Locator<'_> {
-    async fn edited(
-        &self,
-        target: &SearchTarget,
-        old_file: Option<&File>,
-        found: &Examined,
-    ) -> Result<Option<ResumePoint>, Cause> {
+    async fn edited(&self, old_file: Option<&File>) -> Result<Option<ResumePoint>, Cause> {
+        let target = self.target;
         let Some((&leading, others)) = target.positions.split_last() else {
             return Ok(None);
         };
-        let landmarks = self.landmarks(target, old_file, leading)?;
+        let landmarks = self.landmarks(old_file, leading)?;
         let place = match landmarks.is_empty() {
-            true => self.locate_by_mark(target, leading, found).await?,
+            true => self.locate_by_mark(leading).await?,
             false => self.locate(&landmarks).await?,
         };
         // The same start, and then other lines, is what a program that prints a banner leaves.
@@ -172,9 +170,7 @@ impl Locator<'_> {
         let mut is_certain = place.is_certain;
         let mut new_lines = Vec::new();
         for &position in others {
-            let theirs = self
-                .locate(&self.landmarks(target, old_file, position)?)
-                .await?;
+            let theirs = self.locate(&self.landmarks(old_file, position)?).await?;
             let is_unmoved =
                 |theirs: Place| !theirs.is_distinctive && theirs.line == position.lines;
             is_certain &= position.offset == 0
@@ -193,7 +189,7 @@ impl Locator<'_> {
             new: place.line,
         };
         for erasure in &target.erasures {
-            let moved = carry(erasure, cut, self.file, self.limits).await?;
+            let moved = carry(erasure, cut, &self.scanner).await?;
             edit.erasures.extend((!moved.is_empty()).then_some(moved));
         }
         Ok(Some(ResumePoint {
@@ -211,19 +207,11 @@ impl Locator<'_> {
     }
 
     /// The stored trail, and all the last lines if the old file is still at hand.
-    fn landmarks(
-        &self,
-        target: &SearchTarget,
-        old_file: Option<&File>,
-        end: Position,
-    ) -> Result<Vec<Landmark>, Cause> {
-        let trail = target
-            .trails
-            .iter()
-            .find(|trail| trail.offset == end.offset);
+    fn landmarks(&self, old_file: Option<&File>, end: Position) -> Result<Vec<Landmark>, Cause> {
+        let trail = (self.target.trails.iter()).find(|trail| trail.offset == end.offset);
         let mut landmarks = trail.map_or(Vec::new(), Trail::landmarks);
         if let Some(old_file) = old_file {
-            let last = read_back(old_file, end, self.limits.max_line)?;
+            let last = read_back(old_file, end, self.scanner.limits.max_line)?;
             landmarks.extend(last.into_iter().map(|(landmark, _)| landmark));
             landmarks.sort_by_key(|landmark| landmark.number);
             landmarks.dedup_by_key(|landmark| landmark.number);
@@ -235,7 +223,7 @@ impl Locator<'_> {
         let Some(last) = landmarks.last() else {
             return Ok(None);
         };
-        let landmark_index = LandmarkIndex::of(landmarks, self.file, self.limits).await?;
+        let landmark_index = LandmarkIndex::of(landmarks, &self.scanner).await?;
         let anchor = landmark_index.anchor();
         let same_line = Place {
             line: last.number,
@@ -295,14 +283,13 @@ impl Locator<'_> {
             let mut last = anchor.line;
             let end = anchor.line + (next.number - old_line);
             let visit = |line: Line| last = last.max(line.end.lines);
-            scan(self.file, self.limits, end, visit).await?;
+            self.scanner.scan(end, visit).await?;
             let skipped = (last.min(end - 1) - anchor.line) as usize;
             return Ok(place(skipped, skipped, false, last < end));
         }
         let rest = &rest[..rest.len().min(MOST_ALIGNED)];
-        let new = self
-            .lines(anchor.line + 1..=anchor.line + 2 * MOST_ALIGNED as u64)
-            .await?;
+        let last = anchor.line + 2 * MOST_ALIGNED as u64;
+        let new = self.scanner.lines(anchor.line + 1..=last).await?;
         let pairs = rest.iter().zip(&new);
         let same = pairs
             .take_while(|(old, new)| old.checksum == new.checksum)
@@ -333,7 +320,10 @@ impl Locator<'_> {
             return Ok(None);
         };
         let first = old[0].number;
-        let new = self.lines(first..=first + MOST_ALIGNED as u64).await?;
+        let new = self
+            .scanner
+            .lines(first..=first + MOST_ALIGNED as u64)
+            .await?;
         let distances = edit_distances(old, &new);
         let best =
             (0..distances.len()).min_by_key(|&lines| (distances[lines], lines.abs_diff(old.len())));
@@ -348,12 +338,8 @@ impl Locator<'_> {
 
     /// For a record without a trail, as formats 1 and 2 stored it. Its last window shows the place
     /// after an earlier edit. Failing that, a file with the same head goes on at the same line.
-    async fn locate_by_mark(
-        &self,
-        target: &SearchTarget,
-        end: Position,
-        found: &Examined,
-    ) -> Result<Option<Place>, Cause> {
+    async fn locate_by_mark(&self, end: Position) -> Result<Option<Place>, Cause> {
+        let Self { target, found, .. } = self;
         let place = |line, is_certain| Place {
             line,
             old_line: end.lines,
@@ -366,12 +352,12 @@ impl Locator<'_> {
         }
         // The mark may cover some of a line that was held back.
         let held = target.mark.length.saturating_sub(end.offset) as usize;
-        let mut text = Text::open(self.file, self.limits)?;
+        let mut text = Text::open(&self.scanner.file, self.scanner.limits)?;
         let mut bytes = Vec::new();
         let mut searched = 0;
         let mut lines = 0;
         let mut matches = Vec::new();
-        while held <= self.limits.max_line && matches.len() < 2 {
+        while held <= self.scanner.limits.max_line && matches.len() < 2 {
             let block = text.next_block(BLOCK)?;
             if block.is_empty() {
                 break;
@@ -396,9 +382,8 @@ impl Locator<'_> {
         if found.head.length < WINDOW as u64 || !found.head.may_agree_with(&target.mark) {
             return Ok(None);
         }
-        let near_end = self
-            .lines(end.lines.saturating_sub(DENSE_LINES)..=end.lines)
-            .await?;
+        let first = end.lines.saturating_sub(DENSE_LINES);
+        let near_end = self.scanner.lines(first..=end.lines).await?;
         Ok(near_end.last().map(|line| place(line.number, false)))
     }
 
@@ -420,29 +405,19 @@ impl Locator<'_> {
             offset += BLOCK;
             pause().await;
         }
-        let (landmarks, ends): (Vec<_>, Vec<_>) = read_back(old_file, end, self.limits.max_line)?
-            .into_iter()
-            .unzip();
+        let (landmarks, ends): (Vec<_>, Vec<_>) =
+            read_back(old_file, end, self.scanner.limits.max_line)?
+                .into_iter()
+                .unzip();
         let place = self.locate(&landmarks).await?;
         Ok(place.map(|place| {
             let next = landmarks.partition_point(|landmark| landmark.number <= place.old_line);
             // A line without its newline is in the new file too.
-            ends[..next]
-                .last()
-                .copied()
-                .filter(|_| next < ends.len())
-                .unwrap_or(size)
+            match ends[..next].last() {
+                Some(&end) if next < ends.len() => end,
+                _ => size,
+            }
         }))
-    }
-
-    /// Those of these lines that the file has in full.
-    async fn lines(&self, numbers: RangeInclusive<u64>) -> Result<Vec<Line>, Cause> {
-        let mut lines = Vec::new();
-        scan(self.file, self.limits, *numbers.end(), |line| {
-            lines.extend((numbers.contains(&line.number) && line.has_newline()).then_some(line));
-        })
-        .await?;
-        Ok(lines)
     }
 
     /// Makes the new file's mark and trails, given each cursor's old offset and its new line.
@@ -456,10 +431,9 @@ impl Locator<'_> {
         wanted.dedup();
         let mut lines = Vec::new();
         let last = wanted.first().copied().unwrap_or(0);
-        let mark = scan(self.file, self.limits, last, |line| {
-            lines.extend(wanted.pop_if(|number| *number == line.number).map(|_| line));
-        })
-        .await?;
+        let keep =
+            |line: Line| lines.extend(wanted.pop_if(|number| *number == line.number).map(|_| line));
+        let mark = self.scanner.scan(last, keep).await?;
         if !wanted.is_empty() {
             return Err(Cause::Replaced);
         }

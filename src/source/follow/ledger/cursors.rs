@@ -17,8 +17,8 @@ const TURNS_PER_LEADING_READ: u32 = 4;
 #[serde(rename_all = "camelCase")]
 pub struct ReaderCursor {
     pub reader: ReaderId,
-    pub offset: u64,
-    pub lines: u64,
+    #[serde(flatten)]
+    pub at: Position,
     /// Lines that end by this offset are passed over, for `--from end`.
     pub skip_to: u64,
 }
@@ -47,7 +47,7 @@ impl Cursors {
     }
 
     pub fn any_at(&self, offset: u64) -> bool {
-        self.all.iter().any(|cursor| cursor.offset == offset)
+        self.all.iter().any(|cursor| cursor.at.offset == offset)
     }
 
     pub fn is_active(&self, reader: ReaderId) -> bool {
@@ -57,12 +57,10 @@ impl Cursors {
     /// Lets a reader's cursor move. If it has none yet, it gets one at `at`.
     pub fn activate(&mut self, reader: ReaderId, at: Position, skip_to: u64) {
         if !self.has(reader) {
-            let Position { offset, lines } = at;
             self.all.reserve_exact(1);
             self.all.push(ReaderCursor {
                 reader,
-                offset,
-                lines,
+                at,
                 skip_to,
             });
         }
@@ -83,15 +81,15 @@ impl Cursors {
     pub fn move_back(&mut self, readers: &[ReaderId], to: Position) {
         for cursor in &mut self.all {
             if readers.contains(&cursor.reader) {
-                debug_assert!(to.offset <= cursor.offset);
-                cursor.move_to(to);
+                debug_assert!(to.offset <= cursor.at.offset);
+                cursor.at = to;
             }
         }
     }
 
     /// Every place at which a cursor stands, in order.
     pub fn positions(&self) -> Vec<Position> {
-        let mut positions: Vec<_> = self.all.iter().map(ReaderCursor::position).collect();
+        let mut positions: Vec<_> = self.all.iter().map(|cursor| cursor.at).collect();
         positions.sort_unstable_by_key(|position| position.offset);
         positions.dedup_by_key(|position| position.offset);
         positions
@@ -100,18 +98,19 @@ impl Cursors {
     /// Puts each cursor at its place in an edited file.
     pub fn relocate(&mut self, moves: &[Move]) {
         for cursor in &mut self.all {
-            let Some(Move { to, .. }) = moves.iter().find(|step| step.from == cursor.offset) else {
+            let Some(Move { to, .. }) = moves.iter().find(|step| step.from == cursor.at.offset)
+            else {
                 continue;
             };
             if cursor.skip_to != SKIP_ALL {
-                let unwanted = cursor.skip_to.saturating_sub(cursor.offset);
+                let unwanted = cursor.skip_to.saturating_sub(cursor.at.offset);
                 cursor.skip_to = if unwanted > 0 {
                     to.offset + unwanted
                 } else {
                     0
                 };
             }
-            cursor.move_to(*to);
+            cursor.at = *to;
         }
     }
 
@@ -138,7 +137,7 @@ impl Cursors {
     /// Whether a reader is active and has come this far.
     pub fn has_reached(&self, reader: ReaderId, offset: u64) -> bool {
         self.moving()
-            .any(|cursor| cursor.reader == reader && cursor.offset >= offset)
+            .any(|cursor| cursor.reader == reader && cursor.at.offset >= offset)
     }
 
     pub fn retain(&mut self, known: &[ReaderId]) {
@@ -149,13 +148,13 @@ impl Cursors {
 
     /// Forgets the readers that have had nothing yet.
     pub fn retain_begun(&mut self) {
-        let begun = self.all.iter().filter(|cursor| cursor.offset > 0);
+        let begun = self.all.iter().filter(|cursor| cursor.at.offset > 0);
         self.retain(&begun.map(|cursor| cursor.reader).collect::<Vec<_>>());
     }
 
     pub fn rewind(&mut self) {
         for cursor in &mut self.all {
-            cursor.move_to(Position::default());
+            cursor.at = Position::default();
             cursor.skip_to = 0;
         }
     }
@@ -164,13 +163,13 @@ impl Cursors {
     pub fn settled_offsets(&self) -> impl Iterator<Item = u64> {
         self.all
             .iter()
-            .map(|cursor| cursor.offset.max(cursor.skip_to))
+            .map(|cursor| cursor.at.offset.max(cursor.skip_to))
     }
 
     /// The offsets at which some reader starts to want lines.
     pub fn stops(&self) -> impl Iterator<Item = u64> {
         self.moving()
-            .flat_map(|cursor| [cursor.offset, cursor.skip_to])
+            .flat_map(|cursor| [cursor.at.offset, cursor.skip_to])
     }
 
     fn moving(&self) -> impl Iterator<Item = &ReaderCursor> {
@@ -180,18 +179,14 @@ impl Cursors {
     }
 
     pub fn slowest(&self) -> Option<Position> {
-        self.moving()
-            .min_by_key(|cursor| cursor.offset)
-            .map(ReaderCursor::position)
+        (self.moving().map(|cursor| cursor.at)).min_by_key(|at| at.offset)
     }
 
     /// Where to read next: mostly for those behind, so that they join the others soon.
     pub fn next_turn(&mut self) -> Option<Position> {
         self.turns = self.turns.wrapping_add(1);
         if self.turns.is_multiple_of(TURNS_PER_LEADING_READ) {
-            self.moving()
-                .max_by_key(|cursor| cursor.offset)
-                .map(ReaderCursor::position)
+            (self.moving().map(|cursor| cursor.at)).max_by_key(|at| at.offset)
         } else {
             self.slowest()
         }
@@ -202,8 +197,8 @@ impl Cursors {
         debug_assert!(from <= to.offset);
         let mut readers = Vec::new();
         for cursor in &mut self.all {
-            if cursor.offset == from && self.active.contains(&cursor.reader) {
-                cursor.move_to(to);
+            if cursor.at.offset == from && self.active.contains(&cursor.reader) {
+                cursor.at = to;
                 readers.extend((cursor.skip_to < to.offset).then_some(cursor.reader));
             }
         }
@@ -211,20 +206,6 @@ impl Cursors {
             Arc::clone(&self.active)
         } else {
             readers.into()
-        }
-    }
-}
-
-impl ReaderCursor {
-    fn move_to(&mut self, position: Position) {
-        self.offset = position.offset;
-        self.lines = position.lines;
-    }
-
-    fn position(&self) -> Position {
-        Position {
-            offset: self.offset,
-            lines: self.lines,
         }
     }
 }

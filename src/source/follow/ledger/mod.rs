@@ -13,17 +13,18 @@ use std::fmt::Display;
 use std::mem;
 use std::path::Path;
 
+use log::Level;
 use serde::{Deserialize, Serialize};
 use serde_json::from_slice;
 
 pub use cursors::{Cursors, ReaderCursor, SKIP_ALL};
-pub use notice::{Gap, Notice, Problem, ProblemSubject, Severity};
+pub use notice::{Gap, Notice, Problem, ProblemSubject};
 pub use record::{CopyOf, Family, FileWatch, Generation, Interest, Presence, SpoolRecord, Writer};
 use tracked::Tracked;
 
 use super::erasure::{Erasure, ErasureId};
 use super::handle::Handle;
-use super::interface::{Checkpoint, GenerationId, ReaderId};
+use super::interface::{Checkpoint, GenerationId, ReaderId, Rows};
 use super::mark::{Mark, WINDOW};
 use super::path::SharedPath;
 use crate::source::error::{Cause, SourceError};
@@ -77,7 +78,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn load(saved: Vec<(Vec<u8>, Vec<u8>)>) -> Result<Self, SourceError> {
+    pub fn load(saved: Rows) -> Result<Self, SourceError> {
         let mut ledger = Self::default();
         let name = Path::new("the store's record of read offsets");
         (ledger.fill(saved))
@@ -85,7 +86,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    fn fill(&mut self, saved: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), Box<dyn std::error::Error>> {
+    fn fill(&mut self, saved: Rows) -> Result<(), Box<dyn std::error::Error>> {
         let mut totals = LedgerTotals {
             version: VERSION,
             ..LedgerTotals::default()
@@ -358,18 +359,22 @@ impl Ledger {
     }
 
     /// Tells the operator, in the log only.
-    pub fn notify(&mut self, severity: Severity, subject: impl Display, text: impl Display) {
+    pub fn inform(&mut self, subject: impl Display, text: impl Display) {
+        self.notify(Level::Info, subject, text);
+    }
+
+    pub fn warn(&mut self, subject: impl Display, text: impl Display) {
+        self.notify(Level::Warn, subject, text);
+    }
+
+    fn notify(&mut self, level: Level, subject: impl Display, text: impl Display) {
         let text = format!("{subject}: {text}");
-        self.notices.push(Notice { severity, text });
+        self.notices.push(Notice { level, text });
     }
 
     /// Records that lines may have been missed or counted twice, and warns of it.
     pub fn add_gap(&mut self, path: &SharedPath, description: impl Display) {
-        self.notify(
-            Severity::Warning,
-            path,
-            format!("possible gap: {description}"),
-        );
+        self.warn(path, format!("possible gap: {description}"));
         let gap = Gap {
             name: path.to_string(),
             time: jiff::Timestamp::now(),
@@ -391,7 +396,7 @@ impl Ledger {
     /// Records a problem, and gives notice unless it is already known.
     pub fn report(
         &mut self,
-        severity: Severity,
+        level: Level,
         subject: ProblemSubject,
         what: impl Display,
         blocks: bool,
@@ -402,8 +407,13 @@ impl Ledger {
             blocks,
         };
         if (self.problems.get(&subject)).is_none_or(|known| **known != problem) {
-            self.notify(severity, subject.path(), &problem.description);
+            self.notify(level, subject.path(), &problem.description);
             self.problems.insert(subject, problem);
         }
+    }
+
+    pub fn report_file(&mut self, path: &SharedPath, what: impl Display, blocks: bool) {
+        let subject = ProblemSubject::File(path.clone());
+        self.report(Level::Error, subject, what, blocks);
     }
 }

@@ -1,28 +1,13 @@
 //! What the follower has to tell the operator.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::source::follow::path::SharedPath;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    Info,
-    Warning,
-    Error,
-}
-
 #[derive(Clone, Debug)]
 pub struct Notice {
-    pub severity: Severity,
-    pub(super) text: String,
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.text)
-    }
+    pub level: log::Level,
+    pub text: String,
 }
 
 /// A place where lines may have gone uncounted.

@@ -209,7 +209,7 @@ impl Generation {
 
     /// Whether any reader has had enough of it to know it by.
     pub fn is_known(&self) -> bool {
-        (self.cursors.all().iter()).any(|cursor| cursor.offset >= LEAST_EVIDENCE)
+        (self.cursors.all().iter()).any(|cursor| cursor.at.offset >= LEAST_EVIDENCE)
     }
 
     /// The offset of the reader that is furthest behind, unless none wants any of it.
@@ -298,6 +298,6 @@ impl SpoolRecord {
             .all()
             .iter()
             .filter(|cursor| !self.detached.contains(&cursor.reader));
-        holding.map(|cursor| cursor.offset).min().unwrap_or(0)
+        holding.map(|cursor| cursor.at.offset).min().unwrap_or(0)
     }
 }

@@ -93,12 +93,8 @@ impl Descriptors {
     }
 
     pub fn open_logs(&self) -> OpenLogs {
-        OpenLogs(
-            self.open
-                .values()
-                .map(|open| Arc::clone(&open.file))
-                .collect(),
-        )
+        let files = self.open.values().map(|open| Arc::clone(&open.file));
+        OpenLogs(files.collect())
     }
 
     /// Keeps a file open in preference to others.

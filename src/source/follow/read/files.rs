@@ -17,9 +17,7 @@ use crate::source::error::Cause;
 use crate::source::follow::clock::Now;
 use crate::source::follow::handle::Handle;
 use crate::source::follow::interface::{FollowOptions, GenerationId, IdleState, Piece, ReaderId};
-use crate::source::follow::ledger::{
-    Generation, Ledger, Presence, ProblemSubject, Severity, Writer,
-};
+use crate::source::follow::ledger::{Generation, Ledger, Presence, ProblemSubject, Writer};
 use crate::source::follow::path::SharedPath;
 use crate::source::follow::trail::Trail;
 
@@ -241,14 +239,13 @@ impl FileReader {
             && (self.rules.once || is_live && is_idle)
             && !mem::replace(&mut record.watch.has_warned, true)
         {
-            let advice = if self.rules.once {
-                "; use --final to count it now"
-            } else {
-                ""
+            let advice = match self.rules.once {
+                true => "; use --final to count it now",
+                false => "",
             };
             let text = format!("the last line has no newline yet and is held back{advice}");
             let path = record.path.clone();
-            ledger.notify(Severity::Warning, path, text);
+            ledger.warn(path, text);
         }
     }
 
@@ -269,7 +266,7 @@ impl FileReader {
         } else if matches!(cause, Cause::Replaced) {
             self.changed_families.push(record.family.clone());
         } else {
-            let subject = ProblemSubject::File(record.path.clone());
+            let path = record.path.clone();
             let blocks = record.live;
             let problem = match record.counted_to().unwrap_or(0) {
                 _ if !record.compressed || is_transient => cause.to_string(),
@@ -281,7 +278,7 @@ impl FileReader {
                      a good copy takes its place"
                 ),
             };
-            ledger.report(Severity::Error, subject, problem, blocks);
+            ledger.report_file(&path, problem, blocks);
         }
     }
 }

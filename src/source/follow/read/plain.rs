@@ -116,10 +116,8 @@ impl PlainReader {
                 // A byte-order mark is part of the opening, and a hole is not.
                 let start = Some(record.text_start).filter(|&start| start > UTF8_BOM.len() as u64);
                 let text = start.unwrap_or(0)..end;
-                Turn::Delivered(
-                    delivery,
-                    Opening::InFile(file, text, Some(record.mark.clone())),
-                )
+                let opening = Opening::InFile(file, text, Some(record.mark.clone()));
+                Turn::Delivered(delivery, opening)
             }
             None if at_end && is_slowest && !has_moved => Turn::Finished { holds_line },
             None => Turn::Progressed,

@@ -11,7 +11,7 @@ use crate::source::error::SourceError;
 use crate::source::follow::clock::{Now, QUIET};
 use crate::source::follow::handle::{Nanos, Stamp, is_absent};
 use crate::source::follow::interface::{FollowOptions, GenerationId, IdleState, Piece, ReaderId};
-use crate::source::follow::ledger::{Ledger, ProblemSubject, Severity, SpoolRecord};
+use crate::source::follow::ledger::{Ledger, ProblemSubject, SpoolRecord};
 use crate::source::follow::opening::Opening;
 use crate::source::follow::path::SharedPath;
 use crate::source::spool::{Spool, source_name, whole_length};
@@ -65,12 +65,8 @@ impl SpoolReader {
         // Readers that no longer list the spool keep no segments. What `ingest` names says nothing
         // about what a view follows otherwise.
         if !options.once {
-            record.detached = record
-                .cursors
-                .all()
-                .iter()
-                .map(|cursor| cursor.reader)
-                .collect();
+            let cursors = record.cursors.all().iter();
+            record.detached = cursors.map(|cursor| cursor.reader).collect();
         }
         (record.detached).retain(|reader| !this.readers.contains(reader));
         if let Some(&deleted @ 1..) = this.segments.first()
@@ -80,7 +76,7 @@ impl SpoolReader {
             let text = format!(
                 "its first {deleted} bytes were counted and deleted earlier, so a view that is new to it starts after them"
             );
-            ledger.notify(Severity::Warning, &this.source, text);
+            ledger.warn(&this.source, text);
         }
         Ok(this)
     }
@@ -109,12 +105,8 @@ impl SpoolReader {
 
     fn fail(&mut self, ledger: &mut Ledger, error: &io::Error) {
         self.failed = true;
-        ledger.report(
-            Severity::Error,
-            ProblemSubject::Spool(self.source.clone()),
-            error,
-            true,
-        );
+        let subject = ProblemSubject::Spool(self.source.clone());
+        ledger.report(log::Level::Error, subject, error, true);
     }
 
     fn try_look(&mut self, ledger: &mut Ledger) -> io::Result<()> {
@@ -263,8 +255,7 @@ impl SpoolReader {
                 && !is_absent(&error)
             {
                 let text = format!("cannot delete this finished segment: {error}");
-                let subject = ProblemSubject::File(SharedPath::new(path));
-                return ledger.report(Severity::Error, subject, text, false);
+                return ledger.report_file(&SharedPath::new(path), text, false);
             }
             let start = self.segments.remove(0);
             ledger.spools.edit(&self.name).lines_before.remove(&start);

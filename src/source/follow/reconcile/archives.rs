@@ -86,11 +86,7 @@ pub fn is_out_of_turn(family: &FamilyView, file: &ScannedFile, placed: &[Generat
     let Some(age @ Age::Numbered(_)) = &file.lineage.age else {
         return false;
     };
-    let age_of = |id| {
-        family
-            .file_of(id)
-            .and_then(|other| other.lineage.age.as_ref())
-    };
+    let age_of = |id| family.file_of(id)?.lineage.age.as_ref();
     let is_newest = !(family.members())
         .any(|(id, _)| age_of(id).is_some_and(|theirs| age.is_older_than(theirs)));
     // A live file of which nothing was seen can be truncated unnoticed.
@@ -150,10 +146,7 @@ fn namesakes<'a>(
 ) -> impl Iterator<Item = (GenerationId, &'a Generation)> {
     let name = file.path.name();
     // logrotate's `X.1.gz-DATE.backup` keeps its name when `X.1.gz` is renumbered.
-    let may_repeat_any = file.role
-        == FileRole::Relative {
-            extends_archive: true,
-        }
+    let may_repeat_any = matches!(file.role, FileRole::Relative { extends_archive } if extends_archive)
         && !is_named_like_a_member(family, file);
     family.members().filter(move |(_, archive)| {
         let theirs = archive.path.name();
@@ -208,11 +201,8 @@ fn original_of(
         (archive.presence == Presence::Present && (is_whole || is_part) && !has_more)
             .then_some((id, is_whole))
     })?;
-    (length == 0
-        || family
-            .file_of(id)
-            .is_none_or(|original| is_left_out_for(family, file, original)))
-    .then_some((id, is_whole))
+    let is_left_out = |original| is_left_out_for(family, file, original);
+    (length == 0 || family.file_of(id).is_none_or(is_left_out)).then_some((id, is_whole))
 }
 
 /// A copy is left out, unless it is asked for instead of its original.
@@ -233,12 +223,10 @@ pub fn examination(
         .map(|file| (&*file.path, file))
         .collect();
     let known_original = |file: &ScannedFile| {
-        let mut present = family
-            .members()
-            .filter(|(_, archive)| archive.presence == Presence::Present);
-        present
-            .find(|(_, archive)| archive.has_copy(&file.stat))
-            .and_then(|(id, _)| family.file_of(id))
+        let (id, _) = family.members().find(|(_, archive)| {
+            archive.presence == Presence::Present && archive.has_copy(&file.stat)
+        })?;
+        family.file_of(id)
     };
     let mut files = Vec::new();
     let mut left_out = Vec::new();

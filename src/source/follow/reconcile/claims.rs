@@ -161,11 +161,8 @@ fn fits(family: &FamilyView, claim: Claim, id: GenerationId, found: &Examined) -
 
 /// Whether another generation may have taken the name of one that was read to its end.
 pub fn may_have_expired(family: &FamilyView, orphan: &Generation) -> bool {
-    let is_dated = matches!(
-        family.names.lineage(orphan.path.name()).age,
-        Some(Age::Dated(_))
-    );
-    !is_dated && (orphan.complete || !orphan.compressed)
+    let age = family.demand.names.lineage(orphan.path.name()).age;
+    !matches!(age, Some(Age::Dated(_))) && (orphan.complete || !orphan.compressed)
 }
 
 /// The generations whose last lines are to be looked for, and in which of the files.
@@ -176,7 +173,11 @@ pub fn search_targets(family: &FamilyView, files: &[UnknownFile]) -> Vec<SearchT
         let is_expected = record.presence != Presence::Present
             && record.replaced_to.is_none()
             && !record.has_given_up()
-            && record.cursors.all().iter().any(|cursor| cursor.offset > 0);
+            && record
+                .cursors
+                .all()
+                .iter()
+                .any(|cursor| cursor.at.offset > 0);
         let stem = without_compression(record.path.name());
         let is_candidate = |file: &ScannedFile| match record.compressed {
             _ if file.is_live() && is_predecessor => true,
@@ -240,7 +241,7 @@ fn may_become(family: &FamilyView, orphan: &Generation, found: &Examined) -> boo
         && (orphan.sealed && orphan.handle.is_none() || !is_younger(file, orphan));
     let has_its_name = file.lineage.names.iter().any(|name| name == stem)
         || file.is_relative() && extends(file.path.name(), stem);
-    match (family.names.lineage(stem).age, &file.lineage.age) {
+    match (family.demand.names.lineage(stem).age, &file.lineage.age) {
         _ if orphan.has_copy(&file.stat) => true,
         _ if is_twin => false,
         _ if orphan.live || orphan.handle.is_none() || has_its_name => true,

@@ -136,18 +136,15 @@ pub fn may_be_made_from(copy: &ScannedFile, original: &ScannedFile) -> bool {
 
 /// The copy into which a generation can move.
 pub fn longest_copy(ledger: &Ledger, id: GenerationId) -> Option<GenerationId> {
-    let fits = |copy: &Generation| {
-        copy.presence == Presence::Present
-            && copy
-                .copy_of
-                .is_some_and(|copy| copy.generation == id && !copy.is_outdated)
-    };
-    let copies = ledger
-        .members(&ledger.generation(id).family)
-        .filter(|(_, copy)| fits(copy));
-    copies
-        .max_by_key(|&(id, copy)| (copy.mark.length, id))
-        .map(|(id, _)| id)
+    let of_it = Some(CopyOf {
+        generation: id,
+        is_outdated: false,
+    });
+    let members = ledger.members(&ledger.generation(id).family);
+    let copies =
+        members.filter(|(_, copy)| copy.presence == Presence::Present && copy.copy_of == of_it);
+    let (longest, _) = copies.max_by_key(|&(id, copy)| (copy.mark.length, id))?;
+    Some(longest)
 }
 
 pub fn has_fresh_copy(ledger: &Ledger, id: GenerationId) -> bool {

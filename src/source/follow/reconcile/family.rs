@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use crate::source::follow::clock::Now;
-use crate::source::follow::demand::FamilyOptions;
+use crate::source::follow::demand::{Demand, FamilyOptions};
 use crate::source::follow::evidence::ScannedFile;
 use crate::source::follow::handle::Nanos;
 use crate::source::follow::interface::GenerationId;
 use crate::source::follow::ledger::{Generation, Ledger};
-use crate::source::follow::names::RotatedNames;
 
 /// The longest that a copy takes to make, or an archive to turn up.
 pub const RECENTLY: Duration = Duration::from_secs(600);
@@ -16,7 +15,7 @@ pub const RECENTLY: Duration = Duration::from_secs(600);
 pub struct FamilyView<'a> {
     pub ledger: &'a Ledger,
     pub options: &'a FamilyOptions<'a>,
-    pub names: &'a RotatedNames,
+    pub demand: &'a Demand,
     pub files: &'a [ScannedFile],
     /// The generation that an unknown live file may continue.
     pub predecessor: Option<GenerationId>,
@@ -30,6 +29,10 @@ impl<'a> FamilyView<'a> {
 
     pub fn file_of(&self, id: GenerationId) -> Option<&'a ScannedFile> {
         self.files.iter().find(|file| file.generation == Some(id))
+    }
+
+    pub fn live_file(&self) -> Option<&'a ScannedFile> {
+        self.files.iter().find(|file| file.is_live())
     }
 
     /// Whether any reader has counted the file, or is going to.

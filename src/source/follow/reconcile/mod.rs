@@ -45,16 +45,14 @@ use super::clock::Now;
 use super::demand::Demand;
 use super::evidence::{Action, Evidence, Scan, ScannedFile};
 use super::ledger::{Ledger, Presence};
-use super::names::RotatedNames;
 use super::path::SharedPath;
 
 /// How long, and how many, records outlive their files: a disk may only have been unmounted.
 const LOST_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_LOST: usize = 16_384;
 
+#[derive(Default)]
 pub struct Reconciler {
-    names: RotatedNames,
-    once: bool,
     /// Families with files or orphans that are still to be judged.
     pub unsettled: HashSet<SharedPath>,
     pub schedule: Schedule,
@@ -62,16 +60,6 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn new(names: RotatedNames, once: bool) -> Self {
-        Self {
-            names,
-            once,
-            unsettled: HashSet::new(),
-            schedule: Schedule::default(),
-            relatives: Relatives::default(),
-        }
-    }
-
     pub fn reconcile(
         &mut self,
         mut scan: Scan,
@@ -90,9 +78,7 @@ impl Reconciler {
             options: demand.options(key, ledger),
             ledger,
             demand,
-            names: &self.names,
             evidence: &evidence,
-            once: self.once,
             is_whole: scan.is_whole,
             now,
             actions: Vec::new(),

@@ -15,7 +15,7 @@ use crate::source::error::Cause;
 use crate::source::follow::evidence::{Examined, ScannedFile};
 use crate::source::follow::handle::Handle;
 use crate::source::follow::interface::GenerationId;
-use crate::source::follow::ledger::{Generation, Presence, ProblemSubject, Severity};
+use crate::source::follow::ledger::{Generation, Presence, ProblemSubject};
 use crate::source::follow::mark::{Mark, WINDOW};
 
 /// How soon an archive that could not be read is tried again although nothing has changed.
@@ -42,17 +42,14 @@ pub fn place(
         any_unreadable: false,
     };
     placement.place_all(examined);
-    let Placement {
-        other_logs, retry, ..
-    } = placement;
-    records.note_rotation(files);
-    files.retain(|file| !other_logs.contains(&file.stat.handle));
-    retry
+    placement.records.note_rotation(placement.files);
+    (placement.files).retain(|file| !placement.other_logs.contains(&file.stat.handle));
+    placement.retry
 }
 
 struct Placement<'a, 'r> {
     records: &'a mut Records<'r>,
-    files: &'a mut [ScannedFile],
+    files: &'a mut Vec<ScannedFile>,
     /// The generations that have got a file just now, or are waiting for the live one.
     placed: Vec<GenerationId>,
     /// The relatives that have proved to be no part of the family.
@@ -195,18 +192,13 @@ impl Placement<'_, '_> {
     }
 
     fn attach(&mut self, id: GenerationId, found: &Examined) {
-        let Some(file) = self
-            .files
-            .iter_mut()
-            .find(|file| file.path == found.file.path)
-        else {
+        let path = &found.file.path;
+        let Some(file) = self.files.iter_mut().find(|file| file.path == *path) else {
             return;
         };
         self.placed.push(id);
         let ledger = &mut *self.records.ledger;
-        ledger
-            .problems
-            .remove(&ProblemSubject::File(file.path.clone()));
+        ledger.problems.remove(&ProblemSubject::File(path.clone()));
         let is_marked_whole = found.compressed || ledger.generation(id).copy_of.is_some();
         if is_marked_whole && file.stat.stamp != found.file.stat.stamp {
             self.records.detach(id);
@@ -248,9 +240,9 @@ impl Placement<'_, '_> {
             return None;
         }
         let found = &examined[index].0;
-        let live = self.files.iter().find(|file| file.is_live())?;
         let view = self.view();
-        let waits = is_being_rewritten(&view, id, found, live, self.records.once)
+        let live = view.live_file()?;
+        let waits = is_being_rewritten(&view, id, found, live)
             || is_outdated(view.ledger.generation(id), found.resume_point(id))
             || found.mark.length == 0 && live.stat.stamp.size > 0;
         if waits || found.mark.length == 0 {
@@ -320,12 +312,7 @@ impl Placement<'_, '_> {
             (Verdict::Unreadable, Some(cause))
                 if !matches!(cause, Cause::Replaced) && self.view().is_counted(file) =>
             {
-                (self.records.ledger).report(
-                    Severity::Error,
-                    ProblemSubject::File(file.path.clone()),
-                    cause,
-                    file.is_live(),
-                );
+                (self.records.ledger).report_file(&file.path, cause, file.is_live());
             }
             (Verdict::Waits | Verdict::Unreadable, _) => {}
         }
@@ -349,10 +336,10 @@ impl Placement<'_, '_> {
         if let Some(doubt) = copy.doubt.filter(|_| is_wanted) {
             let text = format!("it is {text}, but {doubt}");
             self.records.ledger.add_gap(&file.path, text);
-        } else if self.records.once {
+        } else if self.records.demand.once {
             self.records.explain(file, text);
         } else {
-            self.records.ledger.notify(Severity::Info, &file.path, text);
+            self.records.ledger.inform(&file.path, text);
         }
         Some(self.records.ledger.insert(record))
     }
@@ -373,7 +360,7 @@ impl Placement<'_, '_> {
         if self.records.ledger.families[self.records.key].followed {
             self.records.ledger.count_rotation(self.records.key);
             let text = "is a generation that was missed; counting it from its start";
-            self.records.ledger.notify(Severity::Info, &file.path, text);
+            self.records.ledger.inform(&file.path, text);
         }
         self.records.ledger.insert(record)
     }
@@ -400,16 +387,14 @@ impl Placement<'_, '_> {
                              so that is counted from its first line";
                 ledger.add_recount(&path, cause);
             } else if let Some(loss) = loss {
+                let effect = "what is there now counts from its start, as a new log";
                 match has_successor {
-                    true => ledger.add_recount(
-                        &path,
-                        format!("{loss}; what is there now counts from its start, as a new log"),
-                    ),
+                    true => ledger.add_recount(&path, format!("{loss}; {effect}")),
                     false => ledger.add_gap(&path, loss),
                 }
             }
             if !is_needed {
-                self.records.ledger.remove(id);
+                ledger.remove(id);
             }
         }
     }

@@ -12,9 +12,9 @@ use crate::source::follow::clock::Now;
 use crate::source::follow::demand::{Demand, FamilyOptions};
 use crate::source::follow::evidence::{Action, Evidence, Match, ScannedFile};
 use crate::source::follow::interface::GenerationId;
-use crate::source::follow::ledger::{Generation, Ledger, Presence, Severity};
+use crate::source::follow::ledger::{Generation, Ledger, Presence};
 use crate::source::follow::mark::Mark;
-use crate::source::follow::names::{RotatedNames, extends};
+use crate::source::follow::names::extends;
 use crate::source::follow::path::SharedPath;
 
 pub struct Records<'a> {
@@ -22,9 +22,7 @@ pub struct Records<'a> {
     pub ledger: &'a mut Ledger,
     pub demand: &'a Demand,
     pub options: FamilyOptions<'a>,
-    pub names: &'a RotatedNames,
     pub evidence: &'a Evidence,
-    pub once: bool,
     /// The scan has all the family's files, so they can be examined.
     pub is_whole: bool,
     pub now: Now,
@@ -40,7 +38,7 @@ impl Records<'_> {
         FamilyView {
             ledger: self.ledger,
             options: &self.options,
-            names: self.names,
+            demand: self.demand,
             files,
             predecessor: self.predecessor,
             now: self.now,
@@ -114,13 +112,7 @@ impl Records<'_> {
             && self.ledger.generation(id).mark.length == 0
             && Mark::of_head(self.evidence.live_head()).length > 0
             && let Some(old) = self.ledger.last_written(self.key)
-            && may_continue(
-                self.ledger.generation(old),
-                live,
-                self.evidence,
-                self.once,
-                self.now,
-            )
+            && may_continue(&self.view(&[]), old, live, self.evidence)
         {
             live.generation = None;
             self.ledger.remove(id);
@@ -142,7 +134,7 @@ impl Records<'_> {
             let old = self.ledger.generation(id);
             let may_go_on = self.is_whole
                 && !is_unpacked
-                && may_continue(old, live, self.evidence, self.once, self.now);
+                && may_continue(&self.view(&[]), id, live, self.evidence);
             (may_go_on || !is_rotated(old, live)).then_some(id)
         });
         // An empty file may stay so, while the old one is still written to.
@@ -172,15 +164,11 @@ impl Records<'_> {
 
     /// Whether the live file may be its predecessor, not yet written again in full.
     pub fn is_rewriting(&self, files: &[ScannedFile]) -> bool {
-        let live = files.iter().find(|file| file.is_live());
+        let live = self.view(files).live_file();
         let head = Mark::of_head(self.evidence.live_head());
         (self.predecessor.zip(live)).is_some_and(|(id, live)| {
-            may_be_unfinished(
-                self.ledger.generation(id),
-                live,
-                &head,
-                self.evidence.resemblance,
-            )
+            let old = self.ledger.generation(id);
+            may_be_unfinished(old, live, &head, self.evidence.resemblance)
         })
     }
 
@@ -225,7 +213,7 @@ impl Records<'_> {
             record.compressed || was_checked && self.now.age(stat.stamp.modified) > CLOCK_STEP;
         if !mem::replace(&mut watch.seen, true) {
             // Renaming changes only the change time, but `ingest` must not wait on a file that is old.
-            let last_event = if self.once {
+            let last_event = if self.demand.once {
                 stat.stamp.modified
             } else {
                 stat.changed
@@ -274,9 +262,9 @@ impl Records<'_> {
 
     pub fn note_rotation(&mut self, files: &[ScannedFile]) {
         let family = &self.ledger.families[self.key];
-        let live = files
-            .iter()
-            .find(|file| file.is_live())
+        let live = self
+            .view(files)
+            .live_file()
             .and_then(|file| file.generation);
         // Between the rename and the creation of a new file, the rotation is not over. A wildcard
         // does not lead to the family then, and it is retired for that moment.
@@ -289,15 +277,15 @@ impl Records<'_> {
         }
         if mem::replace(&mut self.ledger.families.edit(self.key).last_live, live).is_some() {
             self.ledger.count_rotation(self.key);
-            self.ledger.notify(Severity::Info, self.key, "rotated");
+            self.ledger.inform(self.key, "rotated");
         }
     }
 
     /// Tells `ingest` why it does not count a file that it was given.
     pub fn explain(&mut self, file: &ScannedFile, why: impl Display) {
         let has_own_pattern = file.is_relative() && self.is_followed(&file.home());
-        if self.once && (has_own_pattern || self.options.is_named(file)) {
-            self.ledger.notify(Severity::Warning, &file.path, why);
+        if self.demand.once && (has_own_pattern || self.options.is_named(file)) {
+            self.ledger.warn(&file.path, why);
         }
     }
 

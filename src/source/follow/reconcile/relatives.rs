@@ -89,12 +89,8 @@ impl Relatives {
         is_settled: bool,
         records: &mut Records,
     ) {
-        for Awaited {
-            handle,
-            home,
-            earlier,
-        } in awaited
-        {
+        for relative in awaited {
+            let handle = relative.handle;
             let status = match scan.files.iter().any(|file| file.stat.handle == handle) {
                 false => RelativeStatus::Free,
                 true if is_settled => RelativeStatus::Held,
@@ -102,8 +98,8 @@ impl Relatives {
             };
             let statuses = self.by_log.entry(records.key.clone()).or_default();
             statuses.insert(handle, status);
-            if status != earlier {
-                records.actions.push(Action::Scan(home));
+            if status != relative.earlier {
+                records.actions.push(Action::Scan(relative.home));
             }
         }
     }

@@ -6,7 +6,6 @@
 
 use super::copies::has_fresh_copy;
 use super::family::{FamilyView, RECENTLY};
-use crate::source::follow::clock::Now;
 use crate::source::follow::evidence::{Evidence, Examined, ResumePoint, ScannedFile};
 use crate::source::follow::handle::Stamp;
 use crate::source::follow::interface::GenerationId;
@@ -38,16 +37,17 @@ pub fn is_rotated(old: &Generation, live: &ScannedFile) -> bool {
 
 /// Whether the live file may continue a generation although that was rotated.
 pub fn may_continue(
-    old: &Generation,
+    family: &FamilyView,
+    id: GenerationId,
     live: &ScannedFile,
     evidence: &Evidence,
-    once: bool,
-    now: Now,
 ) -> bool {
+    let FamilyView { demand, now, .. } = *family;
+    let old = family.ledger.generation(id);
     let Stamp { size, modified } = live.stat.stamp;
     match evidence.live_head.as_deref() {
         None => false,
-        Some([]) => !once && now.age(modified) < now.delays.copying,
+        Some([]) => !demand.once && now.age(modified) < now.delays.copying,
         Some(head) => {
             evidence.resemblance != Resemblance::None
                 // Its first lines may all have been changed.
@@ -71,16 +71,14 @@ pub fn may_be_unfinished(
 
 /// Whether a reader has moved since its place in the new file was sought.
 pub fn is_outdated(old: &Generation, resume: Option<&ResumePoint>) -> bool {
-    resume
-        .and_then(|resume| resume.edit.as_ref())
-        .is_some_and(|edit| {
-            let was_sought =
-                |offset| offset == 0 || edit.moves.iter().any(|step| step.from == offset);
-            !old.cursors
-                .all()
-                .iter()
-                .all(|cursor| was_sought(cursor.offset))
-        })
+    let Some(edit) = resume.and_then(|resume| resume.edit.as_ref()) else {
+        return false;
+    };
+    let was_sought = |offset| offset == 0 || edit.moves.iter().any(|step| step.from == offset);
+    !old.cursors
+        .all()
+        .iter()
+        .all(|cursor| was_sought(cursor.at.offset))
 }
 
 /// Whether it is too early to say that a file that is being written again lacks lines that it had.
@@ -89,7 +87,6 @@ pub fn is_being_rewritten(
     id: GenerationId,
     found: &Examined,
     live: &ScannedFile,
-    once: bool,
 ) -> bool {
     let FamilyView { ledger, now, .. } = *family;
     let old = ledger.generation(id);
@@ -99,7 +96,7 @@ pub fn is_being_rewritten(
     };
     // Unless a whole new file has taken the old one's place, it is written under the live name.
     let is_written_here = old.handle.is_none() || old.path != found.file.path;
-    let pause = match is_written_here && !once {
+    let pause = match is_written_here && !family.demand.once {
         true => now.delays.copying,
         false => now.delays.settle,
     };

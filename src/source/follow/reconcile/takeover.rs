@@ -4,7 +4,7 @@ use super::copies::{is_fresh, longest_copy};
 use super::records::Records;
 use crate::source::follow::evidence::{Action, Examined, ResumePoint, ScannedFile};
 use crate::source::follow::interface::GenerationId;
-use crate::source::follow::ledger::{FileWatch, Generation, Presence, Severity};
+use crate::source::follow::ledger::{FileWatch, Generation, Presence};
 
 /// Goes on with a generation in the file that it has claimed.
 pub fn take_over(
@@ -72,7 +72,7 @@ pub fn take_over(
     record.complete = found.compressed && found.complete && edit.is_none();
     record.sealed = file.is_relative() && !found.compressed;
     record.watch = FileWatch::default();
-    records.ledger.notify(Severity::Info, &file.path, text);
+    records.ledger.inform(&file.path, text);
 }
 
 /// Gives a generation's old file, which its writer may still have open, a record of its own.

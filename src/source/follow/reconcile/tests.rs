@@ -1,6 +1,5 @@
 //! The two tables of rules, on records and files that are made up.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::archives::{Verdict, verdict};
@@ -162,17 +161,12 @@ fn ask<T>(records: Vec<Generation>, question: impl FnOnce(FamilyView) -> T) -> T
     for record in records {
         ledger.insert(record);
     }
-    let mut demand = Demand {
-        patterns: HashMap::new(),
-        is_starting: false,
-        from_end: false,
-        surveyor: None,
-    };
+    let mut demand = Demand::default();
     demand.subscribe(ReaderId(0), key.clone(), &ledger);
     question(FamilyView {
         options: &demand.options(&key, &ledger),
         ledger: &ledger,
-        names: &RotatedNames::default(),
+        demand: &demand,
         files: &[],
         predecessor: None,
         now: Now::read(DELAYS),

@@ -41,7 +41,7 @@ fn a_half_written_archive_is_ignored_while_its_original_exists() {
         rig.delete("f.1");
         rig.sync();
         rig.expect_without_gaps(&text);
-        assert_eq!(rig.said(Severity::Error, ""), 0);
+        assert_eq!(rig.said(Level::Error, ""), 0);
     }
 }
 
@@ -125,7 +125,7 @@ fn archives_at_the_first_start_count_only_once_they_are_named() {
     rig.gzip("f.2");
     rig.sync();
     rig.expect_without_gaps("c");
-    assert_eq!(rig.said(Severity::Error, ""), 0);
+    assert_eq!(rig.said(Level::Error, ""), 0);
     let states: Vec<_> = rig
         .status()
         .sources
@@ -185,13 +185,10 @@ fn a_bad_archive_is_an_error_until_it_is_whole() {
     rig.sync();
     rig.expect("a c");
     assert_eq!(
-        rig.said(Severity::Error, "f.1.gz: the gzip archive is truncated"),
+        rig.said(Level::Error, "f.1.gz: the gzip archive is truncated"),
         1
     );
-    assert_eq!(
-        rig.said(Severity::Error, "f.2.lz4: is compressed with lz4"),
-        1
-    );
+    assert_eq!(rig.said(Level::Error, "f.2.lz4: is compressed with lz4"), 1);
     rig.write("f.1.gz", &packed[15..]);
     rig.sync();
     rig.expect("a b c");
@@ -264,10 +261,7 @@ fn ingest_of_one_archive_reads_that_one_alone() {
     rig.ingest(&["app-2026-01-01.log"]);
     rig.ingest(&["old.log.gz"]);
     rig.expect_without_gaps("a c");
-    assert_eq!(
-        rig.said(Severity::Warning, "") + rig.said(Severity::Error, ""),
-        0
-    );
+    assert_eq!(rig.said(Level::Warn, "") + rig.said(Level::Error, ""), 0);
 }
 
 #[test]

@@ -435,7 +435,7 @@ fn a_second_log_that_has_lines_of_the_first_is_counted_with_a_gap() {
     }
     rig.rename("g", "f");
     rig.sync();
-    assert_eq!(rig.said(Severity::Warning, "count twice"), 1);
+    assert_eq!(rig.said(Level::Warn, "count twice"), 1);
 }
 
 #[test]

@@ -202,7 +202,7 @@ fn an_empty_archive_is_not_said_to_be_left_out() {
     rig.write("f.1.gz", gzip(b""));
     rig.ingest(&["f*"]);
     rig.expect_without_gaps("a");
-    assert_eq!(rig.said(Severity::Warning, ""), 0);
+    assert_eq!(rig.said(Level::Warn, ""), 0);
 }
 
 #[test]

@@ -103,9 +103,9 @@ fn what_cannot_be_followed_is_reported_once_and_stops_nothing_else() {
         "CR alone",
         "topnd append",
     ] {
-        assert_eq!(rig.said(Severity::Error, words), 1, "{words}");
+        assert_eq!(rig.said(Level::Error, words), 1, "{words}");
     }
-    assert_eq!(rig.said(Severity::Warning, "matches no file"), 1);
+    assert_eq!(rig.said(Level::Warn, "matches no file"), 1);
     let problems = |rig: &Rig| {
         rig.status()
             .sources
@@ -126,7 +126,7 @@ fn ingest_holds_back_a_last_line_until_told_that_it_is_final() {
     rig.write("f", "a\nb");
     rig.ingest(&["f"]);
     rig.expect("a");
-    assert_eq!(rig.said(Severity::Warning, "--final"), 1);
+    assert_eq!(rig.said(Level::Warn, "--final"), 1);
     assert_eq!(rig.status().sources[0].lag_bytes, Some(1));
     rig.options.finish = true;
     rig.ingest(&["f"]);

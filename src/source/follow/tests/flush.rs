@@ -24,7 +24,7 @@ fn files_closed_early_are_flushed_and_many_share_one_flush() {
             .is_empty()
     );
     rig.expect_without_gaps(&"a ".repeat(100));
-    assert_eq!(rig.said(Severity::Warning, "power cut"), 0);
+    assert_eq!(rig.said(Level::Warn, "power cut"), 0);
 }
 
 #[test]

@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use log::Level;
 use tempfile::TempDir;
 
 use super::clock::{DELAYS, Delays};
@@ -262,14 +263,9 @@ impl Rig {
         assert_eq!(self.status().gap_count, 0, "{:#?}", self.notices);
     }
 
-    fn said(&self, severity: Severity, words: &str) -> usize {
-        let notices = self
-            .notices
-            .iter()
-            .filter(|notice| notice.severity == severity);
-        notices
-            .filter(|notice| notice.to_string().contains(words))
-            .count()
+    fn said(&self, level: Level, words: &str) -> usize {
+        let notices = self.notices.iter().filter(|notice| notice.level == level);
+        notices.filter(|notice| notice.text.contains(words)).count()
     }
 
     fn status(&self) -> SourcesStatus {

@@ -144,5 +144,5 @@ fn a_name_that_cannot_be_looked_up_does_not_stop_its_family() {
     rig.sync();
     set_mode(&rig, 0o700).unwrap();
     rig.expect_without_gaps("a b");
-    assert_eq!(rig.said(Severity::Error, "f.1: Permission denied"), 1);
+    assert_eq!(rig.said(Level::Error, "f.1: Permission denied"), 1);
 }

@@ -423,7 +423,7 @@ fn no_line_of_a_damaged_archive_counts_until_it_is_repaired() {
             rig.write("f.1.gz", bad);
             rig.catch_up(state);
             rig.expect("");
-            assert!(rig.said(Severity::Error, "f.1.gz: the gzip archive is") > 0);
+            assert!(rig.said(Level::Error, "f.1.gz: the gzip archive is") > 0);
             rig.replace("f.1.gz", &good);
             rig.catch_up(state);
             rig.expect_in((case, state), &text, 0);

@@ -12,7 +12,7 @@ fn a_new_file_on_a_reused_inode_is_read_from_its_start() {
     rig.write("f", "a\nb\n");
     rig.sync();
     rig.expect("a a b");
-    assert_eq!(rig.said(Severity::Warning, "same start"), 1);
+    assert_eq!(rig.said(Level::Warn, "same start"), 1);
 }
 
 #[test]
@@ -263,7 +263,7 @@ fn an_unreadable_file_is_reported_once_and_read_when_it_can_be() {
     rig.sync();
     rig.expect("a c");
     assert!(rig.follower().is_blocked());
-    assert_eq!(rig.said(Severity::Error, "f: Permission denied"), 1);
+    assert_eq!(rig.said(Level::Error, "f: Permission denied"), 1);
     assert!(rig.status().sources[0].problem.is_some());
 
     fs::set_permissions(rig.path("f"), fs::Permissions::from_mode(0o600)).unwrap();
@@ -297,7 +297,7 @@ fn damaged_or_newer_records_are_refused_rather_than_recounted() {
             .iter()
             .map(|(key, value)| (key.clone(), edit(value)))
             .collect();
-        let outcome = Follower::resume(rig.options.clone(), rig.subscriptions.clone(), saved);
+        let outcome = Follower::resume(&rig.options, &rig.subscriptions, saved);
         outcome.err().unwrap().to_string()
     };
     assert!(resume(&|value| vec![0; value.len()]).contains("damaged"));

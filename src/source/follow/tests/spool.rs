@@ -187,7 +187,7 @@ fn a_reader_that_dropped_the_spool_keeps_no_segments_and_is_told_on_its_return()
     assert_eq!(rig.segments().len(), 1);
     rig.subscribe(&[(0, &["spool:s"])]);
     rig.sync();
-    assert_eq!(rig.said(Severity::Warning, "are missing"), 1);
+    assert_eq!(rig.said(Level::Warn, "are missing"), 1);
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn a_reader_that_starts_after_deleted_segments_is_told_unless_it_asked_for_the_e
         rig.subscribe(&[(reader, &["spool:s"])]);
         rig.options.from_end = from_end;
         rig.sync();
-        assert_eq!(rig.said(Severity::Warning, "starts after them"), warnings);
+        assert_eq!(rig.said(Level::Warn, "starts after them"), warnings);
     }
 }
 
