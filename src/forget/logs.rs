@@ -114,6 +114,8 @@ struct Searched {
     erasure: Erasure,
     takes_matches: bool,
     passes: Vec<ViewPass>,
+    /// Every view has had lines from which to tell its format.
+    has_formats: bool,
 }
 
 /// One view's reading of a generation, in one format.
@@ -123,19 +125,22 @@ struct ViewPass {
     framer: Framer,
     /// The log has no format that suits the view.
     rejects_all: bool,
+    /// The lines so far are blank or overlong, so the next may show another format.
+    awaits_format: bool,
     /// The first line that the view is yet to read in this format.
     unread_from: Option<u64>,
 }
 
 impl LogSearch<'_> {
     pub fn run(&mut self, survey: &mut LogSurvey) -> Result<BTreeMap<GenerationId, Erasure>> {
-        let mut all = BTreeMap::new();
+        let mut all = BTreeMap::<_, Searched>::new();
         let mut buffer = Vec::new();
         while let Some(piece) = survey.next_piece() {
-            let mut searched = match all.remove(&piece.generation) {
-                Some(searched) => searched,
-                None => self.begin(&piece, survey)?,
-            };
+            let searched = all.entry(piece.generation).or_default();
+            if !searched.has_formats {
+                self.end_passes(searched, |pass| pass.awaits_format);
+                self.begin(&piece, survey, searched)?;
+            }
             if let Some(patterns) = self.patterns.as_mut().filter(|_| searched.takes_matches) {
                 let matching = chunk_records(&piece.chunk, self.max_line)
                     .filter(|(text, ..)| patterns.apply(text, &mut buffer).is_some());
@@ -147,14 +152,10 @@ impl LogSearch<'_> {
                     self.judge(&records, pass, &searched.log, &mut searched.erasure);
                 }
             }
-            all.insert(piece.generation, searched);
         }
         let mut erasures = BTreeMap::new();
         for (generation, mut searched) in all {
-            for pass in &mut searched.passes {
-                let records = pass.framer.flush(Flush::Ended);
-                self.judge(&records, pass, &searched.log, &mut searched.erasure);
-            }
+            self.end_passes(&mut searched, |_| true);
             erasures.insert(generation, searched.erasure);
         }
         for unseen in survey.unseen() {
@@ -171,12 +172,18 @@ impl LogSearch<'_> {
         Ok(erasures)
     }
 
-    fn begin(&self, piece: &Piece, survey: &LogSurvey) -> Result<Searched> {
-        let mut searched = Searched {
-            log: piece.log.to_string(),
-            takes_matches: self.is_for_all,
-            ..Searched::default()
-        };
+    fn end_passes(&mut self, searched: &mut Searched, ends: fn(&mut ViewPass) -> bool) {
+        for mut pass in searched.passes.extract_if(.., ends) {
+            let records = pass.framer.flush(Flush::Ended);
+            self.judge(&records, &mut pass, &searched.log, &mut searched.erasure);
+        }
+    }
+
+    /// Adds the passes that start with `piece`.
+    fn begin(&self, piece: &Piece, survey: &LogSurvey, searched: &mut Searched) -> Result<()> {
+        searched.log = piece.log.to_string();
+        searched.takes_matches |= self.is_for_all;
+        searched.has_formats = true;
         for (reader, mut unread_from) in survey.readers(piece.generation) {
             let id = ViewId(reader.0);
             let view = match (self.views.get(&id), self.matchers.get(&id)) {
@@ -196,7 +203,11 @@ impl LogSearch<'_> {
                 let json = format.as_ref().ok().and_then(Option::as_ref);
                 let fingerprint = view.active.fingerprint(json);
                 searched.erasure.by_view.entry(fingerprint).or_default();
-                if self.matchers.contains_key(&id) {
+                let awaits_format = view.active.detects() && matches!(format, Ok(None));
+                searched.has_formats &= !awaits_format;
+                let unread_from = unread_from.take();
+                let is_same = |pass: &ViewPass| pass.view == id && pass.fingerprint == fingerprint;
+                if self.matchers.contains_key(&id) && !searched.passes.iter().any(is_same) {
                     let mut framer = view.framer(json, FrameState::default(), self.max_line);
                     framer.joins = Joins::noted();
                     searched.passes.push(ViewPass {
@@ -204,12 +215,13 @@ impl LogSearch<'_> {
                         fingerprint,
                         framer,
                         rejects_all: format.is_err(),
-                        unread_from: unread_from.take(),
+                        awaits_format,
+                        unread_from,
                     });
                 }
             }
         }
-        Ok(searched)
+        Ok(())
     }
 
     /// The format in which a view has read a generation, and the one in which it would start now.

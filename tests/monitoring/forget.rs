@@ -515,3 +515,14 @@ fn an_overlong_first_line_stays_out_although_no_format_is_known_yet() {
     assert_eq!(sandbox.ok(&["rejects"]), "");
     assert!(!file_holds(&sandbox, "secret"));
 }
+
+#[test]
+fn the_lines_after_an_overlong_first_line_are_judged_in_their_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "x".repeat(3 << 20));
+    sandbox.append("log", "\n{\"a\":\"secret\"}\n{\"a\":\"kept\"}\n");
+    sandbox.ok(&["ingest", "-k", "a", "log"]);
+    sandbox.ok(&["forget", "--where", "a=secret"]);
+    sandbox.ok(&["ingest", "--view", "new", "-k", "a", "log"]);
+    assert_eq!(sandbox.ok(&["query", "--view", "new"]), "1\tkept\n");
+}
