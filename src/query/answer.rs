@@ -145,18 +145,11 @@ impl Summary {
                 "the earlier window is of another length: {baseline}"
             ));
         }
-        if let Some(time) = coverage.dropped_before.map(local) {
-            (self.warnings).push(format!("counts from before {time} are no longer kept"));
-        }
-        if let Some(time) = coverage.counts_begin.map(local) {
-            (self.warnings).push(format!(
-                "counts begin at {time}, and nothing is known of before"
-            ));
-        }
-        if let Some(time) = coverage.counts_end.map(local) {
-            (self.warnings).push(format!(
-                "counts end at {time}, when the logs were last read"
-            ));
-        }
+        let dropped = |time| format!("counts from before {time} are no longer kept");
+        let begin = |time| format!("counts begin at {time}, and nothing is known of before");
+        let end = |time| format!("counts end at {time}, when the logs were last read");
+        (self.warnings).extend(coverage.dropped_before.map(local).map(dropped));
+        (self.warnings).extend(coverage.counts_begin.map(local).map(begin));
+        (self.warnings).extend(coverage.counts_end.map(local).map(end));
     }
 }

@@ -8,7 +8,8 @@ use super::row::Totals;
 use super::workspace::{Workspace, in_parallel};
 use crate::expr::KeyFilter;
 use crate::hash::{Hash, Hasher, KeyBatch};
-use crate::store::{Amount, Catalog, RunSet, Scanner, Slice, Snapshot, View, Window};
+use crate::ingest::Reread;
+use crate::store::{Amount, Catalog, RunSet, Scanner, Snapshot, View, Window};
 
 /// Fewer look-ups than this are not worth another thread.
 const KEYS_PER_THREAD: usize = 4096;
@@ -18,6 +19,8 @@ pub struct Counts<'a> {
     pub(super) hasher: Hasher,
     /// What is ranked and, where the ranking is by increase, the baseline that it is compared with.
     pub(super) sides: Vec<RunSet<'a>>,
+    /// What the offsets point into, where the runs have no text. Only a plain plan can read those.
+    pub(super) input: Option<&'a Reread>,
 }
 
 impl<'a> Counts<'a> {
@@ -30,6 +33,7 @@ impl<'a> Counts<'a> {
         Ok(Counts {
             hasher: catalog.hasher(),
             sides: vec![RunSet::new(snapshot, view, window)?],
+            input: None,
         })
     }
 
@@ -66,7 +70,7 @@ impl<'a> Counts<'a> {
         self.amounts_of_hashes(&hashes, threads)
     }
 
-    /// Goes through each run once, in hash order, so that no page is read twice.
+    /// Each thread takes a range of the hashes.
     pub(super) fn amounts_of_hashes(&self, hashes: &[Hash], threads: usize) -> Result<Vec<Amount>> {
         let mut sorted = hashes.to_vec();
         sorted.sort_unstable();
@@ -74,24 +78,13 @@ impl<'a> Counts<'a> {
         let parts = sorted.chunks(sorted.len().div_ceil(threads).max(KEYS_PER_THREAD));
         let found = in_parallel(parts, |part| {
             let mut found = foldhash::HashMap::<Hash, Amount>::default();
-            for run in &self.runs().runs {
-                let mut lookup = self.runs().lookup(run);
-                for &hash in part {
-                    lookup.find(hash, |record, _| {
-                        found.entry(hash).or_default().add(record.amount)
-                    })?;
-                }
-            }
+            self.runs().find_each(part, |_, record, _| {
+                found.entry(record.hash).or_default().add(record.amount)
+            })?;
             Ok(found)
         })?;
-        let amount = |hash| {
-            found
-                .iter()
-                .find_map(|part| part.get(hash))
-                .copied()
-                .unwrap_or_default()
-        };
-        Ok(hashes.iter().map(amount).collect())
+        let amount = |hash| found.iter().find_map(|part| part.get(hash).copied());
+        Ok((hashes.iter().map(amount).map(Option::unwrap_or_default)).collect())
     }
 
     /// The exact number of keys whose amount `selects` accepts.
@@ -100,18 +93,7 @@ impl<'a> Counts<'a> {
         space: &Workspace,
         selects: impl Fn(Amount) -> bool + Sync,
     ) -> Result<u64> {
-        let counts = self.scan(None, space, |scanner| {
-            let mut slice = Slice::default();
-            let mut keys = 0;
-            while scanner.next(&mut slice)? {
-                keys += slice
-                    .totals
-                    .iter()
-                    .filter(|total| selects(total.amount))
-                    .count() as u64;
-            }
-            Ok(keys)
-        })?;
+        let counts = self.scan(None, space, |scanner| Ok(scanner.count(&selects)?))?;
         Ok(counts.into_iter().sum())
     }
 

@@ -12,11 +12,9 @@ use super::rank::{GivenKeys, Ranker};
 use super::regroup::Regrouping;
 use super::row::{Row, Totals};
 use super::series::TimeSeries;
-use super::top::Top;
-use super::trace::{Layering, SeriesScan, Traced, trace_all, trace_keys};
+use super::trace::{Layering, SeriesScan, trace_all, trace_keys};
 use crate::expr::Statistic;
 use crate::hash::{Hash, KeyBatch};
-use crate::ingest::Reread;
 use crate::store::{Amount, Entries, Horizons, Window};
 use crate::value::Decimal;
 
@@ -49,21 +47,6 @@ impl<'a> Query<'a> {
 
     pub fn answer(self) -> Result<Answer> {
         self.answer_among(None)
-    }
-
-    /// Where the counts have no text, but offsets into `input`. The plan is plain.
-    pub(super) fn answer_from(self, input: &Reread) -> Result<Answer> {
-        let limit = self.plan.choice.limit;
-        let top = Top::new(
-            &self.counts,
-            self.summary.has_sum,
-            limit,
-            &self.engine.space,
-        );
-        Ok(Answer {
-            rows: top.by_input(input)?.into(),
-            summary: self.summary,
-        })
     }
 
     /// A row for each of `keys`, in their order, also for those never seen.
@@ -160,16 +143,16 @@ impl<'a> Query<'a> {
         layering: Option<Layering>,
     ) -> Result<TimeSeries> {
         if layering.is_none() && !self.plan.filter.tests_keys() {
-            trace_all(&self.counts, self.shift(), &mut blank)?;
+            trace_all(&self.counts, &mut blank)?;
             return Ok(blank);
         }
         let scan = self.series_scan(&blank, layering);
         let hashes = self.counts.hashes_for(Some(&self.plan.filter));
         let needed = self.counts.memory_for_a_side();
         let read = |hashes, memory| {
-            let mut traced = scan.nothing();
-            scan.read(hashes, memory, &mut traced, |_, _| Ok(()))?;
-            Ok(traced)
+            let mut part = blank.clone();
+            scan.read(hashes, memory, &mut part, |_, _| Ok(()))?;
+            Ok(part)
         };
         let parts = (self.engine.space).scan(hashes, self.counts.records(), needed, read)?;
         self.add_up(blank, parts)
@@ -196,11 +179,9 @@ impl<'a> Query<'a> {
         let scan = self.series_scan(&blank, None);
         let (regrouped, parts) = regrouping.run_on(
             &self.counts,
-            scan.nothing(),
-            |(hashes, memory), into, traced| {
-                scan.read(hashes, memory, traced, |side, key| {
-                    into.add_passed(side, key)
-                })
+            blank.clone(),
+            |(hashes, memory), into, part| {
+                scan.read(hashes, memory, part, |side, key| into.add_passed(side, key))
             },
         )?;
         let answer = |index: usize| regrouped.answer(index, None, others[index].summary.clone());
@@ -208,12 +189,9 @@ impl<'a> Query<'a> {
         Ok((self.add_up(blank, parts)?, answers))
     }
 
-    fn add_up(&mut self, mut series: TimeSeries, parts: Vec<Traced>) -> Result<TimeSeries> {
-        let passed = self.summary.passed.insert(Totals::default());
-        for part in parts {
-            series.absorb(part.series)?;
-            passed.add(part.passed)?;
-        }
+    fn add_up(&mut self, mut series: TimeSeries, parts: Vec<TimeSeries>) -> Result<TimeSeries> {
+        parts.into_iter().try_for_each(|part| series.absorb(part))?;
+        self.summary.passed = Some(series.scanned);
         Ok(series)
     }
 
@@ -247,10 +225,6 @@ impl<'a> Query<'a> {
         Ok(self.summary.total.count - self.counts.runs().table(table)?.total()?.count)
     }
 
-    fn shift(&self) -> i64 {
-        self.summary.coverage.shift.unwrap_or(0)
-    }
-
     fn series_scan<'s>(
         &'s self,
         blank: &'s TimeSeries,
@@ -258,7 +232,6 @@ impl<'a> Query<'a> {
     ) -> SeriesScan<'s> {
         SeriesScan {
             counts: &self.counts,
-            shift: self.shift(),
             filter: &self.plan.filter,
             blank,
             layering: layering.unwrap_or(|_| 0),

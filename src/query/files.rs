@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::answer::Answer;
+use super::counts::Counts;
 use super::engine::Engine;
 use super::error::mistake;
 use super::execute::Query;
@@ -76,16 +77,15 @@ impl<'a> FileQuestion<'a> {
         }
         let engine = self.engine;
         engine.read_scratch(&counted.scratch, &[Scratch::MAIN], |counts| {
+            let input = counted.reread.as_ref();
+            let counts = Counts { input, ..counts };
             let mut query = Query::new(engine, self.plan.clone(), counts, None)?;
             query.summary.tallies = Some(tallies);
             query.summary.cover(Coverage {
                 window: self.window,
                 ..Coverage::default()
             });
-            match &counted.reread {
-                Some(input) => query.answer_from(input),
-                None => query.answer(),
-            }
+            query.answer()
         })
     }
 }

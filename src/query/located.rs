@@ -4,39 +4,19 @@
 //! mass of them is marked and read in the order of the input, which is one more pass at worst.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::counts::Counts;
 use super::marks::Marks;
 use super::sorted::SortedEntries;
 use super::sorter::Sorter;
 use super::workspace::{Workspace, in_parallel};
-use crate::hash::Hash;
 use crate::ingest::Reread;
-use crate::store::{Amount, Slice, Total};
+use crate::store::{Amount, Total};
 
 /// Longer results are counted with their text, since each row costs a read at a random place.
 pub const MOST_LOCATED_ROWS: usize = 10_000;
 /// The most keys beyond the limit that are kept because they tie with the last row.
 const MOST_TIES: usize = 2048;
-
-/// A key whose text has not been fetched yet.
-#[derive(Serialize, Deserialize)]
-struct Located {
-    hash: Hash,
-    amount: Amount,
-    offset: u64,
-}
-
-impl From<&Total> for Located {
-    fn from(total: &Total) -> Located {
-        Located {
-            hash: total.hash,
-            amount: total.amount,
-            offset: total.offset,
-        }
-    }
-}
 
 /// Counts whose offsets point into `input`.
 pub struct Locator<'a> {
@@ -53,7 +33,7 @@ impl Locator<'_> {
         mut visit: impl FnMut(&[u8], Amount) -> Result<()>,
     ) -> Result<()> {
         debug_assert!(limit <= MOST_LOCATED_ROWS);
-        let score = |key: &Located| key.amount.measure(self.counts.has_sum());
+        let score = |key: &Total| key.amount.measure(self.counts.has_sum());
         let mut winners = self.highest(limit + MOST_TIES)?;
         if let Some(cut) = winners.get(limit.saturating_sub(1)).map(score) {
             winners.retain(|key| score(key) >= cut);
@@ -76,16 +56,11 @@ impl Locator<'_> {
     }
 
     /// The `wanted` keys with the highest scores, in order. Of keys that tie, any may be left out.
-    fn highest(&self, wanted: usize) -> Result<Vec<Located>> {
+    fn highest(&self, wanted: usize) -> Result<Vec<Total>> {
         let has_sum = self.counts.has_sum();
         let sorters = self.counts.scan(None, self.space, |scanner| {
             let mut sorter = self.space.sorter(wanted);
-            let mut slice = Slice::default();
-            while scanner.next(&mut slice)? {
-                for key in slice.totals.iter().map(Located::from) {
-                    sorter.push(key.amount.measure(has_sum), &[], &key)?;
-                }
-            }
+            scanner.each_total(|key| sorter.push(key.amount.measure(has_sum), &[], key))?;
             Ok(sorter)
         })?;
         let mut entries = SortedEntries::of(sorters, self.space)?;
@@ -97,7 +72,7 @@ impl Locator<'_> {
     }
 
     /// The `wanted` keys that sort first among those whose score is `cut`.
-    fn first_ties(&self, cut: i128, wanted: usize) -> Result<Vec<Located>> {
+    fn first_ties(&self, cut: i128, wanted: usize) -> Result<Vec<Total>> {
         let Locator {
             counts,
             input,
@@ -119,12 +94,12 @@ impl Locator<'_> {
         }
 
         let mut entries = SortedEntries::of(sorters, space)?;
-        let mut first: Vec<Located> = Vec::new();
+        let mut first: Vec<Total> = Vec::new();
         while let Some(entry) = entries.next_entry()? {
-            first.push(Located {
+            first.push(Total {
                 hash: counts.hasher.hash(&entry.key),
-                amount: Amount::default(),
                 offset: entry.payload(),
+                ..Total::default()
             });
         }
         let hashes = Vec::from_iter(first.iter().map(|key| key.hash));

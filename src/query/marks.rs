@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 use super::counts::Counts;
 use super::workspace::Workspace;
 use crate::budget::Budget;
-use crate::store::{Amount, Slice};
+use crate::store::Amount;
 
 /// A section takes 2 MiB at the very most, so memory can be given back in small steps.
 const SECTION_BITS: u32 = 24;
@@ -44,20 +44,17 @@ impl Marks {
             marks.end.unwrap_or(u64::MAX)
         };
         counts.scan(None, &space.with_budget(scanning), |scanner| {
-            let mut slice = Slice::default();
             let mut positions = Vec::new();
             let mut end = u64::MAX;
-            while scanner.next(&mut slice)? {
-                let chosen = slice.totals.iter().filter(|total| selects(total.amount));
-                positions.extend(
-                    chosen
-                        .map(|total| total.offset)
-                        .filter(|position| (from..end).contains(position)),
-                );
-                if positions.len() >= gathered {
-                    end = flush(&mut positions);
+            scanner.each_total(|total| -> Result<()> {
+                if selects(total.amount) && (from..end).contains(&total.offset) {
+                    positions.push(total.offset);
+                    if positions.len() >= gathered {
+                        end = flush(&mut positions);
+                    }
                 }
-            }
+                Ok(())
+            })?;
             flush(&mut positions);
             Ok(())
         })?;

@@ -53,14 +53,9 @@ impl Regrouping<'_> {
             let mut regrouper = Regrouper::new(self.plans, counter);
             let mut found = blank.clone();
             let read = (parts.iter()).try_for_each(|part| read(part, &mut regrouper, &mut found));
+            let is_too_coarse = regrouper.time_column.is_too_coarse;
             // Kept apart from the errors of the scratch store, so that the right store is named.
-            Ok(read.map(|()| {
-                (
-                    found,
-                    regrouper.time_column.is_too_coarse,
-                    regrouper.not_numbers,
-                )
-            }))
+            Ok(read.map(|()| (found, is_too_coarse, regrouper.not_numbers)))
         };
         let has_sums = &self.plans[0].has_sums;
         let (scratch, outcomes) = self.engine.in_scratch(|| {

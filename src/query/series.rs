@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::row::Totals;
 use super::steps::StepLength;
 use crate::store::{Amount, Horizons, Step, StoreError, Window};
 
@@ -14,17 +15,20 @@ pub struct TimeSeries {
     pub layers: Vec<Vec<Amount>>,
     /// The amounts of the earlier window, where one is compared, moved forward to the same steps.
     pub baseline: Vec<Amount>,
+    /// By how many seconds they are moved.
+    pub(super) shift: Option<i64>,
     /// How many keys occur in each step, and in the whole window. Only a scan finds them.
     pub keys: Vec<u64>,
     pub keys_in_all: u64,
+    /// The amounts of the keys that a scan has added, inside the steps or not.
+    pub(super) scanned: Totals,
 }
 
 /// Where amounts go in a series.
 #[derive(Clone, Copy)]
 pub(super) enum Track {
     Layer(usize),
-    /// They lie this many seconds before its steps.
-    Baseline(i64),
+    Baseline,
 }
 
 impl TimeSeries {
@@ -49,25 +53,24 @@ impl TimeSeries {
         edges.extend(starts.iter().map(start_of_span));
         edges.push(window.until);
         edges.dedup();
-        let step = |&[since, until]: &[i64; 2]| Window { since, until };
-        let steps = edges.array_windows().map(step).collect();
-        TimeSeries::of_steps(steps, length, shift.is_some())
+        TimeSeries::of_steps(Window::between(&edges), length, shift)
     }
 
-    fn of_steps(steps: Vec<Window>, length: StepLength, compares: bool) -> TimeSeries {
+    fn of_steps(steps: Vec<Window>, length: StepLength, shift: Option<i64>) -> TimeSeries {
         TimeSeries {
             layers: vec![vec![Amount::default(); steps.len()]],
-            baseline: vec![Amount::default(); if compares { steps.len() } else { 0 }],
+            baseline: vec![Amount::default(); shift.map_or(0, |_| steps.len())],
             keys: vec![0; steps.len()],
-            keys_in_all: 0,
+            shift,
             length,
             steps,
+            ..TimeSeries::default()
         }
     }
 
     /// The same steps, with nothing in them.
     pub fn emptied(&self) -> TimeSeries {
-        TimeSeries::of_steps(self.steps.clone(), self.length, !self.baseline.is_empty())
+        TimeSeries::of_steps(self.steps.clone(), self.length, self.shift)
     }
 
     pub fn window(&self) -> Option<Window> {
@@ -93,7 +96,7 @@ impl TimeSeries {
     pub(super) fn add(&mut self, track: Track, amounts: &[Step]) -> Result<(), StoreError> {
         let shift = match track {
             Track::Layer(_) => 0,
-            Track::Baseline(shift) => shift,
+            Track::Baseline => self.shift.unwrap_or(0),
         };
         if let Track::Layer(layer) = track {
             self.grow_to(layer + 1);
@@ -107,7 +110,7 @@ impl TimeSeries {
             }
             match (current, track) {
                 (None, _) => {}
-                (Some(index), Track::Baseline(_)) => self.baseline[index].add(*amount)?,
+                (Some(index), Track::Baseline) => self.baseline[index].add(*amount)?,
                 (Some(index), Track::Layer(layer)) => {
                     self.keys[index] += u64::from(is_new);
                     self.layers[layer][index].add(*amount)?;
@@ -128,6 +131,7 @@ impl TimeSeries {
         debug_assert_eq!(self.steps, part.steps);
         self.grow_to(part.layers.len());
         self.keys_in_all += part.keys_in_all;
+        self.scanned.add(part.scanned)?;
         (self.keys.iter_mut().zip(part.keys)).for_each(|(keys, more)| *keys += more);
         let own = self
             .baseline

@@ -36,6 +36,9 @@ impl<'a> Top<'a> {
 
     /// Of all keys, in the quickest way.
     pub fn rank(&self) -> Result<Ranking> {
+        if let Some(input) = self.counts.input {
+            return self.by_input(input);
+        }
         match self.by_heads()? {
             Some(ranking) => Ok(ranking),
             None => self.by_scan(None, None),

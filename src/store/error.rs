@@ -69,6 +69,14 @@ impl StoreError {
     }
 }
 
+/// Fails with damage unless a condition `holds`.
+pub(super) fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
+    match holds {
+        true => Ok(()),
+        false => Err(StoreError::Damaged(otherwise())),
+    }
+}
+
 impl From<redb::Error> for StoreError {
     fn from(error: redb::Error) -> StoreError {
         match error {
@@ -102,7 +110,7 @@ thread_local! {
 }
 
 /// Runs a call into redb, which verifies nothing as it reads and may panic on a damaged file.
-pub(super) fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, redb::Error>) -> Result<T> {
+pub(super) fn guarded<T>(call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(hush_caught_panics);
     let outer = IS_GUARDED.replace(true);

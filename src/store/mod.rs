@@ -42,4 +42,4 @@ pub use span::{DAY, Grain, Span, Spans, Window};
 pub use verify::verify;
 pub use view::{Content, Layout, Provisional, Reading, StoredTable, Tallies, View};
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -3,7 +3,7 @@
 //! An open record can be a megabyte long, and every view of its log holds the same one. So a long
 //! *frame* is stored once for a generation, in pieces of a page, and readings name it by its digest.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
@@ -61,11 +61,8 @@ impl Snapshot {
     ) -> Result<()> {
         self.each_row(Table::Readings, |key, row| {
             let (generation, view) = split_key(key)?;
-            visit(
-                generation,
-                view,
-                self.with_frame(generation, from_json(row)?)?,
-            )
+            let reading = self.with_frame(generation, from_json(row)?)?;
+            visit(generation, view, reading)
         })
     }
 
@@ -76,7 +73,7 @@ impl Snapshot {
             if from_json::<Reading>(row)?.holds {
                 keys.push(split_key(key)?);
             }
-            Ok::<_, StoreError>(())
+            Ok(())
         })?;
         Ok(keys)
     }
@@ -88,13 +85,12 @@ impl Snapshot {
         let first = piece_key(generation, digest, 0);
         let last = piece_key(generation, digest, u32::MAX);
         let mut json = Vec::new();
-        self.rows(Table::Frames, Bound::Included(&first), |key, piece| {
-            if key > &last[..] {
-                return Ok::<_, StoreError>(ControlFlow::Break(()));
+        for row in self.rows(Table::Frames, Bound::Included(&first))? {
+            match row? {
+                (key, piece) if key <= last => json.extend(piece),
+                _ => break,
             }
-            json.extend_from_slice(piece);
-            Ok(ControlFlow::Continue(()))
-        })?;
+        }
         if Md5::digest(&json)[..] != digest {
             return Err(StoreError::damaged("an unfinished record is missing"));
         }
@@ -128,7 +124,7 @@ impl Transaction<'_> {
 
     pub(super) fn drop_readings_of(&mut self, view: ViewId) -> Result<()> {
         let mut holding = Vec::new();
-        self.edit(Table::Readings, |rows| {
+        self.tables.edit(Table::Readings, |rows| {
             rows.retain(|key, value| {
                 let is_dropped = key.ends_with(&view.0.to_be_bytes());
                 let row = unseal(Table::Readings, key, value).ok();

@@ -6,7 +6,7 @@ use redb::ReadableTable;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use super::database::{CHECKSUM_LEN, Catalog, Snapshot, Table, Transaction, from_json, to_json};
+use super::database::{CHECKSUM_LEN, Snapshot, Table, Transaction, from_json, to_json};
 use super::error::StoreError;
 use super::span::DAY;
 use crate::store::ids::ViewId;
@@ -27,22 +27,6 @@ impl RejectLimits {
     /// How much of the earlier commits' lines one transaction replaces.
     fn most_freed(&self) -> u64 {
         self.bytes / 20
-    }
-}
-
-/// What one transaction has done to the rejected lines.
-pub(super) struct RejectTurnover {
-    /// The id of the first set that it adds.
-    first_id: u64,
-    freed_bytes: u64,
-}
-
-impl RejectTurnover {
-    pub fn after(committed: &Catalog) -> RejectTurnover {
-        RejectTurnover {
-            first_id: committed.next_reject + 1,
-            freed_bytes: 0,
-        }
     }
 }
 
@@ -146,24 +130,25 @@ impl Snapshot {
     /// Oldest first.
     pub fn each_reject_set<E: From<StoreError>>(
         &self,
-        mut visit: impl FnMut(RejectSet) -> std::result::Result<ControlFlow<()>, E>,
-    ) -> std::result::Result<(), E> {
-        self.rows(Table::Rejects, Bound::Unbounded, |_, payload| {
-            visit(RejectSet::decode(payload)?)
-        })
+        mut visit: impl FnMut(RejectSet) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        for row in self.rows(Table::Rejects, Bound::Unbounded)? {
+            if visit(RejectSet::decode(&row?.1)?)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Whether [`Transaction::trim_rejects`] would find a set that is too old.
     pub fn has_old_rejects(&self, limits: &RejectLimits, now: i64) -> Result<bool> {
-        let mut oldest = now;
-        self.rows(Table::Rejects, Bound::Unbounded, |key, _| {
-            oldest = time_in(key);
-            Ok::<_, StoreError>(match is_ahead(oldest, now) {
-                true => ControlFlow::Continue(()),
-                false => ControlFlow::Break(()),
-            })
-        })?;
-        Ok(oldest < now - limits.seconds)
+        for row in self.rows(Table::Rejects, Bound::Unbounded)? {
+            let time = time_in(&row?.0);
+            if !is_ahead(time, now) {
+                return Ok(time < now - limits.seconds);
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -179,12 +164,13 @@ impl Transaction<'_> {
     /// to the oldest of its own, whose pages are free again at once.
     pub fn trim_rejects(&mut self, limits: &RejectLimits, now: i64) -> Result<()> {
         let keys_from = |id: u64| id.to_be_bytes().to_vec();
-        if self.rejects.freed_bytes >= limits.most_freed() {
-            let own = keys_from(self.rejects.first_id)..keys_from(self.catalog.next_reject);
+        if self.freed_reject_bytes >= limits.most_freed() {
+            let first_own = self.committed.catalog.next_reject + 1;
+            let own = keys_from(first_own)..keys_from(self.catalog.next_reject);
             self.trim_rejects_in(own, limits, now)?;
         }
         let all = Vec::new()..keys_from(u64::MAX);
-        self.rejects.freed_bytes += self.trim_rejects_in(all, limits, now)?;
+        self.freed_reject_bytes += self.trim_rejects_in(all, limits, now)?;
         Ok(())
     }
 
@@ -196,7 +182,7 @@ impl Transaction<'_> {
         now: i64,
     ) -> Result<u64> {
         let held = self.catalog.reject_bytes;
-        let freed = self.edit(Table::Rejects, |rows| {
+        let freed = self.tables.edit(Table::Rejects, |rows| {
             let mut freed = 0;
             let mut passed = keys.start;
             loop {
@@ -239,7 +225,7 @@ impl Transaction<'_> {
 
     fn drop_reject_rows(&mut self, view: ViewId, is_doomed: impl Fn(&[u8]) -> bool) -> Result<()> {
         let mut freed = 0;
-        self.edit(Table::Rejects, |rows| {
+        self.tables.edit(Table::Rejects, |rows| {
             rows.retain(|key, value| {
                 let doomed = key.ends_with(&view.0.to_be_bytes()) && is_doomed(value);
                 freed += if doomed { disk_bytes(value.len()) } else { 0 };

@@ -115,6 +115,12 @@ impl Window {
         until: DAY << 33,
     };
 
+    /// The windows from each of `edges` to the next.
+    pub fn between(edges: &[i64]) -> Vec<Window> {
+        let window = |&[since, until]: &[i64; 2]| Window { since, until };
+        edges.array_windows().map(window).collect()
+    }
+
     pub fn seconds(self) -> i64 {
         self.until - self.since
     }

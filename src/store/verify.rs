@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use redb::{BackendError, Builder, DatabaseError, StorageBackend};
+use redb::{Builder, DatabaseError};
 
 use super::Result;
-use super::database::{Catalog, FILE_NAME, Snapshot, Table};
-use super::error::{StoreError, guarded};
+use super::database::{BareFile, Catalog, FILE_NAME, Snapshot, Table};
+use super::error::{StoreError, ensure, guarded};
 use super::runs::{
     Amount, Digest, HEAD_LEN, OrderedScan, Run, RunSet, Scanner, Step, add_up_steps,
 };
@@ -22,19 +22,11 @@ use crate::value::Value;
 
 const SCAN_BYTES: usize = 1 << 20;
 
-fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
-    if holds {
-        Ok(())
-    } else {
-        Err(StoreError::Damaged(otherwise()))
-    }
-}
-
 /// Returns the number of runs and of records checked.
 pub fn verify(snapshot: &Snapshot, catalog: &Catalog) -> Result<(u64, u64)> {
     // The runs are read below, from the table that the store's format has them in.
     for table in Table::ALL.into_iter().filter(|&table| table != Table::Runs) {
-        snapshot.each_row(table, |_, _| Ok::<_, StoreError>(()))?;
+        snapshot.each_row(table, |_, _| Ok(()))?;
     }
     snapshot.each_reading(|_, _, _| Ok(()))?;
     let hasher = catalog.hasher();
@@ -91,7 +83,7 @@ fn verify_run(set: &RunSet, run: &Run, view: &View, hasher: &Hasher) -> Result<u
     let mut digest = Digest::new(run, set.layout);
     let mut steps = Vec::new();
     let mut previous = None;
-    let scan = || Scanner::with_steps(set, 0..=Hash::MAX, SCAN_BYTES, |time| time);
+    let scan = || Scanner::with_steps(set, 0..=Hash::MAX, SCAN_BYTES, Some(|time| time));
     let mut lists = (set.content == Content::Values).then(|| OrderedScan::new(scan()));
     set.cursor(run).each_through(Hash::MAX, |record, series| {
         let is_in_order = previous.replace(record.hash) < Some(record.hash);
@@ -134,7 +126,7 @@ fn verify_run(set: &RunSet, run: &Run, view: &View, hasher: &Hasher) -> Result<u
     )?;
     let found = &digest.run;
     check(run.has_negative || !found.has_negative, "a sum is negative")?;
-    if !run.is_merging() || !run.inputs.is_empty() {
+    if !run.is_merge_input() {
         let agree = (found.records, found.total) == (run.records, run.total);
         check(agree, "the records miss their total")?;
         let agree = run.series_grain().is_none() || digest.timeline() == set.timeline_of(run)?;
@@ -168,16 +160,10 @@ fn are_sound(lists: &mut OrderedScan, steps: &[Step]) -> Result<bool> {
 }
 
 fn verify_tallies(view: &View, held: u64) -> Result<()> {
-    let Tallies {
-        read,
-        counted,
-        filtered,
-        blank,
-        rejected,
-        ..
-    } = view.tallies;
+    let Tallies { read, counted, .. } = view.tallies;
+    let fates = view.tallies.fates().map(|(lines, _)| lines);
     let fault = |what: &str| format!("the view `{}`: {what}", view.name);
-    ensure(read == counted + filtered + blank + rejected, || {
+    ensure(read == fates.iter().sum::<u64>(), || {
         fault("the tallies do not add up")
     })?;
     let known = held + view.forgotten;
@@ -200,7 +186,7 @@ pub(super) fn verify_system_pages(dir: &Path, cache_bytes: usize) -> Result<()> 
         file.read_exact_at(&mut page, 0).map(|()| page)
     };
     let before = header()?;
-    let backend = UnwrittenFile(file.try_clone()?);
+    let backend = BareFile::Unwritten(file.try_clone()?);
     let is_whole = Arc::new(AtomicBool::new(false));
     let verdict = Arc::clone(&is_whole);
     let mut builder = Builder::new();
@@ -226,31 +212,5 @@ pub(super) fn verify_system_pages(dir: &Path, cache_bytes: usize) -> Result<()> 
             "a page that tracks free space is wrong".into()
         }),
         Err(error) => Err(error),
-    }
-}
-
-/// A file to which writes are discarded.
-#[derive(Debug)]
-struct UnwrittenFile(File);
-
-impl StorageBackend for UnwrittenFile {
-    fn len(&self) -> std::result::Result<u64, BackendError> {
-        Ok(self.0.metadata()?.len())
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> std::result::Result<(), BackendError> {
-        Ok(self.0.read_exact_at(out, offset)?)
-    }
-
-    fn set_len(&self, _: u64) -> std::result::Result<(), BackendError> {
-        Ok(())
-    }
-
-    fn sync_data(&self) -> std::result::Result<(), BackendError> {
-        Ok(())
-    }
-
-    fn write(&self, _: u64, _: &[u8]) -> std::result::Result<(), BackendError> {
-        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use super::span::{Spans, Window};
 use crate::store::ids::{TableId, ViewId};
 
 /// What the runs of a view hold beside hashes, offsets and counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub sums: bool,
     /// Offsets point into the run's own text, and not into the input.
@@ -29,7 +29,7 @@ pub enum Content {
     Values,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
     pub id: ViewId,
@@ -193,23 +193,8 @@ impl View {
     /// An empty view without a name or windows.
     pub fn new(layout: Layout) -> View {
         View {
-            id: ViewId::default(),
-            name: String::new(),
-            definition: String::new(),
-            options: serde_json::Value::Null,
-            columns: Vec::new(),
             layout,
-            tables: Vec::new(),
-            measures: Vec::new(),
-            zone: None,
-            horizons: None,
-            staged: false,
-            tallies: Tallies::default(),
-            rejected_lately: 0,
-            forgotten: 0,
-            forgotten_values: 0,
-            is_trimming: false,
-            state: ViewState::default(),
+            ..View::default()
         }
     }
 
@@ -273,6 +258,16 @@ pub struct Tallies {
 }
 
 impl Tallies {
+    /// The four that add up to `read`, by name.
+    pub fn fates(&self) -> [(u64, &'static str); 4] {
+        [
+            (self.counted, "counted"),
+            (self.filtered, "filtered"),
+            (self.blank, "blank"),
+            (self.rejected, "rejected"),
+        ]
+    }
+
     /// The lines that were read as their format, whether or not they were wanted.
     pub fn understood(&self) -> u64 {
         self.counted + self.filtered.saturating_sub(self.headers)

@@ -10,7 +10,7 @@ use std::path::Path;
 use foldhash::HashSet;
 use rustix::process::geteuid;
 
-use super::rewrite::{Passing, Rewrite};
+use super::rewrite::{Passing, rewrite};
 use crate::hash::Hash;
 use crate::store::Result;
 use crate::store::database::{
@@ -176,21 +176,14 @@ fn rewrite_run(
     memory: usize,
     transaction: &mut Transaction,
 ) -> Result<()> {
-    let is_input = run.is_merging() && run.inputs.is_empty();
     let view = catalog.owner(&run).filter(|view| eraser.covers(view));
-    let Some(view) = view.filter(|_| !is_input) else {
+    let Some(view) = view.filter(|_| !run.is_merge_input()) else {
         return Ok(());
     };
     let output = run.successor(transaction.run_ids.take());
     let inputs = RunSet::with_inputs(from, view, run)?;
-    let rewrite = Rewrite {
-        inputs: &inputs,
-        output: &output,
-        hashes: 0..=Hash::MAX,
-        memory: memory / 2,
-    };
     let output = if output.table == TableId::KEYS {
-        rewrite.write_to(transaction, |passing| {
+        rewrite(&inputs, &output, memory / 2, transaction, |passing| {
             Ok(!eraser.erases_key(view.id, passing.key))
         })?
     } else {
@@ -199,7 +192,8 @@ fn rewrite_run(
         let mut keys = OrderedScan::new(Scanner::new(&keys, 0..=Hash::MAX, memory / 2));
         let mut last_key = None;
         let mut key_stays = false;
-        rewrite.write_to(transaction, |Passing { hash, value, .. }| {
+        rewrite(&inputs, &output, memory / 2, transaction, |passing| {
+            let Passing { hash, value, .. } = passing;
             if last_key.replace(hash) != Some(hash) {
                 key_stays = keys.seek(hash)?.is_some() && !eraser.erases_key(view.id, keys.text()?);
             }

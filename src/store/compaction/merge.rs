@@ -5,12 +5,11 @@
 //! at most, and the pages that were read are free for the next stride to write. A long stride is
 //! split among the threads by hash, and short ones run side by side.
 
-use std::io;
 use std::ops::RangeInclusive;
 use std::thread;
 
 use super::plan::{MergeJob, MergePlan};
-use super::rewrite::Rewrite;
+use super::rewrite::rewrite_part;
 use crate::budget::{Budget, release_small_blocks};
 use crate::hash::Hash;
 use crate::store::Result;
@@ -18,7 +17,7 @@ use crate::store::database::{Snapshot, Transaction};
 use crate::store::error::StoreError;
 use crate::store::runs::{Digest, HEAD_LEN, Kind, Page, Run, RunSet, Scanner, hash_ranges};
 use crate::store::span::Window;
-use crate::store::view::{Content, View};
+use crate::store::view::Content;
 use crate::threads::spawn;
 
 /// What handling a run costs beside its bytes, so that a transaction has a bounded number of them.
@@ -89,17 +88,12 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
         for outbox in std::iter::repeat_n(outbox, threads.min(parts.len())) {
             let parts = &parts;
             spawn(scope, "merge", move || {
-                let send = |merged| outbox.send(Ok(merged)).map_err(|_| stopped());
+                let send = |merged| outbox.send(Ok(merged)).map_err(|_| StoreError::aftermath());
                 let merged = parts.try_iter().try_for_each(|(index, hashes)| {
                     let Stride { inputs, output, .. } = &strides[index];
                     let emit = |pages| send(Merged::Pages(pages));
-                    let rewrite = Rewrite {
-                        inputs,
-                        output,
-                        hashes,
-                        memory,
-                    };
-                    let (digest, pages) = rewrite.run(|_| Ok(true), emit)?;
+                    let builder = rewrite_part(inputs, output, hashes, memory, |_| Ok(true), emit)?;
+                    let (digest, pages) = builder.finish_part()?;
                     send(Merged::Part(index, Box::new(digest), pages))
                 });
                 // If nobody listens, the writer has an error of its own to report.
@@ -124,10 +118,6 @@ fn take_strides(strides: &[Stride], transaction: &mut Transaction, budget: &Budg
             }
         })
     })
-}
-
-fn stopped() -> StoreError {
-    io::Error::other("the writer has stopped").into()
 }
 
 /// What one transaction does of a merge.
@@ -160,7 +150,7 @@ impl<'a> Stride<'a> {
             output.id = transaction.run_ids.take();
             output.inputs = inputs.iter().map(Run::key).collect();
         }
-        let view: Option<&View> = transaction.catalog.view(output.view);
+        let view = transaction.catalog.view(output.view);
         let view = view.ok_or(StoreError::Internal("a merge has no view".into()))?;
         Ok(Stride {
             inputs: RunSet::of(snapshot, view, inputs),
@@ -183,11 +173,11 @@ impl<'a> Stride<'a> {
         transaction.put_pages(&pages)?;
         transaction.put_run(&output)?;
         if next.is_none() && output.records == 0 {
-            transaction.free_run(&output, u64::MAX)?;
+            transaction.remove_run(&output)?;
         }
         self.inputs.runs.iter().try_for_each(|input| match next {
             Some(floor) => self.raise_floor(input, floor, transaction),
-            None => transaction.free_run(input, u64::MAX).map(drop),
+            None => transaction.remove_run(input),
         })
     }
 

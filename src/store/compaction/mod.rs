@@ -6,8 +6,6 @@ mod plan;
 mod retract;
 mod rewrite;
 
-pub use copy::Eraser;
-pub use copy::{back_up, erase, shrink, why_irreplaceable};
+pub use copy::{Eraser, back_up, erase, shrink, why_irreplaceable};
 pub use plan::{Effort, Planner};
-pub use retract::CountedLine;
-pub use retract::retract;
+pub use retract::{CountedLine, retract};

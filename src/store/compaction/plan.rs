@@ -10,10 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::hash::Hash;
 use crate::store::Result;
 use crate::store::database::{Catalog, Snapshot, Table};
-use crate::store::error::StoreError;
 use crate::store::ids::RunId;
 use crate::store::retention::{Horizons, PARTITIONS, distance, overflow, partition_of};
-use crate::store::runs::{Encoding, HEAD_LEN, Run, RunKey, RunSet, Scanner, Slice};
+use crate::store::runs::{Encoding, HEAD_LEN, Run, RunKey, RunSet, Scanner};
 use crate::store::span::{DAY, Grain, Window};
 use crate::store::view::{Content, View};
 
@@ -141,7 +140,7 @@ impl<'a> Planner<'a> {
         let mut counts: BTreeMap<_, usize> = BTreeMap::new();
         self.snapshot.each_row(Table::Runs, |_, row| {
             *counts.entry(Run::table_in(row)?).or_default() += 1;
-            Ok::<_, StoreError>(())
+            Ok(())
         })?;
         let mut runs = Vec::new();
         if counts.values().sum::<usize>() <= most {
@@ -159,7 +158,7 @@ impl<'a> Planner<'a> {
             if chosen.contains(&Run::table_in(row)?) {
                 runs.push(Run::decode(row)?);
             }
-            Ok::<_, StoreError>(())
+            Ok(())
         })?;
         Ok(runs)
     }
@@ -390,12 +389,7 @@ impl<'a> Planner<'a> {
         if set.content == Content::Values {
             return Ok(false);
         }
-        let mut scanner = Scanner::new(&[set], sample, 1 << 20);
-        let mut slice = Slice::default();
-        let mut keys = 0;
-        while scanner.next(&mut slice)? {
-            keys += slice.totals.len() as u64;
-        }
+        let keys = Scanner::new(&[set], sample, 1 << 20).count(|_| true)?;
         Ok(keys * 2 <= SAMPLE_RECORDS)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::rewrite::{Passing, Rewrite};
+use super::rewrite::{Passing, rewrite};
 use crate::hash::Hash;
 use crate::store::Result;
 use crate::store::database::{Snapshot, Transaction};
@@ -52,8 +52,7 @@ impl CountedLine {
 }
 
 /// Removes from `lines`, which are by the hash of their key, those that it has taken out of a table.
-/// The transaction must not have changed
-/// any of the runs in the snapshot.
+/// The transaction must not have changed any of the runs in the snapshot.
 pub fn retract(
     snapshot: &Snapshot,
     transaction: &mut Transaction,
@@ -67,19 +66,12 @@ pub fn retract(
     };
     let mut runs = Vec::new();
     snapshot.each_run(Some(view.id), |run| {
+        let mut all = lines.values().flatten();
+        let may_hold = run.table == table && all.any(|line| run.extent.overlaps(line.times));
         // The inputs of an unfinished merge are read with its output.
-        let is_input = run.is_merging() && run.inputs.is_empty();
-        let may_hold = lines
-            .values()
-            .flatten()
-            .any(|line| run.extent.overlaps(line.times));
-        runs.extend(
-            (run.table == table
-                && !is_input
-                && may_hold
-                && transaction.catalog.owner(&run).is_some())
-            .then_some(run),
-        );
+        if may_hold && !run.is_merge_input() && transaction.catalog.owner(&run).is_some() {
+            runs.push(run);
+        }
         Ok(())
     })?;
     runs.sort_by_key(Run::held_bytes);
@@ -87,25 +79,14 @@ pub fn retract(
         let output = run.blank(transaction.run_ids.take());
         let inputs = RunSet::with_inputs(snapshot, &view, run)?;
         let mut has_any = false;
-        for run in &inputs.runs {
-            let mut lookup = inputs.lookup(run);
-            for &hash in lines.keys() {
-                lookup.find(hash, |_, _| {
-                    has_any = true;
-                    Ok(())
-                })?;
-            }
-        }
+        inputs.find_each(&Vec::from_iter(lines.keys().copied()), |_, _, _| {
+            has_any = true;
+            Ok(())
+        })?;
         if !has_any || inputs.runs.iter().map(Run::held_bytes).sum::<u64>() > LARGEST_RUN {
             continue;
         }
-        let rewrite = Rewrite {
-            inputs: &inputs,
-            output: &output,
-            hashes: 0..=Hash::MAX,
-            memory,
-        };
-        rewrite.write_to(transaction, |mut passing| {
+        rewrite(&inputs, &output, memory, transaction, |mut passing| {
             if let Some(lines) = lines.get_mut(&passing.hash) {
                 lines.retain(|line| !line.leaves_run(&output, &mut passing));
                 passing.steps.retain(|step| step.amount.count > 0);
@@ -113,7 +94,7 @@ pub fn retract(
             Ok(passing.amount.count > 0)
         })?;
         for input in &inputs.runs {
-            transaction.free_run(input, u64::MAX)?;
+            transaction.remove_run(input)?;
         }
         lines.retain(|_, lines| !lines.is_empty());
     }

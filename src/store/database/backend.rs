@@ -1,25 +1,34 @@
-//! The file under a scratch store.
+//! Files that redb uses without locks or syncing.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use redb::{BackendError, StorageBackend};
 
-/// A nameless file. It dies with the process, so it needs neither locks nor syncing.
 #[derive(Debug)]
-pub struct ScratchFile(pub File);
+pub enum BareFile {
+    /// A nameless file, which dies with the process.
+    Scratch(File),
+    /// A file to which writes are discarded.
+    Unwritten(File),
+}
 
-impl StorageBackend for ScratchFile {
+impl StorageBackend for BareFile {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.0.metadata()?.len())
+        let (BareFile::Scratch(file) | BareFile::Unwritten(file)) = self;
+        Ok(file.metadata()?.len())
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        Ok(self.0.read_exact_at(out, offset)?)
+        let (BareFile::Scratch(file) | BareFile::Unwritten(file)) = self;
+        Ok(file.read_exact_at(out, offset)?)
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        Ok(self.0.set_len(len)?)
+        match self {
+            BareFile::Scratch(file) => Ok(file.set_len(len)?),
+            BareFile::Unwritten(_) => Ok(()),
+        }
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
@@ -27,6 +36,9 @@ impl StorageBackend for ScratchFile {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        Ok(self.0.write_all_at(data, offset)?)
+        match self {
+            BareFile::Scratch(file) => Ok(file.write_all_at(data, offset)?),
+            BareFile::Unwritten(_) => Ok(()),
+        }
     }
 }

@@ -27,7 +27,8 @@ pub fn has_pairs(snapshot: &Snapshot, catalog: &Catalog, run: &Run) -> bool {
 /// Writes what is kept of all pairs in `from` as new runs.
 pub fn convert_pairs(from: &Snapshot, to: &mut Transaction) -> Result<()> {
     let catalog = from.catalog()?;
-    let mut pairs = Pairs::new(catalog.hasher());
+    let hasher = catalog.hasher();
+    let mut pairs = Pairs::default();
     let mut buffer = Vec::new();
     from.each_run(None, |run| {
         let view = catalog.owner(&run);
@@ -38,7 +39,7 @@ pub fn convert_pairs(from: &Snapshot, to: &mut Transaction) -> Result<()> {
         let set = RunSet::of(from, view, vec![run.clone()]);
         let mut text = set.text(&run);
         set.cursor(&run).each_through(Hash::MAX, |record, steps| {
-            pairs.push(text.read(record.offset, record.len, &mut buffer)?);
+            pairs.push(text.read(record.offset, record.len, &mut buffer)?, &hasher);
             steps.each(|step| {
                 pairs.push_step(step);
                 Ok(())
@@ -60,8 +61,8 @@ struct Pair {
 }
 
 /// Some pairs of one run, which are all different.
+#[derive(Default)]
 struct Pairs {
-    hasher: Hasher,
     pairs: Vec<Pair>,
     text: Vec<u8>,
     /// Times, and the lines at each.
@@ -69,23 +70,14 @@ struct Pairs {
 }
 
 impl Pairs {
-    fn new(hasher: Hasher) -> Pairs {
-        Pairs {
-            hasher,
-            pairs: Vec::new(),
-            text: Vec::new(),
-            steps: Vec::new(),
-        }
-    }
-
-    fn push(&mut self, pair: &[u8]) {
+    fn push(&mut self, pair: &[u8], hasher: &Hasher) {
         let key = memchr::memchr(b'\t', pair).map_or(&[][..], |tab| &pair[tab + 1..]);
         let column = split_columns(pair).next().unwrap_or_default();
         let value = Value::of_text(&column);
         let start = self.text.len() as u32;
         self.text.extend_from_slice(value.text);
         self.pairs.push(Pair {
-            hash: self.hasher.hash(key),
+            hash: hasher.hash(key),
             rank: value.rank,
             text: start..self.text.len() as u32,
             steps: self.steps.len() as u32..self.steps.len() as u32,
@@ -110,8 +102,7 @@ impl Pairs {
             mut pairs,
             text,
             steps: all_steps,
-            ..
-        } = std::mem::replace(self, Pairs::new(self.hasher.clone()));
+        } = std::mem::take(self);
         if pairs.is_empty() {
             return Ok(());
         }

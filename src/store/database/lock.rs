@@ -43,6 +43,13 @@ pub enum Health {
     WriteFailed = 5,
 }
 
+impl Health {
+    pub const ALL: [Health; 5] = {
+        use Health::*;
+        [Running, SourceUnreadable, DiskLow, StoreFull, WriteFailed]
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Heartbeat {
     /// Every line written before this time, in Unix seconds, is committed. `None` until the
@@ -104,22 +111,11 @@ pub fn heartbeat(dir: &Path) -> Result<Option<Heartbeat>> {
     };
     let commit_every = holder(&file, INTERVAL_START, 0)?.map_or(1, |(_, len)| len);
     let beat = holder(&file, HEARTBEAT_START, INTERVAL_START - HEARTBEAT_START)?;
-    Ok(beat.map(|(start, len)| {
-        let unwell = [
-            Health::SourceUnreadable,
-            Health::DiskLow,
-            Health::StoreFull,
-            Health::WriteFailed,
-        ];
-        Heartbeat {
-            caught_up_at: Some((start - HEARTBEAT_START) / BYTES_PER_SECOND)
-                .filter(|&time| time > 0),
-            health: unwell
-                .into_iter()
-                .find(|&health| health as i64 == len)
-                .unwrap_or(Health::Running),
-            commit_every,
-        }
+    let health = |len| Health::ALL.into_iter().find(|&health| health as i64 == len);
+    Ok(beat.map(|(start, len)| Heartbeat {
+        caught_up_at: Some((start - HEARTBEAT_START) / BYTES_PER_SECOND).filter(|&time| time > 0),
+        health: health(len).unwrap_or(Health::Running),
+        commit_every,
     }))
 }
 

@@ -16,13 +16,12 @@ mod tables;
 mod transaction;
 mod writer;
 
+pub use backend::BareFile;
 pub use catalog::{Catalog, FORMAT_VERSION};
 #[cfg(test)]
 pub use faults::Faults;
-pub use files::free_space;
-pub use files::{FILE_NAME, create_dir, disk_usage, exists};
-pub use lock::heartbeat;
-pub use lock::{Health, Heartbeat, Role, WriterLock};
+pub use files::{FILE_NAME, create_dir, disk_usage, exists, free_space};
+pub use lock::{Health, Heartbeat, Role, WriterLock, heartbeat};
 pub use open::{Reader, Store};
 pub use snapshot::Snapshot;
 pub use tables::{CHECKSUM_LEN, Table, from_json, seal, to_json, unseal};

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use redb::{Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase};
 
-use super::backend::ScratchFile;
+use super::backend::BareFile;
 use super::catalog::{Catalog, FORMAT_VERSION};
 use super::files::{FILE_NAME, create_dir, create_in, exists, free_space};
 use super::format2;
@@ -95,7 +95,7 @@ impl Store {
 
     /// A store in a nameless file under `dir`, which leaves nothing behind however the process ends.
     pub fn scratch(dir: &Path) -> Result<Store> {
-        let file = ScratchFile(tempfile::tempfile_in(dir)?);
+        let file = BareFile::Scratch(tempfile::tempfile_in(dir)?);
         Store::initialise(guarded(|| {
             Ok(Builder::new()
                 .set_cache_size(CACHE_BYTES)
@@ -196,7 +196,7 @@ impl Store {
             format2::convert_pairs(&snapshot, &mut transaction)?;
             snapshot.each_run(None, |run| {
                 match format2::has_pairs(&snapshot, &transaction.catalog, &run) {
-                    true => transaction.free_run(&run, u64::MAX).map(drop),
+                    true => transaction.remove_run(&run),
                     false => Ok(()),
                 }
             })?;
@@ -305,10 +305,10 @@ impl Store {
     }
 
     pub fn beat(&self, heartbeat: Heartbeat) -> Result<()> {
-        Ok(self
-            .home
-            .as_ref()
-            .map_or(Ok(()), |(_, lock)| lock.beat(heartbeat))?)
+        match &self.home {
+            Some((_, lock)) => Ok(lock.beat(heartbeat)?),
+            None => Ok(()),
+        }
     }
 
     /// Returns free pages to the file system without needing room for a copy. Queries that start

@@ -1,11 +1,10 @@
 //! One committed state of a store. While it lives, no process can reuse the pages that it sees.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 use std::sync::OnceLock;
 
 use redb::{
-    AccessGuard, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
-    ReadableTableMetadata,
+    ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
 };
 
 use super::catalog::{Catalog, FORMAT_VERSION};
@@ -13,12 +12,14 @@ use super::format1;
 use super::index::RunIndex;
 use super::tables::{CATALOG_KEY, Table, VERSION_KEY, from_json, unseal};
 use crate::store::Result;
-use crate::store::error::{StoreError, guarded};
+use crate::store::error::{StoreError, ensure, guarded};
 use crate::store::ids::{RunId, SHARDS, TableId, ViewId};
 use crate::store::runs::{Kind, Run, RunKey, StoredPage, missing_page, page_key};
 use crate::store::span::{Grain, Window};
 
 type Rows = ReadOnlyTable<&'static [u8], &'static [u8]>;
+/// A key and its payload.
+type Row = (Vec<u8>, Vec<u8>);
 
 pub struct Snapshot {
     transaction: ReadTransaction,
@@ -113,9 +114,11 @@ impl Snapshot {
     ) -> Result<()> {
         let is_wanted = |id| view.is_none_or(|view| view == id);
         if self.format > 1 {
-            return self.each_row(Table::Runs, |_, row| match is_wanted(Run::view_in(row)?) {
-                true => visit(Run::decode(row)?),
-                false => Ok(()),
+            return self.each_row(Table::Runs, |_, row| {
+                match is_wanted(Run::table_in(row)?.0) {
+                    true => visit(Run::decode(row)?),
+                    false => Ok(()),
+                }
             });
         }
         let catalog = self.catalog()?;
@@ -164,15 +167,8 @@ impl Snapshot {
 
     /// The first `most` runs after `key`, in order of their end. Not for format 1.
     pub fn runs_after(&self, key: RunKey, most: usize) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        self.rows(Table::Runs, Bound::Excluded(&key.to_bytes()), |_, row| {
-            runs.push(Run::decode(row)?);
-            Ok::<_, StoreError>(match runs.len() < most {
-                true => ControlFlow::Continue(()),
-                false => ControlFlow::Break(()),
-            })
-        })?;
-        Ok(runs)
+        let rows = self.rows(Table::Runs, Bound::Excluded(&key.to_bytes()))?;
+        rows.take(most).map(|row| Run::decode(&row?.1)).collect()
     }
 
     /// The inputs of an unfinished merge that have counts from `kept_from` on.
@@ -193,11 +189,11 @@ impl Snapshot {
     }
 
     /// Everything that the follower has checkpointed.
-    pub fn sources(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    pub fn sources(&self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         self.each_row(Table::Sources, |key, payload| {
             rows.push((key.to_vec(), payload.to_vec()));
-            Ok::<_, StoreError>(())
+            Ok(())
         })?;
         Ok(rows)
     }
@@ -233,60 +229,49 @@ impl Snapshot {
     }
 
     /// Visits a whole table, and fails if rows have gone missing from it.
-    pub fn each_row<E: From<StoreError>>(
+    pub fn each_row(
         &self,
         table: Table,
-        mut visit: impl FnMut(&[u8], &[u8]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut unseen = guarded(|| Ok(self.transaction.open_table(table.definition())?.len()?))?;
-        self.rows(table, Bound::Unbounded, |key, payload| {
+        for row in self.rows(table, Bound::Unbounded)? {
+            let (key, payload) = row?;
             unseen = unseen.wrapping_sub(1);
-            visit(key, payload).map(ControlFlow::Continue)
-        })?;
-        if unseen != 0 {
-            return Err(StoreError::damaged(format!(
-                "rows of the table `{}` are missing",
-                table.name()
-            ))
-            .into());
+            visit(&key, &payload)?;
         }
-        Ok(())
+        let name = table.name();
+        ensure(unseen == 0, || {
+            format!("rows of the table `{name}` are missing")
+        })
     }
 
-    pub fn rows<E: From<StoreError>>(
+    /// The rows of a table in order of their keys. Nothing after an error can be trusted.
+    pub fn rows(
         &self,
         table: Table,
         from: Bound<&[u8]>,
-        mut visit: impl FnMut(&[u8], &[u8]) -> std::result::Result<ControlFlow<()>, E>,
-    ) -> std::result::Result<(), E> {
+    ) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
         let rows = self.open(table)?;
-        let mut range = guarded(|| Ok(rows.range((from, Bound::Unbounded))?))?;
-        let mut key = Vec::new();
-        let mut previous = Vec::new();
-        let mut value = Vec::new();
-        let mut next = |key: &mut Vec<u8>, value: &mut Vec<u8>| {
-            let row = range.next().transpose()?;
-            let copy = |(from_key, from_value): (AccessGuard<&[u8]>, AccessGuard<&[u8]>)| {
-                from_key.value().clone_into(key);
-                from_value.value().clone_into(value);
-            };
-            Ok(row.map(copy).is_some())
+        let mut range = guarded(|| Ok(rows.range_owned((from, Bound::Unbounded))?))?;
+        let next = move || {
+            let row = guarded(|| {
+                let row = range.next().transpose()?;
+                Ok(row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())))
+            });
+            row.transpose()
         };
-        while guarded(|| next(&mut key, &mut value))? {
+        let mut previous = Vec::new();
+        Ok(std::iter::from_fn(next).map(move |row| {
+            let (key, mut value) = row?;
             // A damaged branch can lead back to rows already seen, for ever.
-            if !previous.is_empty() && previous >= key {
-                return Err(StoreError::damaged(format!(
-                    "the table `{}` is out of order",
-                    table.name()
-                ))
-                .into());
-            }
-            if visit(&key, unseal(table, &key, &value)?)?.is_break() {
-                break;
-            }
-            std::mem::swap(&mut previous, &mut key);
-        }
-        Ok(())
+            ensure(previous.is_empty() || previous < key, || {
+                format!("the table `{}` is out of order", table.name())
+            })?;
+            previous.clone_from(&key);
+            value.truncate(unseal(table, &key, &value)?.len());
+            Ok((key, value))
+        }))
     }
 
     fn open(&self, table: Table) -> Result<Rows> {

@@ -9,7 +9,6 @@ use super::tables::{CATALOG_KEY, Table, VERSION_KEY, seal, to_json, unseal};
 use super::writer::TableWriter;
 use crate::store::Result;
 use crate::store::ids::{RunId, RunIds, ViewId};
-use crate::store::rejects::RejectTurnover;
 use crate::store::runs::{Kind, Page, Run, page, page_key};
 use crate::store::span::Window;
 
@@ -30,12 +29,13 @@ impl Committed {
 }
 
 pub struct Transaction<'a> {
-    tables: Arc<TableWriter<'a>>,
+    pub(in crate::store) tables: Arc<TableWriter<'a>>,
     /// Change it freely: the commit stores it.
     pub catalog: Catalog,
-    committed: &'a mut Committed,
+    pub(in crate::store) committed: &'a mut Committed,
     pub run_ids: RunIds,
-    pub(in crate::store) rejects: RejectTurnover,
+    /// How much of the rejected lines it has trimmed away.
+    pub(in crate::store) freed_reject_bytes: u64,
 }
 
 impl<'a> Transaction<'a> {
@@ -44,7 +44,7 @@ impl<'a> Transaction<'a> {
             tables: Arc::new(tables),
             catalog: committed.catalog.clone(),
             run_ids: RunIds::starting_at(committed.catalog.next_run),
-            rejects: RejectTurnover::after(&committed.catalog),
+            freed_reject_bytes: 0,
             committed,
         }
     }
@@ -72,11 +72,16 @@ impl<'a> Transaction<'a> {
         self.swap_run(run, Some(run.encode()))
     }
 
+    /// Deletes the row and all pages of a run.
+    pub fn remove_run(&mut self, run: &Run) -> Result<()> {
+        self.free_run(run, u64::MAX).map(drop)
+    }
+
     /// Deletes pages of `run` until at least `most` bytes are gone, and its row with the last of
     /// them. Returns the bytes.
     pub fn free_run(&mut self, run: &Run, most: u64) -> Result<u64> {
         let [first, last] = page::keys_of(run.id);
-        let freed = self.edit(Table::of_run(run.id), |rows| {
+        let freed = self.tables.edit(Table::of_run(run.id), |rows| {
             let mut pages = rows.extract_if(&first[..]..=&last[..], |_, _| true)?;
             let mut freed = 0;
             while freed < most
@@ -97,7 +102,7 @@ impl<'a> Transaction<'a> {
     pub fn free_pages(&mut self, run: RunId, kind: Kind, position: u128) -> Result<u64> {
         let [first, end] = [0, position].map(|position| page_key(run, kind, position));
         let mut freed = 0;
-        self.edit(Table::of_run(run), |rows| {
+        self.tables.edit(Table::of_run(run), |rows| {
             rows.retain_in(&first[..]..&end[..], |_, value| {
                 freed += page::disk_bytes(value);
                 false
@@ -108,7 +113,7 @@ impl<'a> Transaction<'a> {
 
     fn swap_run(&mut self, run: &Run, payload: Option<Vec<u8>>) -> Result<()> {
         let key = &run.key().to_bytes()[..];
-        let old = self.edit(Table::Runs, |rows| {
+        let old = self.tables.edit(Table::Runs, |rows| {
             let old = match payload {
                 Some(payload) => rows.insert(key, &seal(key, payload)[..])?,
                 None => rows.remove(key)?,
@@ -124,7 +129,7 @@ impl<'a> Transaction<'a> {
 
     /// Applies a follower's checkpoint.
     pub fn put_sources(&mut self, changes: Vec<(Vec<u8>, Option<Vec<u8>>)>) -> Result<()> {
-        self.edit(Table::Sources, |rows| {
+        self.tables.edit(Table::Sources, |rows| {
             changes
                 .into_iter()
                 .try_for_each(|(key, payload)| match payload {
@@ -166,19 +171,20 @@ impl<'a> Transaction<'a> {
     /// Leaves the tables of the current format, and no others.
     pub fn initialise(&mut self) -> Result<()> {
         for table in Table::ALL {
-            self.edit(table, |_| Ok(()))?;
+            self.tables.edit(table, |_| Ok(()))?;
         }
         (self.tables).with(|inner| Ok(inner.delete_table(Table::Format1Runs.definition())?))?;
         self.put(Table::Meta, VERSION_KEY, to_json(&FORMAT_VERSION))
     }
 
     pub fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.edit(table, |rows| Ok(get(rows, table, key)))?
+        self.tables.edit(table, |rows| Ok(get(rows, table, key)))?
     }
 
     pub fn put(&mut self, table: Table, key: &[u8], payload: Vec<u8>) -> Result<()> {
         let value = seal(key, payload);
-        self.edit(table, |rows| rows.insert(key, &value[..]).map(drop))?;
+        self.tables
+            .edit(table, |rows| rows.insert(key, &value[..]).map(drop))?;
         self.tables.drain(value.len())
     }
 
@@ -188,14 +194,7 @@ impl<'a> Transaction<'a> {
         keys: impl RangeBounds<&'k [u8]>,
     ) -> Result<()> {
         let bounds = (keys.start_bound().cloned(), keys.end_bound().cloned());
-        self.edit(table, |rows| rows.retain_in(bounds, |_, _| false))
-    }
-
-    pub fn edit<T>(
-        &self,
-        table: Table,
-        change: impl FnOnce(&mut redb::Table<&'static [u8], &'static [u8]>) -> redb::Result<T>,
-    ) -> Result<T> {
-        self.tables.edit(table, change)
+        self.tables
+            .edit(table, |rows| rows.retain_in(bounds, |_, _| false))
     }
 }

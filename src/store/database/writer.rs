@@ -96,7 +96,7 @@ impl<'a> TableWriter<'a> {
 
     pub fn with<T>(
         &self,
-        call: impl FnOnce(&WriteTransaction) -> std::result::Result<T, redb::Error>,
+        call: impl FnOnce(&WriteTransaction) -> Result<T, redb::Error>,
     ) -> Result<T> {
         loop {
             match &*self.stage.read().unwrap_or_else(PoisonError::into_inner) {

@@ -102,7 +102,7 @@ impl Footprint {
         for set in tables {
             let scan = |sample| {
                 let round = |time| span_at(time).since;
-                OrderedScan::new(Scanner::with_steps(set, sample, memory, round))
+                OrderedScan::new(Scanner::with_steps(set, sample, memory, Some(round)))
             };
             if set.content == Content::Values {
                 sample_values(scan(0..=Hash::MAX), one_in, &mut note)?;

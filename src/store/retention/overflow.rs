@@ -49,7 +49,7 @@ impl Overflow {
 
     /// Readers need no tombstone for them, since they go in one commit.
     pub fn free(runs: &[Run], transaction: &mut Transaction) -> Result<()> {
-        (runs.iter()).try_for_each(|run| transaction.free_run(run, u64::MAX).map(drop))
+        (runs.iter()).try_for_each(|run| transaction.remove_run(run))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -59,7 +59,6 @@ impl Overflow {
     /// False where `compact` has begun to merge one of its runs with the rest of the view.
     fn is_whole(&self) -> bool {
         let inputs = self.runs.iter().map(|run| run.inputs.len()).sum::<usize>();
-        let is_input = |run: &&Run| run.is_merging() && run.inputs.is_empty();
-        self.runs.iter().filter(is_input).count() == inputs
+        self.runs.iter().filter(|run| run.is_merge_input()).count() == inputs
     }
 }

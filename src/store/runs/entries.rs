@@ -61,15 +61,16 @@ impl Entries<'_, '_> {
     ) -> Result<(), E> {
         let is_measure = self.table != TableId::KEYS;
         let memory = self.memory / (1 + usize::from(is_measure));
-        let plain = |set| Scanner::new(slice::from_ref(set), self.hashes.clone(), memory);
-        let mut keys = is_measure.then(|| OrderedScan::new(plain(keys)));
-        let mut scan = OrderedScan::new(match self.horizons {
-            Some(horizons) => {
-                let round = |time| horizons.span_at(time).start;
-                Scanner::with_steps(set, self.hashes.clone(), memory, round)
-            }
-            None => Scanner::new(slice::from_ref(set), self.hashes.clone(), memory),
+        let mut keys = is_measure.then(|| {
+            OrderedScan::new(Scanner::new(
+                slice::from_ref(keys),
+                self.hashes.clone(),
+                memory,
+            ))
         });
+        let round = (self.horizons).map(|horizons| |time| horizons.span_at(time).start);
+        let mut scan =
+            OrderedScan::new(Scanner::with_steps(set, self.hashes.clone(), memory, round));
         let mut give = |key: &[u8], value: Option<Value>, amount, steps: &[Step]| {
             let whole = Entry {
                 table: self.table,
@@ -121,12 +122,7 @@ fn windows_of_few_spans(set: &RunSet, horizons: &Horizons) -> Vec<Window> {
     let Window { since, until } = extent.unwrap_or(Window { since: 0, until: 0 });
     let first = Grain::Day.at(since.max(horizons.minutes_from)).start;
     let inner = (first + PART..until).step_by(PART as usize);
-    let edges = Vec::from_iter(
-        [Window::ALL.since]
-            .into_iter()
-            .chain(inner)
-            .chain([Window::ALL.until]),
-    );
-    let window = |&[since, until]: &[i64; 2]| Window { since, until };
-    edges.array_windows().map(window).collect()
+    let mut edges = vec![Window::ALL.since];
+    edges.extend(inner.chain([Window::ALL.until]));
+    Window::between(&edges)
 }

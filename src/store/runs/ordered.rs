@@ -92,8 +92,8 @@ impl<'a> OrderedScan<'a> {
     #[inline]
     pub fn each_value<E: From<StoreError>>(
         &mut self,
-        visit: impl FnMut(Value, Amount, &mut Vec<Step>) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        visit: impl FnMut(Value, Amount, &mut Vec<Step>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let lists = self.slice.lists(self.current);
         (self.merger).each_value(lists, self.scanner.list_sources(), true, visit)
     }

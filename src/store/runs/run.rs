@@ -144,12 +144,7 @@ impl Run {
         postcard::from_bytes(payload).map_err(StoreError::damaged)
     }
 
-    /// The view of an encoded run, which is quicker to learn than the rest.
-    pub fn view_in(payload: &[u8]) -> Result<ViewId> {
-        postcard::from_bytes(payload).map_err(StoreError::damaged)
-    }
-
-    /// The same with its table.
+    /// The view and table of an encoded run, which are quicker to learn than the rest.
     pub fn table_in(payload: &[u8]) -> Result<(ViewId, TableId)> {
         postcard::from_bytes(payload).map_err(StoreError::damaged)
     }
@@ -164,6 +159,11 @@ impl Run {
     /// It is the input or output of an unfinished merge.
     pub fn is_merging(&self) -> bool {
         self.floor > 0 || self.ceiling.is_some()
+    }
+
+    /// An unfinished merge is reading it.
+    pub fn is_merge_input(&self) -> bool {
+        self.is_merging() && self.inputs.is_empty()
     }
 
     /// About the space that its row and its pages still take.

@@ -7,6 +7,8 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use super::amount::{Amount, Step, add_up_steps};
 use super::cursor::Cursor;
 use super::page::PAGE_SIZE;
@@ -17,6 +19,7 @@ use super::text::TextReader;
 use super::values::{ListAt, ListSources};
 use crate::hash::Hash;
 use crate::store::Result;
+use crate::store::error::StoreError;
 use crate::store::view::Content;
 
 const CACHED_RECORDS: usize = 1024;
@@ -44,7 +47,7 @@ pub fn hash_ranges(
 }
 
 /// One key's records, added up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Total {
     pub hash: Hash,
     pub amount: Amount,
@@ -227,7 +230,7 @@ impl<'a> Scanner<'a> {
             cursor.skip_to(*hashes.start());
             cursor
         };
-        let text = |(set, run): (&RunSet<'a>, &Run)| TextReader::within(set.snapshot, run, share);
+        let text = |(set, run): (&RunSet<'a>, &Run)| TextReader::new(set.snapshot, run, share);
         Scanner {
             has_text,
             content: sides[0].content,
@@ -243,22 +246,22 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Like [`new`](Self::new), and also gathers [when](Self::steps) each key's lines fell. `round`
-    /// moves a time to the start of the step that it is wanted in.
+    /// Scans one set. Given `round`, which moves a time to the start of the step that it is wanted
+    /// in, it also gathers [when](Self::steps) each key's lines fell.
     pub fn with_steps(
         set: &RunSet<'a>,
         hashes: RangeInclusive<Hash>,
         memory: usize,
-        round: impl Fn(i64) -> i64 + 'a,
+        round: Option<impl Fn(i64) -> i64 + 'a>,
     ) -> Self {
         let mut scanner = Scanner::new(std::slice::from_ref(set), hashes, memory);
         // The steps of values stay in their lists.
-        if set.content != Content::Values {
+        if round.is_some() && set.content != Content::Values {
             let steps: u64 = set.runs.iter().map(|run| run.steps).sum();
             let slices = (steps / STEPS_PER_TOTAL).div_ceil(scanner.expected as u64);
             scanner.width = scanner.width.min(Hash::MAX / Hash::from(slices.max(1)));
         }
-        scanner.round = Some(Box::new(round));
+        scanner.round = round.map(|round| Box::new(round) as _);
         scanner
     }
 
@@ -333,6 +336,29 @@ impl<'a> Scanner<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// Visits the total of each remaining key, in no order.
+    #[inline]
+    pub fn each_total<E: From<StoreError>>(
+        &mut self,
+        mut visit: impl FnMut(&Total) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut slice = Slice::default();
+        while self.next(&mut slice)? {
+            slice.totals.iter().try_for_each(&mut visit)?;
+        }
+        Ok(())
+    }
+
+    /// How many of the remaining keys have an amount that `selects` accepts.
+    pub fn count(&mut self, selects: impl Fn(Amount) -> bool) -> Result<u64> {
+        let mut keys = 0;
+        self.each_total(|total| -> Result<()> {
+            keys += u64::from(selects(total.amount));
+            Ok(())
+        })?;
+        Ok(keys)
     }
 
     /// Replaces `steps` with those of the key at `index` in `slice`. There are none unless the scan

@@ -6,10 +6,10 @@
 use std::ops::RangeInclusive;
 
 use super::amount::{Amount, Step, add_up_steps};
-use super::cursor::{Cursor, Lookup};
+use super::cursor::{Cursor, Lookup, Steps};
 use super::digest::RunHead;
-use super::page::Kind;
-use super::record::{Codec, Series, torn_record};
+use super::page::{Kind, PAGE_SIZE};
+use super::record::{Codec, Record, Series, torn_record};
 use super::run::{Encoding, Run};
 use super::text::TextReader;
 use crate::hash::Hash;
@@ -169,8 +169,28 @@ impl<'a> RunSet<'a> {
         Lookup::new(self.cursor(run), run)
     }
 
+    /// Visits what each run has of each of `hashes`, with the index of that. It goes through a run
+    /// once, in order of hash, so that no page is read twice.
+    pub fn find_each(
+        &self,
+        hashes: &[Hash],
+        mut visit: impl FnMut(usize, Record, Steps) -> Result<()>,
+    ) -> Result<()> {
+        let mut order = Vec::from_iter(0..hashes.len());
+        order.sort_unstable_by_key(|&index| hashes[index]);
+        for run in &self.runs {
+            let mut lookup = self.lookup(run);
+            for same in order.chunk_by(|&a, &b| hashes[a] == hashes[b]) {
+                lookup.find(hashes[same[0]], |record, steps| {
+                    (same.iter()).try_for_each(|&index| visit(index, record, steps))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn text(&self, run: &Run) -> TextReader<'a> {
-        TextReader::new(self.snapshot, run)
+        TextReader::new(self.snapshot, run, PAGE_SIZE)
     }
 
     /// Whether the head of `run` can be read without going through its records.

@@ -140,11 +140,7 @@ pub struct TextReader<'a> {
 }
 
 impl<'a> TextReader<'a> {
-    pub fn new(snapshot: &'a Snapshot, run: &Run) -> TextReader<'a> {
-        TextReader::within(snapshot, run, PAGE_SIZE)
-    }
-
-    pub fn within(snapshot: &'a Snapshot, run: &Run, share: usize) -> TextReader<'a> {
+    pub fn new(snapshot: &'a Snapshot, run: &Run, share: usize) -> TextReader<'a> {
         TextReader {
             snapshot,
             run: run.id,

@@ -217,8 +217,8 @@ impl ListMerger {
         lists: impl Iterator<Item = ListAt>,
         mut sources: ListSources,
         needs_text: bool,
-        mut visit: impl FnMut(Value, Amount, &mut Vec<Step>) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut visit: impl FnMut(Value, Amount, &mut Vec<Step>) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.readers.clear();
         self.waiting.clear();
         for rest in lists {
