@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::context::Context;
 use super::logging::warn;
 use super::narrow::NarrowArgs;
-use super::time::{ComparisonArgs, Seconds};
+use super::time::{Seconds, WindowArgs, whole_minutes};
 use crate::query::{Answer, Question, RowOrder};
 use crate::render::{Stdout, print_table, write_csv, write_json, write_prom, write_tsv};
 
@@ -115,7 +115,11 @@ pub struct QuestionArgs {
     view: Option<String>,
 
     #[command(flatten)]
-    pub comparison: ComparisonArgs,
+    pub window: WindowArgs,
+
+    /// Rank by the increase over the same window this long before
+    #[arg(long = "vs", value_name = "LENGTH", requires = "since", value_parser = whole_minutes)]
+    versus: Option<Seconds>,
 
     #[command(flatten)]
     narrow: NarrowArgs,
@@ -123,10 +127,10 @@ pub struct QuestionArgs {
 
 impl QuestionArgs {
     pub fn question(&self, context: &Context) -> Result<Question> {
-        Ok(self.narrow.clone().narrow(Question {
-            view: self.view.clone(),
-            ..self.rank.choose(context, self.comparison.question()?)
-        }))
+        let mut question = self.rank.choose(context, self.window.question()?);
+        question.view.clone_from(&self.view);
+        question.period.versus = self.versus.map(|back| back.0);
+        Ok(self.narrow.clone().narrow(question))
     }
 }
 

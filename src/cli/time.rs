@@ -185,21 +185,16 @@ impl WindowArgs {
         if let Some(Seconds(length)) = self.length() {
             return Ok(Period::last(length, now.timestamp().as_second()));
         }
-        let since = self
-            .since
-            .map(|since| since.resolve(now, None))
-            .transpose()
-            .map_err(mistake)?;
+        let resolve = |moment: Option<Moment>, after| {
+            let time = moment.map(|moment| moment.resolve(now, after));
+            time.transpose().map_err(mistake)
+        };
+        let since = resolve(self.since, None)?;
         let is_clock_range = matches!(
             self.since,
             Some(Moment::TimeOfDay(_) | Moment::Local(_) | Moment::Instant(_))
         );
-        let after = since.filter(|_| is_clock_range);
-        let until = self
-            .until
-            .map(|until| until.resolve(now, after))
-            .transpose()
-            .map_err(mistake)?;
+        let until = resolve(self.until, since.filter(|_| is_clock_range))?;
         let period = Period {
             since,
             until,
@@ -217,27 +212,8 @@ impl WindowArgs {
     }
 }
 
-/// A window, and perhaps an earlier one to compare it with.
-#[derive(clap::Args, Clone, Debug)]
-pub struct ComparisonArgs {
-    #[command(flatten)]
-    pub window: WindowArgs,
-
-    /// Rank by the increase over the same window this long before
-    #[arg(long = "vs", value_name = "LENGTH", requires = "since", value_parser = whole_minutes)]
-    versus: Option<Seconds>,
-}
-
-impl ComparisonArgs {
-    pub fn question(&self) -> anyhow::Result<Question> {
-        let mut question = self.window.question()?;
-        question.period.versus = self.versus.map(|back| back.0);
-        Ok(question)
-    }
-}
-
 /// All but the latest counts are kept by the minute, so no other shift gives two windows of one length.
-fn whole_minutes(text: &str) -> Result<Seconds, String> {
+pub fn whole_minutes(text: &str) -> Result<Seconds, String> {
     Some(text.parse::<Seconds>()?)
         .filter(|length| length.0 % 60 == 0)
         .ok_or("it must be a whole number of minutes".to_owned())

@@ -12,6 +12,7 @@ use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use sd_notify::NotifyState;
 
 use crate::count::{CountError, Findings, Result};
 use crate::ingest::{IngestSettings, Ingester, Progress};
@@ -19,8 +20,8 @@ use crate::source::OpenLogs;
 use crate::store::{Health, Heartbeat, Role, Store, StoreError};
 use metrics::{Exporter, ScrapeSettings};
 use pace::Pace;
-use supervisor::Supervisor;
 pub use supervisor::defer_hangup;
+use supervisor::{Supervisor, notify};
 
 /// The longest that it reads before a commit.
 const ROUND: Duration = Duration::from_secs(1);
@@ -98,7 +99,7 @@ pub fn run(
             (Err(error), None) => return Err(error),
         }
     }
-    daemon.supervisor.stopping();
+    notify(&[NotifyState::Stopping]);
     // Everything is committed already, and a store that fails to close recovers when next opened.
     if let Err(error) = store.close() {
         log::warn!("closing the store failed: {error}");
@@ -123,7 +124,7 @@ impl Daemon {
         }
         self.heartbeat.commit_every = commit_every;
         ingester.store.beat(self.heartbeat)?;
-        self.supervisor.ready();
+        notify(&[NotifyState::Ready]);
         log::info!("counting into {}", store_dir.display());
         let mut pace = Pace::new(ingester.store.catalog());
         loop {
@@ -151,12 +152,14 @@ impl Daemon {
                 return ingester.finish().map(|()| None);
             }
             if self.supervisor.take_reload() {
-                self.supervisor.reloading();
+                let mut states = vec![NotifyState::Reloading];
+                states.extend(NotifyState::monotonic_usec_now());
+                notify(&states);
                 match reload() {
                     Ok(new) => return Ok(Some(new)),
                     Err(reason) => log::error!("keeping the old configuration: {reason:#}"),
                 }
-                self.supervisor.ready();
+                notify(&[NotifyState::Ready]);
             }
             pace.note(ingester.store.catalog(), was_idle, now);
             let next_step = match (is_behind, has_committed) {
@@ -235,7 +238,7 @@ impl Daemon {
             log::error!("paused, with nothing lost: writing to the store failed: {error}");
         }
         self.beat(store, Health::WriteFailed, None)?;
-        self.supervisor.ready();
+        notify(&[NotifyState::Ready]);
         while !self.supervisor.stop_requested() {
             let is_stopping = |daemon: &Daemon| daemon.supervisor.stop_requested();
             self.sleep_until(Instant::now() + RETRY_INTERVAL, is_stopping);
@@ -254,7 +257,7 @@ impl Daemon {
         self.supervisor.alive();
         self.exporter.note_heartbeat(heartbeat);
         if heartbeat.health != self.heartbeat.health {
-            self.supervisor.status(&heartbeat.health.to_string());
+            notify(&[NotifyState::Status(&health.to_string())]);
         }
         if std::mem::replace(&mut self.heartbeat, heartbeat) != heartbeat {
             store.beat(heartbeat)?;

@@ -72,30 +72,10 @@ impl Supervisor {
             notify(&[NotifyState::Watchdog]);
         }
     }
-
-    pub fn ready(&self) {
-        notify(&[NotifyState::Ready]);
-    }
-
-    pub fn reloading(&self) {
-        let states: Vec<_> = [NotifyState::Reloading]
-            .into_iter()
-            .chain(NotifyState::monotonic_usec_now())
-            .collect();
-        notify(&states);
-    }
-
-    pub fn stopping(&self) {
-        notify(&[NotifyState::Stopping]);
-    }
-
-    pub fn status(&self, text: &str) {
-        notify(&[NotifyState::Status(text)]);
-    }
 }
 
 /// Does nothing outside systemd.
-fn notify(states: &[NotifyState]) {
+pub fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         log::warn!("cannot notify systemd: {error}");
     }

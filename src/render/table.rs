@@ -122,11 +122,7 @@ fn footer(summary: &Summary) -> String {
     parts.extend(summary.view.iter().map(|name| format!("view {name}")));
     // A store's tallies are for all time, and would mislead beside a window.
     if let Some(tallies) = summary.tallies.filter(|_| summary.view.is_none()) {
-        let others = [
-            (tallies.filtered, "filtered"),
-            (tallies.blank, "blank"),
-            (tallies.rejected, "rejected"),
-        ];
+        let [_counted, others @ ..] = tallies.fates();
         let others = others.iter().filter(|(lines, _)| *lines > 0);
         parts.extend(others.map(|(lines, fate)| format!("{} {fate}", grouped(lines))));
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::views::{LogKind, ReportKey, ReportView, TimeUse, VIEWS, WHOLE_LINE, key};
-use crate::expr::{Filter, KeyOptions, Outcome, Pipeline, Resources, ViewInput, ViewSpec};
+use crate::expr::{Filter, KeyOptions, Outcome, Pipeline, ViewInput, ViewSpec};
 use crate::format::{Flush, Format, FormatError, FrameState, Framer, LinePlace, Records};
 use crate::ingest::{SourcePlan, ViewSettings};
 use crate::query::{Engine, mistake};
@@ -38,11 +38,11 @@ struct Candidate {
 }
 
 /// The views, compiled.
-pub struct Subjects {
+pub struct Subjects<'a> {
     /// Say only how to read the input, and which of its lines count.
     input: KeyOptions,
     needs_time: bool,
-    resources: Resources,
+    engine: &'a Engine,
     /// Beside the views.
     keys: Vec<Vec<Candidate>>,
     /// Each detects a format for its own fields.
@@ -50,15 +50,14 @@ pub struct Subjects {
     message_probes: Vec<Arc<ViewSpec>>,
 }
 
-impl Subjects {
-    pub fn new(engine: &Engine, input: &KeyOptions, needs_time: bool) -> Result<Subjects> {
-        let resources = engine.resources();
+impl<'a> Subjects<'a> {
+    pub fn new(engine: &'a Engine, input: &KeyOptions, needs_time: bool) -> Result<Self> {
         let unfiltered = KeyOptions {
             conditions: Vec::new(),
             ..input.clone()
         };
         let compile_for = |input, key: &ReportKey, time: bool| {
-            compile(&key.options(input), needs_time || time, &resources).map_err(mistake)
+            compile(&key.options(input), needs_time || time, engine)
         };
         let compile = |key: &ReportKey, time| compile_for(input, key, time);
         let keys_of = |view: &ReportView| {
@@ -80,7 +79,7 @@ impl Subjects {
             message_probes: named.chain(whole).collect::<Result<_>>()?,
             input: input.clone(),
             needs_time,
-            resources,
+            engine,
         })
     }
 
@@ -133,7 +132,7 @@ impl Subjects {
             key: vec![fields.join(",")],
             ..self.input.clone()
         };
-        let all = compile(&all, self.needs_time, &self.resources).ok();
+        let all = compile(&all, self.needs_time, self.engine).ok();
         let second = all.and_then(|all| Trial::of(&all, opening).ok());
         let is_as_good = |second: &Trial| second.understood(probe) >= first.understood(probe);
         Some(second.filter(is_as_good).unwrap_or(first))
@@ -154,16 +153,8 @@ impl Subjects {
     }
 }
 
-fn compile(
-    options: &KeyOptions,
-    needs_time: bool,
-    resources: &Resources,
-) -> Result<Arc<ViewSpec>, crate::expr::SpecError> {
-    let resources = Resources {
-        taken: Arc::default(),
-        ..resources.clone()
-    };
-    let spec = ViewSpec::within(options, &resources)?;
+fn compile(options: &KeyOptions, needs_time: bool, engine: &Engine) -> Result<Arc<ViewSpec>> {
+    let spec = ViewSpec::within(options, &engine.resources()).map_err(mistake)?;
     Ok(Arc::new(match needs_time {
         true => spec.needing_time(),
         false => spec,

@@ -30,6 +30,8 @@ const SENDING_TIME: Duration = Duration::from_secs(120);
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const JSON: &str = "application/json";
+const CSS: &str = "text/css; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 const CSV: &str = "text/csv; charset=utf-8";
 
 /// Serves until the process ends.
@@ -41,31 +43,17 @@ pub fn serve(listener: TcpListener, token: Token, queue: Queue) -> std::io::Resu
         connection_time: REQUEST_TIME + queue.timeout + SENDING_TIME,
         allows_half_close: false,
     };
-    let style = || async {
-        (
-            [(CONTENT_TYPE, "text/css; charset=utf-8")],
-            [STYLE, include_str!("live.css")].concat(),
-        )
-    };
-    let script = || async {
-        (
-            [(CONTENT_TYPE, "text/javascript; charset=utf-8")],
-            include_str!("live.js"),
-        )
-    };
+    let style = [STYLE, include_str!("live.css")].concat();
+    let script = include_str!("live.js");
+    let known = "There are /, /api/query, /api/views and /api/status.\n";
     let routes = Router::new()
         .route("/", get(page))
         .route("/api/query", get(api))
         .route("/api/views", get(api))
         .route("/api/status", get(api))
-        .route("/live.css", get(style))
-        .route("/live.js", get(script))
-        .fallback(|| async {
-            (
-                StatusCode::NOT_FOUND,
-                "There are /, /api/query, /api/views and /api/status.\n",
-            )
-        })
+        .route("/live.css", get(([(CONTENT_TYPE, CSS)], style)))
+        .route("/live.js", get(([(CONTENT_TYPE, JAVASCRIPT)], script)))
+        .fallback((StatusCode::NOT_FOUND, known))
         .layer(from_fn_with_state(Arc::new(token), admit))
         .layer(map_response(restrict))
         .with_state(Arc::new(queue));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::cli::context::{
     Context, Flags, FollowArgs, Globals, SystemConfig, ViewArgs, require_sources,
 };
-use crate::cli::progress::ProgressBar;
+use crate::cli::progress::with_progress;
 use crate::cli::receipt;
 use crate::ingest::{Mode, catch_up};
 use crate::render::grouped;
@@ -52,10 +52,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let flags = Flags {
-            globals,
-            view: self.view,
             follow: self.follow,
-            ..Flags::default()
+            ..Flags::new(globals, self.view)
         };
         let start = Timestamp::now();
         let context = Context::of(flags, SystemConfig::ForSources)?;
@@ -66,7 +64,7 @@ impl Args {
         settings.finish = self.finish;
         require_sources(&settings)?;
         context.announce_store();
-        let ingested = ProgressBar::during(|progress| {
+        let ingested = with_progress(|progress| {
             context.engine.in_store(|dir| {
                 catch_up(dir, &settings, progress, |ingested| {
                     let write =

@@ -30,7 +30,7 @@ impl Args {
         let answer = StoreState::read(&context.engine, question.now, |state| {
             state.answer(&question)
         })?;
-        let length = self.asked.comparison.window.length();
+        let length = self.asked.window.length();
         output::print(self.asked.rank.format(), answer, length)
     }
 }

@@ -48,11 +48,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let flags = Flags {
-            globals,
-            view: self.views.clone(),
-            ..Flags::default()
-        };
+        let flags = Flags::new(globals, self.views.clone());
         let context = Context::of(flags, SystemConfig::ForStore)?;
         context.announce_store();
         if self.retry {
@@ -70,14 +66,10 @@ impl Args {
             let named = |name| context.engine.view(catalog, Some(name));
             let only = self.views.view.as_deref().map(named).transpose()?;
             snapshot.each_reject_set(|set| {
-                if let Some(view) = catalog
-                    .view(set.view)
-                    .filter(|view| !view.staged && only.is_none_or(|only| only.id == view.id))
-                {
-                    let mut rejects = set.rejects.iter();
-                    rejects
-                        .try_for_each(|reject| self.write(&view.name, &set, reject, &mut listing))
-                        .with_context(scratch)?;
+                let is_wanted =
+                    |view: &&View| !view.staged && only.is_none_or(|only| only.id == view.id);
+                if let Some(view) = catalog.view(set.view).filter(is_wanted) {
+                    (self.write(&view.name, &set, &mut listing)).with_context(scratch)?;
                 }
                 Ok(ControlFlow::Continue(()))
             })
@@ -86,40 +78,25 @@ impl Args {
         Stdout::write(|out| Ok(io::copy(listing.get_mut(), out).map(drop)?))
     }
 
-    fn write(
-        &self,
-        view: &str,
-        set: &RejectSet,
-        reject: &Reject,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        let Reject {
-            offset,
-            line,
-            reason,
-            truncated,
-            text,
-        } = reject;
-        if self.output == TextOrJson::Json {
-            let place = json!({
-                "view": view, "source": set.source, "line": line, "offset": offset,
-                "time": instant(set.time), "reason": reason, "truncated": truncated,
-            });
-            return writeln!(
-                out,
-                "{{{},{}",
-                key_fields("text", text),
-                &place.to_string()[1..]
-            );
+    fn write(&self, view: &str, set: &RejectSet, out: &mut impl Write) -> io::Result<()> {
+        for reject in &set.rejects {
+            let Reject { offset, line, .. } = reject;
+            if self.output == TextOrJson::Json {
+                let text = key_fields("text", &reject.text);
+                let place = json!({
+                    "view": view, "source": set.source, "line": line, "offset": offset,
+                    "time": instant(set.time), "reason": reject.reason, "truncated": reject.truncated,
+                });
+                write!(out, "{{{text},{}", &place.to_string()[1..])?;
+            } else {
+                let source = printable(set.source.as_bytes());
+                let reason = printable(reject.reason.as_bytes());
+                write!(out, "{view}\t{source}:{line}\t{offset}\t{reason}\t")?;
+                out.write_all(&on_one_line(&reject.text))?;
+            }
+            writeln!(out)?;
         }
-        write!(
-            out,
-            "{view}\t{}:{line}\t{offset}\t{}\t",
-            printable(set.source.as_bytes()),
-            printable(reason.as_bytes())
-        )?;
-        out.write_all(&on_one_line(text))?;
-        writeln!(out)
+        Ok(())
     }
 
     fn retry(self, context: &Context) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::cli::context::{Context, Globals, SystemConfig};
 use crate::cli::file::{check_destination, write_report};
 use crate::cli::inputs::inputs;
 use crate::cli::logging::warn;
-use crate::cli::progress::ProgressBar;
+use crate::cli::progress::with_progress;
 use crate::cli::time::WindowArgs;
 use crate::expr::KeyOptions;
 use crate::query::{Question, StoreState, mistake};
@@ -118,9 +118,8 @@ impl Args {
         };
         let files = inputs(self.files.clone())?;
         let question = self.window.question()?;
-        let survey = ProgressBar::during(|progress| {
-            Surveyed::count(engine, &files, &input, &question, progress)
-        })?;
+        let survey =
+            with_progress(|progress| Surveyed::count(engine, &files, &input, &question, progress))?;
         warn(&survey.warnings);
         StoreState::read_scratch(engine, &survey.scratch, |state| {
             files_report(state, &survey, self.number.get())

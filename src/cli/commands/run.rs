@@ -37,12 +37,10 @@ pub struct Args {
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let flags = Flags {
-            globals,
-            view: self.view,
             follow: self.follow,
             listen: self.listen,
             commit_every: self.commit_every,
-            ..Flags::default()
+            ..Flags::new(globals, self.view)
         };
         let load = || {
             let context = Context::of(flags.clone(), SystemConfig::ForSources)?;

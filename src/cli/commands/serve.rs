@@ -151,9 +151,8 @@ fn page(given: &PageAddress, globals: Globals) -> Result<()> {
         command: &command,
     };
     let question = known.and_then(|_| {
-        parse::<query::Args>(address.arguments())?
-            .asked
-            .question(&context)
+        let args: query::Args = parse(address.arguments())?;
+        args.asked.question(&context)
     });
     let explain = |error: anyhow::Error| {
         let (title, ending) = match ending(&error) {

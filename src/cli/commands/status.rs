@@ -215,13 +215,7 @@ impl Status<'_> {
 /// What became of a view's lines.
 fn fates(view: &View, gaps: &Gaps) -> String {
     let tallies = view.tallies;
-    let usual = [
-        (tallies.read, "read"),
-        (tallies.counted, "counted"),
-        (tallies.filtered, "filtered"),
-        (tallies.blank, "blank"),
-        (tallies.rejected, "rejected"),
-    ];
+    let usual = [(tallies.read, "read")].into_iter().chain(tallies.fates());
     let rare = [
         (
             tallies.misdated,
@@ -232,6 +226,6 @@ fn fates(view: &View, gaps: &Gaps) -> String {
         (gaps.lines, "counted and since dropped for maxDisk"),
     ];
     let rare = rare.into_iter().filter(|(lines, _)| *lines > 0);
-    let fates = usual.into_iter().chain(rare);
+    let fates = usual.chain(rare);
     Vec::from_iter(fates.map(|(lines, fate)| format!("{} {fate}", grouped(lines)))).join(", ")
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
 use crate::cli::inputs::inputs;
 use crate::cli::output::RankArgs;
-use crate::cli::progress::ProgressBar;
+use crate::cli::progress::with_progress;
 use crate::cli::time::WindowArgs;
 use crate::cli::{output, receipt, sample};
 use crate::count::Scratch;
@@ -51,11 +51,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let start = Timestamp::now();
         let name = self.view.name().to_owned();
-        let flags = Flags {
-            globals,
-            view: self.view,
-            ..Flags::default()
-        };
+        let flags = Flags::new(globals, self.view);
         let context = Context::of(flags, SystemConfig::Never)?;
         let question = self.rank.choose(&context, self.window.question()?);
         let asked = FileQuestion::new(&context.engine, context.spec()?, &question)?;
@@ -63,7 +59,7 @@ impl Args {
         if self.sample {
             return sample::print(&files, &asked.spec, question.limit, &context);
         }
-        let counted = ProgressBar::during(|progress| asked.count(&files, progress))?;
+        let counted = with_progress(|progress| asked.count(&files, progress))?;
         if let Some(path) = &self.report {
             receipt::write(path, start, &counted.findings, &[(Scratch::MAIN, &name)])?;
         }

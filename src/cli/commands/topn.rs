@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::cli::context::{Context, Globals, SystemConfig};
-use crate::cli::progress::ProgressBar;
+use crate::cli::progress::with_progress;
 use crate::expr::{KeyOptions, ViewSpec};
 use crate::query::{FileQuestion, Question, mistake};
 use crate::render::Stdout;
@@ -26,7 +26,7 @@ pub fn run(globals: Globals) -> Result<()> {
         ..Question::default()
     };
     let asked = FileQuestion::new(&context.engine, ViewSpec::new(&options)?, &question)?;
-    let counted = ProgressBar::during(|progress| asked.count(&[file], progress))?;
+    let counted = with_progress(|progress| asked.count(&[file], progress))?;
     let mut rows = asked.answer(&counted)?.rows;
     Stdout::write(|out| {
         for rank in 1.. {

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::cli::context::{Context, Flags, Globals, SystemConfig, ViewArgs};
 use crate::cli::inputs::inputs;
-use crate::cli::progress::ProgressBar;
+use crate::cli::progress::with_progress;
 use crate::count::{Scratch, limits};
 use crate::ingest::{Counted, Places};
 use crate::query::{Counts, Marks, Workspace, mistake};
@@ -48,11 +48,7 @@ impl Args {
         // To awk, a blank line is a line like any other.
         self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
         let has_config = globals.config.is_some();
-        let flags = Flags {
-            globals,
-            view: self.view,
-            ..Flags::default()
-        };
+        let flags = Flags::new(globals, self.view);
         let context =
             Context::of(flags, SystemConfig::Never).map_err(|error| match has_config {
                 true => error.context(
@@ -74,7 +70,7 @@ impl Args {
         let engine = &context.engine;
         let files = inputs(self.files)?;
         let one_off = engine.one_off(&files, [&*spec].into_iter());
-        let counted = ProgressBar::during(|progress| {
+        let counted = with_progress(|progress| {
             engine.in_scratch(|| Ok(one_off.count(&spec, places, progress)?))
         })?;
         counted.check()?;

@@ -23,6 +23,17 @@ pub struct Flags {
     pub when_full: Option<WhenFull>,
 }
 
+impl Flags {
+    /// For a command that takes no others.
+    pub fn new(globals: Globals, view: ViewArgs) -> Flags {
+        Flags {
+            globals,
+            view,
+            ..Flags::default()
+        }
+    }
+}
+
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "General")]
 pub struct Globals {

@@ -46,13 +46,7 @@ pub struct Context {
 impl Context {
     /// For a command whose own flags are not in the configuration.
     pub fn new(globals: Globals, system: SystemConfig) -> Result<Context> {
-        Context::of(
-            Flags {
-                globals,
-                ..Flags::default()
-            },
-            system,
-        )
+        Context::of(Flags::new(globals, ViewArgs::default()), system)
     }
 
     /// For a command that works on a store, which is announced.
@@ -132,18 +126,14 @@ impl Context {
     /// The key of a stored view, with its input as the flags or the configuration now have it.
     pub fn corrected_spec(&self, view: &View) -> Result<ViewSpec> {
         let keys = serde_json::from_value(view.options.clone())?;
-        let stored = (self.flags).complete(
-            Some(&ViewConfig {
-                keys,
-                ..ViewConfig::default()
-            }),
-            &self.config,
-        );
+        let stored = ViewConfig {
+            keys,
+            ..ViewConfig::default()
+        };
+        let stored = self.flags.complete(Some(&stored), &self.config);
         let known = self.config.view(&view.name).unwrap_or(&stored);
-        let spec = self.compile(
-            &view.name,
-            (!self.flags.view.keys.defines_key()).then_some(known),
-        )?;
+        let known = (!self.flags.view.keys.defines_key()).then_some(known);
+        let spec = self.compile(&view.name, known)?;
         ensure!(
             spec.definition() == view.definition,
             "the view `{}` holds counts of `{}`, not of `{}`: only its input can be corrected",

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
+use serde_json::json;
 
 use crate::query::{Engine, Period, Question, StoreState};
 use crate::render::{MOST_METRIC_KEYS, MetricName, MetricsPage};
@@ -61,14 +62,6 @@ const DROPPED: MetricName = (
     "topnd_dropped_lines",
     "Counted lines that were dropped to stay within maxDisk.",
 );
-
-const STATES: [(Health, &str); 5] = [
-    (Health::Running, "running"),
-    (Health::SourceUnreadable, "sourceUnreadable"),
-    (Health::DiskLow, "diskLow"),
-    (Health::StoreFull, "storeFull"),
-    (Health::WriteFailed, "writeFailed"),
-];
 
 /// How a scrape queries the store.
 #[derive(Clone, Debug)]
@@ -152,12 +145,10 @@ impl Exporter {
         let mut page = MetricsPage::default();
         page.gauge(LAG, &[], (now - state.caught_up_at).max(0));
         page.gauge(UNREAD, &[], state.unread_bytes);
-        for (health, name) in STATES {
-            page.gauge(
-                HEALTH,
-                &[("state", name.to_owned())],
-                health == state.health,
-            );
+        for health in Health::ALL {
+            // As `status -o json` spells it.
+            let name = json!(health).as_str().unwrap_or_default().to_owned();
+            page.gauge(HEALTH, &[("state", name)], health == state.health);
         }
         page.counter(ROTATIONS, &[], state.rotations);
         page.add(COMMITS, &[], self.commits.clone());
@@ -184,15 +175,13 @@ fn add_store(page: &mut MetricsPage, settings: &ScrapeSettings, now: i64) -> any
         }
         (catalog.visible_views()).for_each(|view| add_tallies(page, view, catalog.gaps(view.id)));
         for view in catalog.visible_views() {
+            let most_keys = MOST_METRIC_KEYS / catalog.views.len();
             let window = view.has_windows().then_some(RECENT);
             let question = Question {
                 view: Some(view.name.clone()),
                 period: window.map_or(Period::default(), |(_, seconds)| Period::last(seconds, now)),
                 now,
-                limit: (settings
-                    .keys_per_view
-                    .min(MOST_METRIC_KEYS / catalog.views.len()))
-                .max(1),
+                limit: settings.keys_per_view.min(most_keys).max(1),
                 ..Question::default()
             };
             let name = window.map(|(name, _)| name);
@@ -205,17 +194,9 @@ fn add_store(page: &mut MetricsPage, settings: &ScrapeSettings, now: i64) -> any
 fn add_tallies(page: &mut MetricsPage, view: &View, gaps: &Gaps) {
     let tallies = view.tallies;
     let name = [("view", view.name.clone())];
-    for (outcome, lines) in [
-        ("counted", tallies.counted),
-        ("filtered", tallies.filtered),
-        ("blank", tallies.blank),
-        ("rejected", tallies.rejected),
-    ] {
-        page.counter(
-            LINES,
-            &[name[0].clone(), ("outcome", outcome.to_owned())],
-            lines,
-        );
+    for (lines, outcome) in tallies.fates() {
+        let labels = [name[0].clone(), ("outcome", outcome.to_owned())];
+        page.counter(LINES, &labels, lines);
     }
     page.counter(MISDATED, &name, tallies.misdated);
     page.counter(EXPIRED, &name, tallies.expired);

@@ -44,7 +44,7 @@ pub fn spawn(
     });
     let routes = Router::new()
         .route("/metrics", get(answer))
-        .fallback(|| async { (StatusCode::NOT_FOUND, "the metrics are at /metrics\n") })
+        .fallback((StatusCode::NOT_FOUND, "the metrics are at /metrics\n"))
         .with_state(pages);
     std::thread::Builder::new()
         .name("metrics".to_owned())
