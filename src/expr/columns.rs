@@ -112,7 +112,7 @@ impl<'a> Columns<'a> {
                     .map(|own| provenance.get(index, own))
                     .collect()
             }
-            Locator::Position { .. } | Locator::Group { .. } | Locator::Nowhere => nothing(),
+            Locator::Own { .. } | Locator::Nowhere => nothing(),
         };
         self.set_input(input, column);
     }

@@ -281,8 +281,9 @@ impl Condition {
             .filter(|_| is_equality && self.term.transforms.is_empty())
     }
 
-    pub fn orders_text(&self) -> bool {
-        matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())
+    pub fn orders_time_as_text(&self) -> bool {
+        let is_time = self.term.name == "time" && self.term.transforms.is_empty();
+        is_time && matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())
     }
 
     /// Fails if `value` must be a number to be compared, and is not.
@@ -300,7 +301,7 @@ impl Condition {
             Test::Number(accepted, bound) => match Number::read(value, marks) {
                 Ok(number) => Ok(accepted.includes(number.compare(*bound))),
                 Err(NumberError::NotANumber) if !accepted.needs_order() => Ok(!accepted.equal),
-                Err(_) if matches!(value, b"" | b"null") || marks.is_dash(value) => Ok(false),
+                Err(_) if marks.is_missing(value) => Ok(false),
                 Err(error) => Err(error),
             },
         }

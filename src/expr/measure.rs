@@ -231,7 +231,7 @@ impl MeasureTable {
     #[inline]
     pub(super) fn leaves_out(&self, value: &[u8], marks: NumberMarks) -> bool {
         let asked = || self.subject.condition.as_ref()?.text();
-        is_missing(value, marks) && !asked().is_some_and(|text| is_missing(text.as_bytes(), marks))
+        marks.is_missing(value) && !asked().is_some_and(|text| marks.is_missing(text.as_bytes()))
     }
 
     /// What a line with `value` counts as.
@@ -267,9 +267,4 @@ impl fmt::Display for MeasureTable {
             self.subject
         )
     }
-}
-
-#[inline]
-fn is_missing(value: &[u8], marks: NumberMarks) -> bool {
-    matches!(value, b"" | b"null") || marks.is_dash(value)
 }

@@ -1,5 +1,5 @@
 //! Key options, validated: what one view counts. A [`ViewSpec`] holds the parsed terms and compiled
-//! patterns, knows the view's stored definition, and decides how a source is to be read for it. It
+//! patterns, knows the view's stored definition, and what it needs of a source's format. It
 //! is shared by all threads and never changes.
 
 use std::sync::Arc;
@@ -21,10 +21,9 @@ use super::term::{MAX_COLUMNS, Term};
 use super::transform::{GeoFiles, MEMO_BYTES};
 use crate::format;
 use crate::format::{
-    FieldReader, Format, FormatError, FramingOptions, KnownFormat, Label, Needs, Reads, Template,
-    label,
+    Format, FormatError, FramingOptions, KnownFormat, Label, Needs, Reads, Template, label,
 };
-use crate::value::{SourceZones, may_have_timestamp, unique_names};
+use crate::value::{SourceZones, unique_names};
 
 /// How many of `--grep`, `--vgrep`, `--where` and `--sed` one view may have in all.
 const MAX_RULES: usize = 256;
@@ -45,8 +44,6 @@ pub struct ViewSpec {
     /// Joined by spaces. Empty for the format's own timestamp.
     pub(super) time: Vec<Term>,
     pub(super) requires_time: bool,
-    /// Whether `-f`, `-p` or `-q` said how to split numbered fields.
-    splits_itself: bool,
     /// `None` leaves it to detection.
     input: Option<&'static KnownFormat>,
     template: Option<Template>,
@@ -57,19 +54,10 @@ pub struct ViewSpec {
     /// That of `time|day` and the like, where it is not the local one.
     pub(super) key_zone: Option<TimeZone>,
     memory: KeyMemory,
-    keep_blank: bool,
     columns: Vec<String>,
     definition: String,
     input_choice: String,
     options: KeyOptions,
-}
-
-/// Where a term's value comes from.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum TermSource {
-    Group(usize),
-    Position(usize),
-    Format,
 }
 
 impl ViewSpec {
@@ -138,9 +126,6 @@ impl ViewSpec {
             tables: MeasureTable::for_all(&Measure::parse_lists(&options.measures, patterns)?),
             time: Term::parse_lists("--time", options.time.as_slice())?,
             requires_time: options.time.is_some(),
-            splits_itself: !options.fields.is_empty()
-                || options.field_separator.is_some()
-                || options.quoted_fields,
             input: *input,
             own_formats: own_formats
                 .clone()
@@ -156,7 +141,6 @@ impl ViewSpec {
                 .as_deref()
                 .map(parse_template)
                 .transpose()?,
-            keep_blank: options.keep_blank,
             options: options.clone(),
             columns: Vec::new(),
             definition: String::new(),
@@ -177,19 +161,11 @@ impl ViewSpec {
                 "a time takes no transforms",
             ));
         }
-        let splits_line = spec
-            .counted_terms()
-            .any(|term| matches!(spec.origin(term), TermSource::Position(_)));
-        spec.definition = describe(
-            options,
-            &spec.key,
-            spec.conditions
-                .iter()
-                .map(|condition| condition.label)
-                .collect(),
-            spec.sum.as_ref(),
-            splits_line,
-        );
+        let has_numbers = spec.counted_terms().any(|term| term.number.is_some());
+        let splits_line = has_numbers && spec.regex.is_none();
+        let conditions = spec.conditions.iter().map(|condition| condition.label);
+        let sum = spec.sum.as_ref();
+        spec.definition = describe(options, &spec.key, conditions.collect(), sum, splits_line);
         if !spec.tables.is_empty() {
             let names: Vec<String> = spec.tables.iter().map(MeasureTable::to_string).collect();
             spec.definition += &format!(" --measure {}", quote(&names.join(",")));
@@ -238,21 +214,15 @@ impl ViewSpec {
     }
 
     fn check_numbers(&self) -> Result<(), SpecError> {
-        for term in self.terms().filter(|term| term.number.is_some()) {
-            match (&self.regex, self.origin(term)) {
-                (Some((_, pattern)), TermSource::Position(number)) => {
-                    return Err(SpecError::invalid(
-                        "--regex",
-                        pattern,
-                        format!("there is no group {number}"),
-                    ));
+        for term in self.terms() {
+            match (&self.regex, term.number) {
+                (Some((groups, pattern)), Some(number)) if groups.index(term.name).is_none() => {
+                    let problem = format!("there is no group {number}");
+                    return Err(SpecError::invalid("--regex", pattern, problem));
                 }
-                (_, TermSource::Position(0)) => {
-                    return Err(SpecError::invalid(
-                        "field",
-                        term.name,
-                        "fields are numbered from 1",
-                    ));
+                (None, Some(0)) => {
+                    let problem = "fields are numbered from 1";
+                    return Err(SpecError::invalid("field", term.name, problem));
                 }
                 _ => {}
             }
@@ -322,145 +292,55 @@ impl ViewSpec {
         self.sum.is_some()
     }
 
-    pub fn keeps_blank(&self) -> bool {
-        self.keep_blank
-    }
-
     /// All that detection depends on, besides the source and the view's names; empty when nothing is parsed.
     pub fn input_choice(&self) -> &str {
-        if self.needs_format() {
-            &self.input_choice
-        } else {
-            ""
+        match self.asks_for_format() || self.needs_own_time() {
+            true => &self.input_choice,
+            false => "",
         }
     }
 
-    /// Decides on a format from the first whole lines of a source; `None` while all are blank. Fails
-    /// if that format cannot have what the view needs.
+    /// The format of a source with these first lines; `None` while all are blank.
     pub fn detect(&self, opening: &[u8]) -> Result<Option<Format>, FormatError> {
-        if !self.needs_format() {
-            return Ok(Some(Format::plain()));
-        }
-        let needs = self.needs(self.requires_time && self.time.is_empty());
-        let format = (self.detect_for(&needs, opening))
-            .or_else(|error| self.without_format(&needs, error))?;
-        format
-            .map(|format| self.check(&format, opening).map(|()| format))
-            .transpose()
+        format::detect(opening, &self.needs())
     }
 
-    /// Like [`detect`](Self::detect), and also finds the timestamps that [`needing_time`](Self::needing_time)
-    /// would. But it does without them, and each line gives the same key either way.
+    /// The same, with the timestamps that [`needing_time`](Self::needing_time) would find, if any.
     pub fn detect_with_time(&self, opening: &[u8]) -> Result<Option<Format>, FormatError> {
-        let Some(format) = self.detect(opening)? else {
-            return Ok(None);
-        };
-        if !self.time.is_empty() || FieldReader::finds_time(&format) {
-            return Ok(Some(format));
-        }
-        if opening.trim_ascii().is_empty() {
-            return Ok(None);
-        }
-        // Trying every format would be most of the work on a small file.
-        let may_be_timed =
-            !self.own_formats.is_empty() || format::sample(opening).any(may_have_timestamp);
-        let timed = may_be_timed
-            .then(|| self.detect_for(&self.needs(true), opening).ok()?)
-            .flatten();
-        Ok(Some(match timed.filter(FieldReader::finds_time) {
-            Some(timed) => format.with_time_of(timed),
-            None => format,
-        }))
-    }
-
-    fn needs(&self, time: bool) -> Needs<'_> {
-        let named = self
-            .terms()
-            .filter(|term| self.origin(term) == TermSource::Format);
-        Needs {
-            input: self.input,
-            template: self.template.as_ref(),
-            own_formats: &self.own_formats,
-            names: named
-                .map(|term| term.name)
-                .filter(|name| provenance::index_of(name).is_none())
-                .collect(),
-            time,
-        }
-    }
-
-    fn detect_for(&self, needs: &Needs, opening: &[u8]) -> Result<Option<Format>, FormatError> {
-        let has_header = !self.options.no_header;
-        format::detect_records(opening, needs, has_header, self.multiline.as_ref())
-    }
-
-    /// A view that names only fields of the log's name can do without a format.
-    fn without_format(
-        &self,
-        needs: &Needs,
-        error: FormatError,
-    ) -> Result<Option<Format>, FormatError> {
-        let is_needed = needs.time || !needs.names.is_empty() || self.input.is_some();
-        if is_needed {
-            Err(error)
-        } else {
-            Ok(Some(Format::plain()))
+        match self.time.is_empty() {
+            true => format::detect_with_time(opening, self.needs()),
+            false => self.detect(opening),
         }
     }
 
     /// Fails if the options name a format with fixed fields, and a field that it lacks.
     pub fn check_named_format(&self) -> Result<(), FormatError> {
-        let sample = match (
-            self.input.map(|row| (row.reads, row.sample)),
-            &self.template,
-        ) {
-            (Some((Reads::Access | Reads::AfterAccess(_) | Reads::Lines(_), sample)), None) => {
-                sample
-            }
-            (_, Some(_)) if !self.unwraps() => "-",
-            _ => return Ok(()),
-        };
-        // The lines may yet turn out to be in an envelope.
-        match self.detect(sample.as_bytes()) {
-            Err(FormatError::NoSuchField { name, .. }) if format::is_envelope_name(&name) => Ok(()),
-            detected => detected.map(drop),
+        format::check_named_format(&self.needs())
+    }
+
+    fn needs(&self) -> Needs<'_> {
+        // A field that is only measured may be missing from a whole source.
+        let required = || self.unmeasured_terms().chain(&self.time);
+        Needs {
+            input: self.input,
+            template: self.template.as_ref(),
+            own_formats: &self.own_formats,
+            has_header: !self.options.no_header,
+            multiline: self.multiline.as_ref(),
+            asks_for_format: self.asks_for_format(),
+            names: self.field_names(self.terms(), false),
+            required: self.field_names(required(), false),
+            required_in_table: self.field_names(required(), true),
+            time: self.needs_own_time(),
+            orders_time: self.conditions.iter().any(Condition::orders_time_as_text),
         }
     }
 
-    /// Fails if a name cannot exist in `format`, or it has no time and one is needed.
-    fn check(&self, format: &Format, opening: &[u8]) -> Result<(), FormatError> {
-        let mut reader = FieldReader::new(format);
-        let mut named = self
-            .terms()
-            .filter(|term| self.origin_in(format, term) == TermSource::Format)
-            // A field that is only measured may be missing from a whole source.
-            .filter(|term| {
-                !self
-                    .measured_terms()
-                    .any(|measured| std::ptr::eq(measured, *term))
-            });
-        if let Some(unknown) = named.find(|term| {
-            provenance::index_of(term.name).is_none() && reader.bind(term.name).is_none()
-        }) {
-            return Err(FormatError::NoSuchField {
-                name: unknown.name.to_owned(),
-                format: format.to_string(),
-                names: format::names_seen(format, opening),
-                is_extensible: format.is_extensible(),
-            });
-        }
-        let orders_time = |condition: &Condition| {
-            condition.term.name == "time"
-                && condition.term.transforms.is_empty()
-                && condition.orders_text()
-        };
-        if format.has_unsortable_time() && self.conditions.iter().any(orders_time) {
-            return Err(FormatError::UnsortableTime);
-        }
-        if self.requires_time && self.time.is_empty() && reader.bind_time().is_empty() {
-            return Err(FormatError::NoTime(format.to_string()));
-        }
-        Ok(())
+    /// The names among `terms` that only a format can give.
+    fn field_names<'t>(&self, terms: impl Iterator<Item = &'t Term>, in_table: bool) -> Vec<Label> {
+        let named = terms.filter(|term| self.own_number(term, in_table).is_none());
+        let names = named.map(|term| term.name);
+        (names.filter(|name| provenance::index_of(name).is_none())).collect()
     }
 
     /// The names that have values in the first lines of a source, escaped for a message.
@@ -471,8 +351,12 @@ impl ViewSpec {
 
     /// The terms that decide the counts, which are all but the time.
     pub(super) fn counted_terms(&self) -> impl Iterator<Item = &Term> {
+        self.unmeasured_terms().chain(self.measured_terms())
+    }
+
+    fn unmeasured_terms(&self) -> impl Iterator<Item = &Term> {
         let tested = self.conditions.iter().map(|condition| &condition.term);
-        (self.key.iter().chain(tested).chain(&self.sum)).chain(self.measured_terms())
+        self.key.iter().chain(tested).chain(&self.sum)
     }
 
     fn measured_terms(&self) -> impl Iterator<Item = &Term> {
@@ -483,27 +367,22 @@ impl ViewSpec {
         self.counted_terms().chain(&self.time)
     }
 
-    pub(super) fn origin(&self, term: &Term) -> TermSource {
-        let group = self
-            .regex
-            .as_ref()
-            .and_then(|(groups, _)| groups.index(term.name));
-        group
-            .map(TermSource::Group)
-            .or(term.number.map(TermSource::Position))
-            .unwrap_or(TermSource::Format)
+    /// The group of `--regex` or the numbered field that `term` is; `None` for a field of the format.
+    /// In a table, a number means a column unless the options split the line themselves.
+    pub(super) fn own_number(&self, term: &Term, in_table: bool) -> Option<usize> {
+        let options = &self.options;
+        let splits_itself = !options.fields.is_empty()
+            || options.field_separator.is_some()
+            || options.quoted_fields;
+        match &self.regex {
+            Some((groups, _)) => groups.index(term.name),
+            None if in_table && !splits_itself && self.asks_for_format() => None,
+            None => term.number,
+        }
     }
 
-    /// In a table, a number means a column unless the options split the line themselves.
-    pub(super) fn origin_in(&self, format: &Format, term: &Term) -> TermSource {
-        match self.origin(term) {
-            TermSource::Position(_)
-                if format.is_table() && self.asks_for_format() && !self.splits_itself =>
-            {
-                TermSource::Format
-            }
-            origin => origin,
-        }
+    fn is_named(&self, term: &Term) -> bool {
+        self.own_number(term, false).is_none()
     }
 
     /// Whether `-f`, `-e` and a whole-line key apply to what a container wrote, not to its wrapper.
@@ -515,15 +394,9 @@ impl ViewSpec {
     pub fn framing(&self) -> FramingOptions {
         FramingOptions {
             multiline: self.multiline.clone(),
-            names_fields: self.names_fields(),
+            names_fields: self.counted_terms().any(|term| self.is_named(term)),
             needs_only_first_lines: self.needs_only_first_lines(),
         }
-    }
-
-    /// Whether the counts depend on a field of the format.
-    fn names_fields(&self) -> bool {
-        self.counted_terms()
-            .any(|term| self.origin(term) == TermSource::Format)
     }
 
     /// Whether all that it reads of an entry comes before the message.
@@ -540,12 +413,10 @@ impl ViewSpec {
     fn asks_for_format(&self) -> bool {
         self.input.is_some()
             || self.template.is_some()
-            || self
-                .terms()
-                .any(|term| self.origin(term) == TermSource::Format)
+            || self.terms().any(|term| self.is_named(term))
     }
 
-    fn needs_format(&self) -> bool {
-        self.asks_for_format() || (self.requires_time && self.time.is_empty())
+    fn needs_own_time(&self) -> bool {
+        self.requires_time && self.time.is_empty()
     }
 }

@@ -2,25 +2,20 @@
 //! are bound once, so that a block works each out once.
 
 use super::provenance;
-use super::spec::{TermSource, ViewSpec};
+use super::spec::ViewSpec;
 use super::term::Term;
 use super::transform::Chain;
 use crate::format::{Dialect, Field, FieldReader, Format, Label};
-use crate::value::NumberMarks;
+use crate::value::{NumberMarks, intern};
 
 /// Where the values of a term are before its transforms.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Locator {
     Field(Field),
-    /// A numbered field, as one view splits the line.
-    Position {
+    /// A group of one view's `--regex`, or else a numbered field as that view splits the line.
+    Own {
         view: usize,
         number: usize,
-    },
-    /// A group of one view's `--regex`.
-    Group {
-        view: usize,
-        index: usize,
     },
     /// A field of the log's name, and the format's own of the same name.
     Provenance(usize, Option<Field>),
@@ -76,15 +71,12 @@ pub struct Binder<'a> {
 impl Binder<'_> {
     pub fn bind(&mut self, term: &Term) -> TermId {
         let view = self.view;
-        let locator = match self.spec.origin_in(self.format, term) {
-            TermSource::Group(index) => Locator::Group { view, index },
-            TermSource::Position(number) => Locator::Position { view, number },
-            TermSource::Format => {
-                match (provenance::index_of(term.name), self.reader.bind(term.name)) {
-                    (Some(index), own) => Locator::Provenance(index, own),
-                    (None, own) => own.map_or(Locator::Nowhere, Locator::Field),
-                }
-            }
+        let locator = match self.spec.own_number(term, self.format.is_table()) {
+            Some(number) => Locator::Own { view, number },
+            None => match (provenance::index_of(term.name), self.reader.bind(term.name)) {
+                (Some(index), own) => Locator::Provenance(index, own),
+                (None, own) => own.map_or(Locator::Nowhere, Locator::Field),
+            },
         };
         let mut dialect = match locator {
             Locator::Field(field) => self.reader.dialect(field),
@@ -108,29 +100,11 @@ impl Binder<'_> {
     /// The numbered fields or the groups that the view has bound, by rising number.
     pub fn own_inputs(&self) -> Vec<(usize, InputId)> {
         let own = |(input, locator): (usize, &Locator)| match *locator {
-            Locator::Position { view, number }
-            | Locator::Group {
-                view,
-                index: number,
-            } if view == self.view => Some((number, InputId(input))),
+            Locator::Own { view, number } if view == self.view => Some((number, InputId(input))),
             _ => None,
         };
-        let mut inputs: Vec<_> = self
-            .terms
-            .inputs
-            .iter()
-            .enumerate()
-            .filter_map(own)
-            .collect();
+        let mut inputs = Vec::from_iter(self.terms.inputs.iter().enumerate().filter_map(own));
         inputs.sort_by_key(|&(number, _)| number);
         inputs
     }
-}
-
-fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    let known = items.iter().position(|known| *known == item);
-    known.unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
 }

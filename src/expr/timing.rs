@@ -44,7 +44,7 @@ pub struct OwnTime {
 impl OwnTime {
     /// `None` if the format has no timestamp.
     pub fn bind(format: &Format, reader: &mut FieldReader, zone: &TimeZone) -> Option<OwnTime> {
-        let mut own_reader = format.time_format().map(FieldReader::new);
+        let mut own_reader = format.time_format.as_deref().map(FieldReader::new);
         let reader = own_reader.as_mut().unwrap_or(reader);
         let fields = reader.bind_time();
         let clock = Clock::new(zone.clone(), reader.dialect(*fields.first()?).dates);
@@ -115,7 +115,7 @@ impl NamedTime {
         zone: &TimeZone,
     ) -> Option<NamedTime> {
         let first = *parts.first()?;
-        let is_numbered = matches!(terms.locator(first), Locator::Position { .. });
+        let is_numbered = matches!(terms.locator(first), Locator::Own { .. });
         Some(NamedTime {
             is_open_ended: parts.len() == 1 && is_numbered && splits_on_blanks,
             parts,

@@ -63,13 +63,14 @@ impl BoundView {
         let spec = binder.spec;
         let time = spec.time.iter().filter(|_| wants_time);
         let time = time.map(|term| binder.bind(term)).collect();
+        let splits_on_blanks = spec.regex.is_none() && spec.separator.is_blanks();
         BoundView {
             index: binder.view,
             turn: Turn::default(),
             has_format,
             preamble_lines: binder.format.preamble_lines(),
             max_line: spec.max_key,
-            keeps_blank: spec.keeps_blank(),
+            keeps_blank: spec.options().keep_blank,
             uses_fields: spec.counted_terms().next().is_some(),
             unwraps: spec.unwraps(),
             greps: spec.greps.clone(),
@@ -77,7 +78,7 @@ impl BoundView {
             separator: spec.separator.clone(),
             wants_time,
             requires_time: spec.requires_time,
-            named_time: NamedTime::new(time, binder.terms, spec.separator.is_blanks(), zone),
+            named_time: NamedTime::new(time, binder.terms, splits_on_blanks, zone),
             conditions: (spec.conditions.iter())
                 .map(|condition| (binder.bind(&condition.term), condition.clone()))
                 .collect(),
@@ -110,7 +111,7 @@ impl BoundView {
     ) {
         let fields = columns.fields;
         let texts = if self.unwraps {
-            &fields.payloads[..]
+            fields.payloads()
         } else {
             fields.lines
         };

@@ -1,8 +1,6 @@
 //! The fields of one block of lines, as columns.
 
-use std::borrow::Cow;
-
-use super::common::Derivation;
+use super::common::Rule;
 use super::layer::Parsed;
 use super::parsers::container;
 use super::reason::{Label, LineFault, Reason};
@@ -27,7 +25,7 @@ pub enum Derived {
     /// The first of these that the line has.
     FirstOf(Vec<Field>),
     /// From these, joined by spaces.
-    By(Derivation, Vec<Field>),
+    By(Rule, Vec<Field>),
 }
 
 impl Derived {
@@ -45,8 +43,7 @@ pub(super) struct DerivedColumn<'a> {
 
 pub struct Fields<'a> {
     pub lines: &'a [&'a [u8]],
-    /// What a container wrote, or else the lines.
-    pub payloads: Cow<'a, [&'a [u8]]>,
+    pub(super) unwrapped: Option<Vec<&'a [u8]>>,
     /// In order of rows.
     pub not_data: Vec<(usize, LineKind)>,
     pub(super) is_access: bool,
@@ -59,10 +56,15 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// What a container wrote, or else the lines.
+    pub fn payloads(&self) -> &[&'a [u8]] {
+        self.unwrapped.as_deref().unwrap_or(self.lines)
+    }
+
     pub fn column(&self, field: Field) -> Column<'a> {
         match (field, self.layer_of(field)) {
             (Field::Wrapper(container::LOG), _) => {
-                self.payloads.iter().copied().map(Some).collect()
+                self.payloads().iter().copied().map(Some).collect()
             }
             (Field::Derived(index), _) => self.derived[index].values.clone(),
             (_, Some((layer, slot))) => layer.column(slot),
@@ -101,7 +103,7 @@ impl<'a> Fields<'a> {
             self.each_joined(fields, |row, text| {
                 let mut is_valid = true;
                 slots.go_to(row);
-                slots.set_with(0, |out| is_valid = rule(text, out).is_some());
+                slots.set_with(0, |out| is_valid = rule.apply(text, out).is_some());
                 if !is_valid {
                     slots.set_invalid(0);
                 }
@@ -131,14 +133,11 @@ impl<'a> Fields<'a> {
         let header = self.syslog.as_ref().and_then(|header| header.fault(row));
         let outer = header.or(self.payload.fault(row));
         if let Field::Derived(index) = field {
-            let DerivedColumn {
-                derived,
-                slots,
-                values,
-            } = &self.derived[index];
-            let mut sources = derived.sources().iter().filter(|_| values[row].is_none());
+            let column = &self.derived[index];
+            let is_missing = column.values[row].is_none();
+            let mut sources = column.derived.sources().iter().filter(|_| is_missing);
             let stopped = sources.find_map(|&field| self.fault(field, row, name));
-            return slots.fault(row, 0, name, stopped);
+            return column.slots.fault(row, 0, name, stopped);
         }
         let Some((layer, slot)) = self.layer_of(field) else {
             return outer;

@@ -2,16 +2,13 @@
 //! common names are if not in their usual fields, and a sample. Most rows are read by a template, in
 //! the language of `--log-format`. Detection gives a line to the first row that reads it.
 
-use std::{
-    hash::{Hash, Hasher},
-    sync::OnceLock,
-};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::common;
-use super::common::Alias;
+use super::common::{Alias, MILLISECONDS, Rule::*};
 use super::parsers::{Template, Wrapper};
+use crate::value::position_of;
 
 #[derive(Debug)]
 pub struct KnownFormat {
@@ -146,7 +143,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             "$termination_state $actconn/$feconn/$beconn/$srv_conn/$retries $srv_queue/${backend_queue:number}",
             r#"$( {$request_headers}$)$( {$response_headers}$)$( "$request"$)$|${frontend:word}/${listener:word}: $message$)'"#,
         )),
-        aliases: &[("duration", "ta", Some(common::milliseconds))],
+        aliases: &[("duration", "ta", MILLISECONDS)],
         sample: r#"203.0.113.7:4000 [01/Mar/2026:10:00:00.500] web~ shop/s1 0/0/1/240/250 200 512 - - ---- 2/2/1/1/0 0/0 {example.com} "GET /shop?p=1 HTTP/1.1""#,
     },
     KnownFormat {
@@ -157,8 +154,8 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
              $method $url $user ${hierarchy:word}/$peer ${content_type:word}'",
         ),
         aliases: &[
-            ("duration", "elapsed", Some(common::milliseconds)),
-            ("vhost", "url", Some(common::url_host)),
+            ("duration", "elapsed", MILLISECONDS),
+            ("vhost", "url", UrlHost),
         ],
         sample: "1772359200.500    250 203.0.113.7 TCP_MISS/200 512 GET http://example.com/shop?p=1 - HIER_DIRECT/192.0.2.8 text/html",
     },
@@ -177,9 +174,9 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             (
                 "duration",
                 "request_processing_time+target_processing_time+response_processing_time",
-                Some(common::seconds),
+                Seconds,
             ),
-            ("vhost", "request", Some(common::request_host)),
+            ("vhost", "request", RequestHost),
         ],
         sample: r#"https 2026-03-01T10:00:00.500000Z app/shop/5f0c 203.0.113.7:4000 192.0.2.8:80 0.001 0.248 0.001 200 200 80 512 "GET https://example.com:443/shop?p=1 HTTP/1.1" "Demo/1.0 (X11)" TLS_AES_128_GCM_SHA256 TLSv1.3 arn:group "Root=1-5f0c" "example.com" "arn:certificate" 0 2026-03-01T10:00:00.250000Z "forward" "-" "-" "192.0.2.8:80" "200" "-" "-" TID_5f0c"#,
     },
@@ -195,9 +192,9 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             (
                 "duration",
                 "request_processing_time+backend_processing_time+response_processing_time",
-                Some(common::seconds),
+                Seconds,
             ),
-            ("vhost", "request", Some(common::request_host)),
+            ("vhost", "request", RequestHost),
         ],
         sample: r#"2026-03-01T10:00:00.500000Z shop 203.0.113.7:4000 192.0.2.8:80 0.00005 0.2499 0.00005 200 200 0 512 "GET http://example.com:80/shop?p=1 HTTP/1.1" "Demo/1.0 (X11)" - -"#,
     },
@@ -211,7 +208,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             "$( $version_id$( $host_id $signature_version $cipher_suite $authentication_type $host_header $tls_version",
             "$( $access_point_arn$( ${acl_required:word}$)$)$)$)$)'",
         )),
-        aliases: &[("duration", "total_time", Some(common::milliseconds))],
+        aliases: &[("duration", "total_time", MILLISECONDS)],
         sample: r#"5f0c5f0c shop [01/Mar/2026:10:00:00 +0000] 203.0.113.7 - 5F0C REST.GET.OBJECT shop "GET /shop?p=1 HTTP/1.1" 200 - 512 512 250 249 "https://example.org/" "Demo/1.0 (X11)" - aG9zdA== SigV4 TLS_AES_128_GCM_SHA256 AuthHeader example.com TLSv1.3 - -"#,
     },
     KnownFormat {
@@ -219,29 +216,21 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
         about: "W3C extended logs with a `#Fields` line, as of IIS and CloudFront",
         reads: Reads::Listed,
         aliases: &[
-            ("time", "date+time", Some(common::in_utc)),
-            ("ip", "c-ip", Some(common::client)),
-            ("forwarded", "cs(X-Forwarded-For)", Some(common::forwarded)),
-            ("method", "cs-method", None),
-            (
-                "url",
-                "cs-uri-stem+cs-uri-query",
-                Some(common::stem_and_query),
-            ),
-            ("url", "cs-uri cs-uri-stem", None),
-            ("path", "cs-uri-stem cs-uri", Some(common::path)),
-            ("query", "cs-uri-query", Some(common::unless_dash)),
-            ("status", "sc-status", Some(common::status)),
-            ("bytes", "sc-bytes", None),
-            ("referer", "cs(Referer) cs(Referrer)", None),
-            ("agent", "cs(User-Agent)", Some(common::with_spaces)),
-            (
-                "vhost",
-                "x-host-header cs-host cs(Host)",
-                Some(common::without_port),
-            ),
-            ("user", "cs-username", None),
-            ("duration", "time-taken", Some(common::time_taken)),
+            ("time", "date+time", InUtc),
+            ("ip", "c-ip", Client),
+            ("forwarded", "cs(X-Forwarded-For)", Forwarded),
+            ("method", "cs-method", AsIs),
+            ("url", "cs-uri-stem+cs-uri-query", StemAndQuery),
+            ("url", "cs-uri cs-uri-stem", AsIs),
+            ("path", "cs-uri-stem cs-uri", UrlPath),
+            ("query", "cs-uri-query", UnlessDash),
+            ("status", "sc-status", Status),
+            ("bytes", "sc-bytes", AsIs),
+            ("referer", "cs(Referer) cs(Referrer)", AsIs),
+            ("agent", "cs(User-Agent)", WithSpaces),
+            ("vhost", "x-host-header cs-host cs(Host)", WithoutPort),
+            ("user", "cs-username", AsIs),
+            ("duration", "time-taken", TimeTaken),
         ],
         sample: "#Version: 1.0\n\
             #Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) cs(Referer) cs-host sc-status sc-bytes time-taken\n\
@@ -252,10 +241,10 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
         about: "Zeek's tab-separated logs",
         reads: Reads::Listed,
         aliases: &[
-            ("time", "ts", None),
-            ("ip", "id.orig_h", Some(common::client)),
-            ("url", "uri", None),
-            ("bytes", "response_body_len resp_bytes", None),
+            ("time", "ts", AsIs),
+            ("ip", "id.orig_h", Client),
+            ("url", "uri", AsIs),
+            ("bytes", "response_body_len resp_bytes", AsIs),
         ],
         sample: "#separator \\x09\n\
             #fields\tts\tid.orig_h\tmethod\thost\turi\treferrer\tuser_agent\tresponse_body_len\tstatus_code\n\
@@ -265,7 +254,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
         names: &["ltsv"],
         about: "Labeled tab-separated values",
         reads: Reads::Ltsv,
-        aliases: &[("ip", "host", Some(common::client)), ("url", "uri", None)],
+        aliases: &[("ip", "host", Client), ("url", "uri", AsIs)],
         sample: "time:[01/Mar/2026:10:00:00 +0000]\thost:203.0.113.7\tforwardedfor:198.51.100.9\treq:GET /shop?p=1 HTTP/1.1\t\
             status:200\tsize:512\treferer:https://example.org/\tua:Demo/1.0 (X11)\treqtime:0.250\tvhost:example.com",
     },
@@ -277,7 +266,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             r#"$($message, client: ${client:address}$(, server: $server$)$(, request: "$request"$)$(, subrequest: "$subrequest"$)"#,
             r#"$(, upstream: "$upstream"$)$(, host: "$host"$)$(, referrer: "$referrer"$)$|$message$)'"#,
         )),
-        aliases: &[("ip", "client", Some(common::client))],
+        aliases: &[("ip", "client", Client)],
         sample: r#"2026/03/01 10:00:00 [error] 31#31: *40 no live upstreams, client: 203.0.113.7, server: _, request: "GET /shop?p=1 HTTP/1.1", upstream: "http://shop/", host: "example.com", referrer: "https://example.org/""#,
     },
     KnownFormat {
@@ -288,7 +277,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             "$([client ${client:address}:${client_port:number}] $|$cause: [client ${client:address}:${client_port:number}] $|$)",
             "$|${level:level}] $([client ${client:address}] $)$)$($message, referer$(:$) $referer$|$message$)'",
         )),
-        aliases: &[("ip", "client", Some(common::client))],
+        aliases: &[("ip", "client", Client)],
         sample: "[Sun Mar 01 10:00:00.500000 2026] [authz_core:error] [pid 10:tid 14] [client 203.0.113.7:4000] AH01630: denied: /srv/shop, referer: https://example.org/",
     },
     KnownFormat {
@@ -301,8 +290,8 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
             "$|:$(${client:address}(${client_port:number})$|[local]$|$):$user@$database:[${pid:number}]:$)${level:word}:  $message'",
         )),
         aliases: &[
-            ("ip", "client", Some(common::client)),
-            ("duration", "message", Some(common::statement_duration)),
+            ("ip", "client", Client),
+            ("duration", "message", StatementDuration),
         ],
         sample: "2026-03-01 11:00:00.500 CET [120] ann@shop LOG:  duration: 250.000 ms  statement: SELECT 1",
     },
@@ -352,12 +341,7 @@ pub static KNOWN_FORMATS: [KnownFormat; 27] = [
 
 impl KnownFormat {
     pub fn named(name: &str) -> Option<&'static KnownFormat> {
-        let has_name = |row: &&KnownFormat| {
-            row.names
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(name))
-        };
-        KNOWN_FORMATS.iter().find(has_name)
+        (KNOWN_FORMATS.iter()).find(|row| position_of(row.names, name).is_some())
     }
 
     pub fn name(&self) -> &'static str {
@@ -374,10 +358,8 @@ impl KnownFormat {
         let index = KNOWN_FORMATS
             .iter()
             .position(|row| row.names == self.names)?;
-        Some(
-            PARSED[index]
-                .get_or_init(|| Template::parse(text).expect("the table's templates are tested")),
-        )
+        let parse = || Template::parse(text).expect("the table's templates are tested");
+        Some(PARSED[index].get_or_init(parse))
     }
 }
 
@@ -392,12 +374,6 @@ impl PartialEq for TableRow {
 }
 
 impl Eq for TableRow {}
-
-impl Hash for TableRow {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.name().hash(state);
-    }
-}
 
 impl Serialize for TableRow {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {

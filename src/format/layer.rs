@@ -6,13 +6,14 @@ use fearless_simd::{Level, dispatch};
 use super::known::KnownFormat;
 use super::parsers::{
     AccessParser, CsvParser, JsonParser, ListedParser, PairParser, PairStyle, TemplateParser,
-    Unwrapper, Wrapper, app, container, syslog,
+    Unwrapper, app, container, syslog,
 };
 use super::reason::LineFault;
 use super::slots::{Column, Dialect, LineKind, Slots};
 use super::syntax::Syntax;
+use crate::value::position_of;
 
-enum SyntaxParser {
+pub enum SyntaxParser {
     Plain,
     Envelope(Unwrapper),
     Syslog,
@@ -40,8 +41,8 @@ impl Layer {
                 template,
                 LineFault::Not("in the given --log-format"),
             )),
-            Syntax::Json => SyntaxParser::Json(JsonParser::default()),
-            Syntax::Journal => SyntaxParser::Json(JsonParser::for_journal()),
+            Syntax::Json => SyntaxParser::Json(JsonParser::new(false)),
+            Syntax::Journal => SyntaxParser::Json(JsonParser::new(true)),
             Syntax::Logfmt => SyntaxParser::Pairs(PairParser::new(PairStyle::Logfmt)),
             Syntax::Ltsv => SyntaxParser::Pairs(PairParser::new(PairStyle::Ltsv)),
             Syntax::App => SyntaxParser::App,
@@ -58,29 +59,13 @@ impl Layer {
         Layer::new(parser.map_or(SyntaxParser::Plain, SyntaxParser::Template))
     }
 
-    pub fn of_prose() -> Layer {
-        Layer::new(SyntaxParser::Pairs(PairParser::new(PairStyle::Prose)))
-    }
-
-    pub fn of_envelope(wrapper: Wrapper) -> Layer {
-        Layer {
-            slots: container::slots(),
-            ..Layer::new(SyntaxParser::Envelope(Unwrapper::new(wrapper)))
-        }
-    }
-
-    pub fn of_syslog_header() -> Layer {
-        Layer {
-            slots: syslog::slots(),
-            ..Layer::new(SyntaxParser::Syslog)
-        }
-    }
-
-    fn new(parser: SyntaxParser) -> Layer {
-        Layer {
-            parser,
-            slots: Slots::default(),
-        }
+    pub fn new(parser: SyntaxParser) -> Layer {
+        let slots = match parser {
+            SyntaxParser::Envelope(_) => container::slots(),
+            SyntaxParser::Syslog => syslog::slots(),
+            _ => Slots::default(),
+        };
+        Layer { parser, slots }
     }
 
     /// The slot of one of the syntax's own names.
@@ -93,12 +78,9 @@ impl Layer {
             SyntaxParser::Json(parser) => Some(parser.bind(name, next)),
             SyntaxParser::Pairs(parser) => Some(parser.bind(name)),
             SyntaxParser::App => {
-                let slot = app::NAMES
-                    .iter()
-                    .position(|known| known.eq_ignore_ascii_case(name));
-                slot.inspect(|_| self.slots.reserve(app::NAMES.len() - 1))
+                position_of(&app::NAMES, name).inspect(|_| self.slots.reserve(app::NAMES.len() - 1))
             }
-            SyntaxParser::Csv(parser) => parser.bind(name, next),
+            SyntaxParser::Csv(parser) => parser.bind(name),
             SyntaxParser::Listed(parser) => parser.bind(name, next),
         };
         slot.inspect(|&slot| self.slots.reserve(slot))
@@ -116,48 +98,41 @@ impl Layer {
         let slots = &mut self.slots;
         slots.start_block(texts.len());
         let mut not_data = Vec::new();
-        let mut faults = Vec::new();
-        match &mut self.parser {
+        let faults = match &mut self.parser {
             SyntaxParser::Csv(parser) => {
                 not_data = dispatch!(Level::new(), simd => each_row(
                     &texts,
                     slots,
                     #[inline(always)]
-                    |text, slots| parser.parse(simd, text, slots).odd()
+                    |text, slots| parser.parse(simd, text, slots)
                 ));
+                Vec::new()
             }
             SyntaxParser::Listed(parser) => {
-                not_data = each_row(&texts, slots, |text, slots| parser.parse(text, slots).odd());
+                not_data = each_row(&texts, slots, |text, slots| parser.parse(text, slots));
+                Vec::new()
             }
-            _ if slots.width() == 0 => {}
-            SyntaxParser::Plain => {}
+            _ if slots.width() == 0 => Vec::new(),
+            SyntaxParser::Plain => Vec::new(),
             SyntaxParser::Envelope(parser) => {
-                faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
+                each_row(&texts, slots, |text, slots| parser.parse(text, slots))
             }
-            SyntaxParser::Syslog => {
-                faults = each_row(&texts, slots, |text, slots| {
-                    syslog::parse(text, slots).err()
-                });
-            }
-            SyntaxParser::Access(parser) => {
-                faults = dispatch!(Level::new(), simd => each_row(
-                    &texts,
-                    slots,
-                    #[inline(always)]
-                    |text, slots| parser.parse(simd, text, slots).err()
-                ));
-            }
-            SyntaxParser::Template(parser) => faults = parser.parse(&texts, slots),
             SyntaxParser::Json(parser) => {
-                faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
+                each_row(&texts, slots, |text, slots| parser.parse(text, slots))
             }
             SyntaxParser::Pairs(parser) => {
-                faults = each_row(&texts, slots, |text, slots| parser.parse(text, slots).err());
+                each_row(&texts, slots, |text, slots| parser.parse(text, slots))
             }
-            SyntaxParser::App => {
-                faults = each_row(&texts, slots, |text, slots| app::parse(text, slots).err());
-            }
-        }
+            SyntaxParser::Syslog => each_row(&texts, slots, syslog::parse),
+            SyntaxParser::App => each_row(&texts, slots, app::parse),
+            SyntaxParser::Access(parser) => dispatch!(Level::new(), simd => each_row(
+                &texts,
+                slots,
+                #[inline(always)]
+                |text, slots| parser.parse(simd, text, slots)
+            )),
+            SyntaxParser::Template(parser) => parser.parse(&texts, slots),
+        };
         Parsed {
             texts,
             slots,
@@ -167,18 +142,18 @@ impl Layer {
     }
 }
 
-/// Returns what `parse` had to say of some rows, in order.
+/// Returns the rows at which `parse` failed, in order.
 #[inline(always)]
-fn each_row<T>(
+fn each_row<T, E>(
     texts: &[Option<&[u8]>],
     slots: &mut Slots,
-    mut parse: impl FnMut(&[u8], &mut Slots) -> Option<T>,
-) -> Vec<(usize, T)> {
+    mut parse: impl FnMut(&[u8], &mut Slots) -> Result<T, E>,
+) -> Vec<(usize, E)> {
     let mut remarks = Vec::new();
     for (row, text) in texts.iter().enumerate() {
         slots.go_to(row);
         if let Some(text) = text
-            && let Some(remark) = parse(text, slots)
+            && let Err(remark) = parse(text, slots)
         {
             remarks.push((row, remark));
         }

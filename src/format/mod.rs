@@ -22,7 +22,7 @@ mod syntax;
 
 pub use block::{Block, BlockSize, Record};
 pub use common::NAMES as COMMON_NAMES;
-pub use detection::{Needs, detect_records, is_envelope_name, names_seen, sample};
+pub use detection::{Needs, check_named_format, detect, detect_with_time, names_seen};
 pub use error::FormatError;
 pub use fields::{Field, Fields, joined};
 #[cfg(test)]

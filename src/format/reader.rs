@@ -4,12 +4,10 @@
 //! what lies inside the payload's free text, which is the end of an access line or a message with
 //! pairs. Last come the values derived from those. Binding a name decides once which layer has it.
 
-use std::borrow::Cow;
-
-use super::common::{self, Derivation};
+use super::common::{self, Alias, Rule, USUAL};
 use super::fields::{Derived, Field, Fields};
-use super::layer::Layer;
-use super::parsers::{access, container, syslog};
+use super::layer::{Layer, SyntaxParser};
+use super::parsers::{PairParser, PairStyle, Unwrapper, access, container, syslog};
 use super::slots::{Column, Dialect, LineKind, Slots};
 use super::syntax::{FirstClaim, Format, Syntax};
 
@@ -29,9 +27,12 @@ pub struct FieldReader {
 
 impl FieldReader {
     pub fn new(format: &Format) -> FieldReader {
+        let envelope = format.wrapper.map(Unwrapper::new);
         FieldReader {
-            envelope: format.wrapper.map(Layer::of_envelope),
-            syslog: format.syslog_claim().map(|_| Layer::of_syslog_header()),
+            envelope: envelope.map(SyntaxParser::Envelope).map(Layer::new),
+            syslog: format
+                .syslog_claim()
+                .map(|_| Layer::new(SyntaxParser::Syslog)),
             payload: Layer::of(&format.layout),
             free_text: None,
             extension: None,
@@ -57,12 +58,14 @@ impl FieldReader {
         field
     }
 
+    /// `None` unless the format can have all of `names`.
+    pub(super) fn bind_all(&mut self, names: &[&str]) -> Option<Vec<Field>> {
+        names.iter().map(|name| self.bind(name)).collect()
+    }
+
     fn bind_afresh(&mut self, name: &str) -> Option<Field> {
-        let wrapper = self
-            .format
-            .wrapper
-            .and_then(|wrapper| wrapper.slot(name))
-            .map(Field::Wrapper);
+        let slot = self.format.wrapper.and_then(|wrapper| wrapper.slot(name));
+        let wrapper = slot.map(Field::Wrapper);
         if wrapper.is_some() && !container::yields_to_payload(name) {
             return wrapper;
         }
@@ -70,7 +73,7 @@ impl FieldReader {
         let header_first = self.format.syslog_claim() == Some(FirstClaim::Header);
         let mut fields = Vec::from_iter(header.filter(|_| header_first).map(Field::Syslog));
         if !(header_first && header.is_some_and(syslog::is_in_every_line)) {
-            fields.extend(self.bind_in_payload(name));
+            fields.extend(self.bind_in_payload(name, wrapper.is_some()));
             fields.extend(header.filter(|_| !header_first).map(Field::Syslog));
         }
         // A payload that can have a message and lacks it is not one itself.
@@ -83,44 +86,34 @@ impl FieldReader {
     }
 
     /// The fields of the payload that may hold `name`, best first.
-    fn bind_in_payload(&mut self, name: &str) -> Vec<Field> {
+    fn bind_in_payload(&mut self, name: &str, is_envelopes: bool) -> Vec<Field> {
         let common = common::name_of(name).unwrap_or_default();
-        let aliases = self.format.layout.row().map_or(&[][..], |row| row.aliases);
-        let mut fields = Vec::new();
-        if self.format.layout.has_free_names() {
-            fields.extend(self.bind_own(name));
-        } else {
-            let by_row = common::sources(aliases, common)
-                .find_map(|(source, rule)| self.bind_source(source, rule, false));
-            let own = by_row
+        let aliases = self.format.layout.aliases();
+        let mut fields = Vec::from_iter(match self.format.layout.has_free_names() {
+            true => self.bind_own(name),
+            false => (self.bind_alias(aliases, common))
                 .or_else(|| self.bind_own(name))
-                .or_else(|| self.bind_own(common));
-            fields.extend(own.or_else(|| {
-                common::usual_sources(common)
-                    .find_map(|(source, rule)| self.bind_source(source, rule, false))
-            }));
-        }
-        let is_envelopes = self
-            .format
-            .wrapper
-            .is_some_and(|wrapper| wrapper.slot(name).is_some());
+                .or_else(|| self.bind_own(common))
+                .or_else(|| self.bind_alias(USUAL, common)),
+        });
         if fields.is_empty() && !is_envelopes || common == "vhost" {
             fields.extend(self.bind_pair(name));
         }
-        if let Some((_, shown)) = self
-            .format
-            .aliases
-            .iter()
-            .find(|(alias, _)| alias == common)
-            .cloned()
-        {
-            let mut sources = common::sources(aliases, common).chain(common::usual_sources(common));
-            let rule = sources
-                .find(|(source, _)| *source == shown)
-                .and_then(|(_, rule)| rule);
+        let shown = (self.format.aliases.iter()).find(|(alias, _)| alias == common);
+        if let Some((_, shown)) = shown.cloned() {
+            let mut sources =
+                common::sources(aliases, common).chain(common::sources(USUAL, common));
+            let known = sources.find(|(source, _)| *source == shown);
+            let rule = known.map_or(Rule::AsIs, |(_, rule)| rule);
             fields.extend(self.bind_source(&shown, rule, true));
         }
         fields
+    }
+
+    /// The first field that the payload has of those in which `aliases` look for a common name.
+    fn bind_alias(&mut self, aliases: &[Alias], name: &str) -> Option<Field> {
+        common::sources(aliases, name)
+            .find_map(|(source, rule)| self.bind_source(source, rule, false))
     }
 
     /// One of the names that the payload's syntax has.
@@ -128,14 +121,9 @@ impl FieldReader {
         if let Some(slot) = self.payload.bind(name) {
             return Some(Field::Payload(slot));
         }
-        let row = self
-            .format
-            .layout
-            .row()
-            .filter(|_| self.format.layout.is_access())?;
-        row.template()?
-            .names()
-            .find(|known| known.eq_ignore_ascii_case(name))?;
+        let layout = &self.format.layout;
+        let row = layout.row().filter(|_| layout.is_access())?;
+        (row.template()?.names()).find(|known| known.eq_ignore_ascii_case(name))?;
         self.free_text = Some(self.free_text()?);
         let extension = self.extension.get_or_insert_with(|| Layer::of_row(row));
         extension.bind(name).map(Field::Extension)
@@ -143,47 +131,36 @@ impl FieldReader {
 
     fn bind_pair(&mut self, name: &str) -> Option<Field> {
         self.free_text = Some(self.format.has_pairs().then(|| self.free_text())??);
-        let pairs = self.pairs.get_or_insert_with(Layer::of_prose);
+        let prose = || Layer::new(SyntaxParser::Pairs(PairParser::new(PairStyle::Prose)));
+        let pairs = self.pairs.get_or_insert_with(prose);
         pairs.bind(name).map(Field::Pair)
     }
 
-    fn bind_source(
-        &mut self,
-        source: &str,
-        rule: Option<Derivation>,
-        may_be_pair: bool,
-    ) -> Option<Field> {
+    fn bind_source(&mut self, source: &str, rule: Rule, may_be_pair: bool) -> Option<Field> {
         let mut bind = |name| {
             self.bind_own(name)
                 .or_else(|| may_be_pair.then(|| self.bind_pair(name))?)
         };
         let fields: Vec<Field> = source.split('+').map(&mut bind).collect::<Option<_>>()?;
         Some(match (rule, &fields[..]) {
-            (None, [only]) => *only,
-            _ => self.derive(Derived::By(rule.unwrap_or(common::unchanged), fields)),
+            (Rule::AsIs, [only]) => *only,
+            _ => self.derive(Derived::By(rule, fields)),
         })
     }
 
     /// The text that may hold pairs.
     pub fn free_text(&mut self) -> Option<Field> {
-        match &self.format.layout {
-            Syntax::Plain | Syntax::Syslog => Some(Field::Whole),
-            layout if layout.has_free_names() => None,
-            layout => self
-                .payload
-                .bind(if layout.is_access() {
-                    access::REST
-                } else {
-                    "message"
-                })
-                .map(Field::Payload),
-        }
+        let name = match &self.format.layout {
+            Syntax::Plain | Syntax::Syslog => return Some(Field::Whole),
+            layout if layout.has_free_names() => return None,
+            layout if layout.is_access() => access::REST,
+            _ => "message",
+        };
+        self.payload.bind(name).map(Field::Payload)
     }
 
     fn derive(&mut self, derived: Derived) -> Field {
-        let mut slots = Slots::default();
-        slots.reserve(0);
-        self.derived.push((derived, slots));
+        self.derived.push((derived, Slots::with_width(1)));
         Field::Derived(self.derived.len() - 1)
     }
 
@@ -191,7 +168,7 @@ impl FieldReader {
     pub fn bind_time(&mut self) -> Vec<Field> {
         let names = self.format.time.clone();
         match self.format.wrapper {
-            Some(wrapper) if wrapper.always_has_time() => vec![Field::Wrapper(container::TIME)],
+            Some(wrapper) if wrapper.is_runtime() => vec![Field::Wrapper(container::TIME)],
             _ => names.iter().filter_map(|name| self.bind(name)).collect(),
         }
     }
@@ -208,7 +185,7 @@ impl FieldReader {
     pub fn read<'a>(&'a mut self, lines: &'a [&'a [u8]]) -> Fields<'a> {
         let mut not_data = Vec::new();
         let mut texts = unless_blank(lines.iter().copied().map(Some), &mut not_data);
-        let mut payloads = Cow::Borrowed(lines);
+        let mut unwrapped = None;
         let mut envelope = None;
         if let Some(layer) = &mut self.envelope {
             let parsed = layer.parse(texts);
@@ -218,7 +195,7 @@ impl FieldReader {
                 logs[row] = None;
             }
             let or_line = |(log, line): (&Option<&'a [u8]>, &&'a [u8])| log.unwrap_or(line);
-            payloads = logs.iter().zip(lines).map(or_line).collect();
+            unwrapped = Some(logs.iter().zip(lines).map(or_line).collect());
             texts = unless_blank(logs.into_iter(), &mut not_data);
             envelope = Some(parsed);
         }
@@ -233,7 +210,7 @@ impl FieldReader {
         not_data.sort_by_key(|&(row, _)| row);
         let mut fields = Fields {
             lines,
-            payloads,
+            unwrapped,
             not_data,
             is_access: self.format.layout.is_access(),
             envelope,

@@ -2,8 +2,9 @@
 //! line allocates nothing, and they turn into text only when one is shown.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::{Mutex, PoisonError};
+
+use thiserror::Error;
 
 use crate::value::{NumberError, TimeError};
 
@@ -26,44 +27,65 @@ pub fn label(text: &str) -> Label {
 }
 
 /// What is wrong with a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
 pub enum LineFault {
-    /// Completes "not ...".
+    #[error("not {0}")]
     Not(&'static str),
-    /// Not in the format of this name.
+    #[error("not in the format {0}")]
     Unlike(&'static str),
     /// The value of this common name cannot be what the name says.
+    #[error("{}", invalid(.0))]
     Invalid(Label),
-    /// A `#Fields` line whose columns are not the format's.
+    #[error("a #Fields line changes the columns")]
     NewColumns,
+    #[error("cut off")]
     CutOff,
+    #[error("JSON nested more than {MAX_JSON_DEPTH} deep")]
     TooDeep,
+    #[error("a quoted CSV field is never closed")]
     QuotedNewline,
-    Width {
-        found: u32,
-        expected: u32,
-    },
+    #[error("the header has {expected} columns and this row has {found}")]
+    Width { found: u32, expected: u32 },
+    #[error("a row of totals, not data")]
     TotalsRow,
+    #[error("a partial line, split by the container runtime")]
     Partial,
 }
 
+fn invalid(name: &str) -> String {
+    match name {
+        "duration" => "no readable 'duration'".to_owned(),
+        "status" => "field 'status' is no HTTP status".to_owned(),
+        "forwarded" => "field 'forwarded' is no address".to_owned(),
+        _ => format!("field '{name}' is no address or host name"),
+    }
+}
+
 /// Why a line gave no key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
 pub enum Reason {
+    #[error("{0}")]
     Malformed(LineFault),
+    #[error("no field '{0}'")]
     NoField(Label),
     /// An access log lacks the field where it usually is.
+    #[error("no field '{0}' (if the log has it elsewhere, name it with --log-format)")]
     NotLogged(Label),
+    #[error("cut off before the end of field '{0}'")]
     CutOff(Label),
+    #[error("field '{0}' is {1}")]
     Number(Label, NumberError),
+    #[error("field '{0}' is {1}")]
     Time(Label, TimeError),
+    #[error("no timestamp")]
     NoTime,
-    /// The line is longer than this many bytes.
+    #[error("the line is longer than --max-line ({0} bytes)")]
     Overlong(usize),
-    /// The format of its source is not known.
+    #[error("cannot tell the format")]
     NoFormat,
-    /// Rewriting made the key longer than this many bytes.
+    #[error("the key grows longer than --max-line ({0} bytes)")]
     LongKey(usize),
+    #[error("a --geo file is damaged where it describes this '{0}'")]
     DamagedGeo(Label),
 }
 
@@ -74,52 +96,5 @@ impl Reason {
             self,
             Reason::Malformed(LineFault::QuotedNewline | LineFault::NewColumns)
         )
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Reason::NoField(name) => write!(f, "no field '{name}'"),
-            Reason::NotLogged(name) => write!(
-                f,
-                "no field '{name}' (if the log has it elsewhere, name it with --log-format)"
-            ),
-            Reason::LongKey(limit) => {
-                write!(f, "the key grows longer than --max-line ({limit} bytes)")
-            }
-            Reason::CutOff(name) => write!(f, "cut off before the end of field '{name}'"),
-            Reason::DamagedGeo(name) => write!(
-                f,
-                "a --geo file is damaged where it describes this '{name}'"
-            ),
-            Reason::Number(name, error) => write!(f, "field '{name}' is {error}"),
-            Reason::Time(name, error) => write!(f, "field '{name}' is {error}"),
-            Reason::Overlong(limit) => {
-                write!(f, "the line is longer than --max-line ({limit} bytes)")
-            }
-            Reason::NoFormat => f.write_str("cannot tell the format"),
-            Reason::NoTime => f.write_str("no timestamp"),
-            Reason::Malformed(fault) => match fault {
-                LineFault::Not(kind) => write!(f, "not {kind}"),
-                LineFault::Unlike(format) => write!(f, "not in the format {format}"),
-                LineFault::Invalid("duration") => f.write_str("no readable 'duration'"),
-                LineFault::Invalid("status") => f.write_str("field 'status' is no HTTP status"),
-                LineFault::Invalid("forwarded") => f.write_str("field 'forwarded' is no address"),
-                LineFault::Invalid(name) => write!(f, "field '{name}' is no address or host name"),
-                LineFault::NewColumns => f.write_str("a #Fields line changes the columns"),
-                LineFault::CutOff => f.write_str("cut off"),
-                LineFault::TooDeep => write!(f, "JSON nested more than {MAX_JSON_DEPTH} deep"),
-                LineFault::QuotedNewline => f.write_str("a quoted CSV field is never closed"),
-                LineFault::Width { found, expected } => {
-                    write!(
-                        f,
-                        "the header has {expected} columns and this row has {found}"
-                    )
-                }
-                LineFault::TotalsRow => f.write_str("a row of totals, not data"),
-                LineFault::Partial => f.write_str("a partial line, split by the container runtime"),
-            },
-        }
     }
 }

@@ -10,30 +10,21 @@ use crate::value::scan::find;
 use crate::value::{DateOrder, NumberMarks};
 
 /// How a field spells numbers and dates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dialect {
     pub marks: NumberMarks,
     pub dates: DateOrder,
 }
 
-/// What a line is, whichever fields are asked of it.
+/// What a line is that holds no data, whichever fields are asked of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LineKind {
-    Data,
     Blank,
     Header,
     /// A `#` line of a W3C or Zeek log.
     Directive,
     Broken(LineFault),
-}
-
-impl LineKind {
-    /// `None` for data.
-    #[inline]
-    pub fn odd(self) -> Option<LineKind> {
-        (!matches!(self, LineKind::Data)).then_some(self)
-    }
 }
 
 /// A value for each row of a block, or `None` where the row has none.
@@ -67,6 +58,15 @@ pub struct Slots {
 }
 
 impl Slots {
+    /// One empty row.
+    pub fn with_width(width: usize) -> Slots {
+        Slots {
+            slots: vec![Slot::Missing; width],
+            width,
+            ..Slots::default()
+        }
+    }
+
     /// Makes room for `slot`, and empties the table.
     pub fn reserve(&mut self, slot: usize) {
         self.width = self.width.max(slot + 1);
@@ -190,6 +190,12 @@ impl Slots {
         self.put(slot, Slot::Decoded(start as u32, self.decoded.len() as u32));
     }
 
+    /// Sets a slot to a value that is not in the line as it stands.
+    #[inline]
+    pub fn set_copy(&mut self, slot: usize, value: impl AsRef<[u8]>) {
+        self.set_with(slot, |out| out.extend_from_slice(value.as_ref()));
+    }
+
     /// Sets a slot to the dash with which logs mark a value that is absent.
     pub fn set_dash(&mut self, slot: usize) {
         self.set_with(slot, |out| out.push(b'-'));
@@ -216,12 +222,7 @@ pub fn unescape_go(text: &[u8], out: &mut Vec<u8>) {
     let decode_go = |escape: &[u8], out: &mut Vec<u8>| {
         let (c, length) = match escape.first()? {
             b'a' => ('\x07', 1),
-            b'U' => (
-                char::from_u32(
-                    u32::from(hex(escape.get(1..5)?)?) << 16 | u32::from(hex(escape.get(5..9)?)?),
-                )?,
-                9,
-            ),
+            b'U' => (char::from_u32(hex(escape.get(1..9)?)?)?, 9),
             _ => return decode(escape, out),
         };
         out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
@@ -259,9 +260,8 @@ fn decode(escape: &[u8], out: &mut Vec<u8>) -> Option<usize> {
             let second = escape
                 .get(5..11)
                 .and_then(|next| hex(next.strip_prefix(br"\u")?));
-            let c = char::decode_utf16([first].into_iter().chain(second))
-                .next()?
-                .ok()?;
+            let units = [first].into_iter().chain(second).map(|unit| unit as u16);
+            let c = char::decode_utf16(units).next()?.ok()?;
             out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
             return Some(6 * c.len_utf16() - 1);
         }
@@ -271,8 +271,7 @@ fn decode(escape: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     Some(length)
 }
 
-fn hex(digits: &[u8]) -> Option<u16> {
-    digits.iter().try_fold(0, |n, &digit| {
-        Some(n << 4 | char::from(digit).to_digit(16)? as u16)
-    })
+fn hex(digits: &[u8]) -> Option<u32> {
+    let grow = |n: u32, &digit: &u8| Some(n << 4 | char::from(digit).to_digit(16)?);
+    digits.iter().try_fold(0, grow)
 }

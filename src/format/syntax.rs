@@ -6,10 +6,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::common::Alias;
 use super::known::{KnownFormat, Reads, TableRow};
 use super::parsers::{CsvTable, FieldList, Template, Wrapper};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Format {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrapper: Option<Wrapper>,
@@ -37,16 +38,17 @@ pub struct Format {
 }
 
 /// Who has a name that both a syslog header and its payload have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FirstClaim {
     Header,
     Payload,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Syntax {
+    #[default]
     Plain,
     Access,
     Template {
@@ -87,6 +89,19 @@ impl Syntax {
         })
     }
 
+    pub fn template(&self) -> Option<&Template> {
+        match self {
+            Syntax::Template { template } => Some(template),
+            Syntax::Known { name } => name.0.template(),
+            _ => None,
+        }
+    }
+
+    /// Where it has the common names, if not in their usual fields.
+    pub fn aliases(&self) -> &'static [Alias] {
+        self.row().map_or(&[], |row| row.aliases)
+    }
+
     /// Whether a line is, or begins as, one of an access log in the common format.
     pub fn is_access(&self) -> bool {
         self.row()
@@ -116,24 +131,8 @@ impl Format {
 
     pub fn of(layout: Syntax) -> Format {
         Format {
-            wrapper: None,
-            syslog: None,
             layout,
-            time: Vec::new(),
-            pairs: false,
-            aliases: Vec::new(),
-            time_format: None,
-        }
-    }
-
-    pub fn time_format(&self) -> Option<&Format> {
-        self.time_format.as_deref()
-    }
-
-    pub fn with_time_of(self, other: Format) -> Format {
-        Format {
-            time_format: Some(Box::new(other)),
-            ..self
+            ..Format::default()
         }
     }
 
@@ -166,10 +165,6 @@ impl Format {
 
     pub fn has_pairs(&self) -> bool {
         self.pairs || self.layout == Syntax::Syslog
-    }
-
-    pub fn has_unsortable_time(&self) -> bool {
-        self.layout.is_access()
     }
 
     pub fn is_table(&self) -> bool {

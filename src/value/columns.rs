@@ -68,18 +68,3 @@ fn unescape(column: &[u8]) -> Cow<'_, [u8]> {
     }
     Cow::Owned(value)
 }
-
-/// Tells repeated names apart as `ip`, `ip_2`.
-pub fn unique_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut unique: Vec<String> = Vec::new();
-    for name in names {
-        let mut candidate = name.to_owned();
-        let mut copies = 1;
-        while unique.contains(&candidate) {
-            copies += 1;
-            candidate = format!("{name}_{copies}");
-        }
-        unique.push(candidate);
-    }
-    unique
-}

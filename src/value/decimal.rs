@@ -122,6 +122,12 @@ impl NumberMarks {
         }
     }
 
+    /// Whether `text` is a dash, empty or `null`.
+    #[inline]
+    pub fn is_missing(self, text: &[u8]) -> bool {
+        matches!(text, b"" | b"null") || self.is_dash(text)
+    }
+
     /// The decimal mark that `text` proves, by being a number only with that one.
     pub fn shown_by(text: &[u8]) -> Option<NumberMarks> {
         match (Number::localised(text, b'.'), Number::localised(text, b',')) {

@@ -4,15 +4,17 @@
 mod columns;
 mod decimal;
 mod measured;
+mod names;
 mod printable;
 mod sample;
 pub mod scan;
 mod time;
 pub mod web;
 
-pub use columns::{may_need_escaping, push_column, split_columns, unique_names};
+pub use columns::{may_need_escaping, push_column, split_columns};
 pub use decimal::{Decimal, Number, NumberError, NumberMarks};
 pub use measured::{Rank, TEXT, Value, ValueBuf};
+pub use names::{intern, position_of, unique_names};
 pub use printable::printable;
 pub use sample::Sample;
 pub use time::{

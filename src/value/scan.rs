@@ -217,6 +217,24 @@ fn closing_quote_by(
     }
 }
 
+/// Whether `text` starts in this shape, in which a digit stands for any digit up to it, and `_` for
+/// any byte. So `29:59` is a time of day.
+#[inline(always)]
+pub fn starts_like<const N: usize>(text: &[u8], shape: &[u8; N]) -> bool {
+    let fits = |(&byte, &wanted): (&u8, &u8)| match wanted {
+        b'_' => true,
+        b'0'..=b'9' => (b'0'..=wanted).contains(&byte),
+        _ => byte == wanted,
+    };
+    (text.first_chunk::<N>()).is_some_and(|start| start.iter().zip(shape).all(fits))
+}
+
+/// Without the byte-order mark that it may start with.
+#[inline]
+pub fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 pub fn is_blank(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }

@@ -187,7 +187,7 @@ fn a_key_that_needs_no_format_finds_the_time_of_every_format_that_has_one() {
         let found = spec(&[]).detect_with_time(row.sample.as_bytes());
         let found = found.unwrap().unwrap();
         assert_eq!(
-            found.time_format(),
+            found.time_format.as_deref(),
             needed.ok().flatten().as_ref(),
             "{}",
             row.sample

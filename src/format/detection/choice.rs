@@ -31,7 +31,7 @@ pub fn detect(opening: &[u8], needs: &Needs) -> Result<Option<Format>, FormatErr
     if lines.len() == 1 && first.trim_ascii().contains(&b'\r') {
         return Err(FormatError::CarriageReturns);
     }
-    let reads = needs.input.map(|row| row.reads);
+    let reads = needs.reads();
     let wrapper = match reads {
         Some(Reads::Wrapped(wrapper)) => Some(wrapper),
         _ => wrapper_of(&lines),
@@ -60,24 +60,17 @@ pub fn detect(opening: &[u8], needs: &Needs) -> Result<Option<Format>, FormatErr
     }
     // A format that the user names may describe the envelope too.
     let is_always_unwrapped = match reads {
-        None => wrapper.is_some_and(Wrapper::always_has_time),
+        None => wrapper.is_some_and(Wrapper::is_runtime),
         Some(reads) => matches!(reads, Reads::Wrapped(_)),
     };
+    let bare = (!is_always_unwrapped).then_some(bare);
+    let is_syslog = reads == Some(Reads::Syslog);
     let mut layers = Vec::new();
-    for outer in (!is_always_unwrapped)
-        .then_some(bare)
-        .into_iter()
-        .chain(unwrapped)
-    {
-        let in_syslog = outer.without_syslog(FirstClaim::Payload);
-        let is_syslog = reads == Some(Reads::Syslog);
+    for outer in bare.into_iter().chain(unwrapped) {
         let has_syslog = is_syslog || outer.lines().into_iter().any(syslog::recognises);
-        layers.extend(
-            (!is_syslog)
-                .then_some(outer)
-                .into_iter()
-                .chain(has_syslog.then_some(in_syslog)),
-        );
+        let in_syslog = has_syslog.then(|| outer.without_syslog(FirstClaim::Payload));
+        layers.extend((!is_syslog).then_some(outer));
+        layers.extend(in_syslog);
     }
     detection.place_named(&layers).map(Some)
 }
@@ -125,7 +118,7 @@ impl Peeled<'_> {
             ..Format::plain()
         };
         self.peel(envelopes, |line, out| {
-            out.extend(unwrapper.unwrap(line).0.unwrap_or_default())
+            out.extend(unwrapper.payload(line).unwrap_or_default())
         })
     }
 
@@ -190,16 +183,10 @@ impl Peeled<'_> {
         }
         let lines = self.lines();
         let access_lines = lines.len() - strangers(&syntax, lines).len();
-        let mut votes = self
-            .vote(
-                KNOWN_FORMATS
-                    .iter()
-                    .filter(|row| matches!(row.reads, Reads::AfterAccess(_))),
-            )
-            .into_iter();
-        votes
-            .find(|(_, count)| count * 2 > access_lines)
-            .map_or(syntax, |(extended, _)| extended)
+        let extends = |row: &&KnownFormat| matches!(row.reads, Reads::AfterAccess(_));
+        let mut votes = self.vote(KNOWN_FORMATS.iter().filter(extends)).into_iter();
+        let winner = votes.find(|(_, count)| count * 2 > access_lines);
+        winner.map_or(syntax, |(extended, _)| extended)
     }
 }
 
@@ -216,17 +203,13 @@ fn strangers<'a>(syntax: &Syntax, mut lines: Vec<&'a [u8]>) -> Vec<&'a [u8]> {
         Syntax::Ltsv => |line| PairStyle::Ltsv.recognises(line),
         Syntax::Syslog => syslog::recognises,
         Syntax::Known { .. } | Syntax::Template { .. } => {
-            let template = match syntax {
-                Syntax::Template { template } => Some(template),
-                _ => syntax.row().and_then(KnownFormat::template),
-            };
             let mut reader = FieldReader::new(&Format::of(syntax.clone()));
             // What follows an access line has few marks, so its typed names must be right as well.
             let typed = syntax.is_access().then_some("forwarded");
-            let names = template
-                .and_then(|template| template.names().next())
-                .into_iter()
-                .chain(typed);
+            let first = syntax
+                .template()
+                .and_then(|template| template.names().next());
+            let names = first.into_iter().chain(typed);
             let fields: Vec<_> = names.filter_map(|name| reader.bind(name)).collect();
             let parsed = reader.read(&lines);
             let firsts = fields.first().map(|&first| parsed.column(first));
@@ -281,55 +264,39 @@ impl Detection<'_> {
     }
 
     fn guess(&self, outer: &Peeled) -> Option<Format> {
-        let usual = self
-            .usual(outer)
-            .map(|syntax| self.try_out(outer.holding(outer.extended(syntax))));
-        let usual_served = usual.as_ref().map_or(0, |(_, served)| *served);
-        let is_listed = usual
-            .as_ref()
-            .is_some_and(|(format, _)| format.has_directives());
-        if is_listed || usual_served * 2 > self.lines.len() {
-            return usual.map(|(format, _)| format);
+        let usual = self.usual(outer).map(|syntax| outer.extended(syntax));
+        let (usual, usual_served) = usual
+            .map(|syntax| self.try_out(outer.holding(syntax)))
+            .unzip();
+        let usual_served = usual_served.unwrap_or(0);
+        let layout = usual.as_ref().map(|format| &format.layout);
+        if matches!(layout, Some(Syntax::Listed(_))) || usual_served * 2 > self.lines.len() {
+            return usual;
         }
-        let is_syslog = self
-            .needs
-            .input
-            .is_some_and(|row| row.reads == Reads::Syslog);
-        let has_syslog = usual
-            .as_ref()
-            .is_some_and(|(format, _)| format.layout == Syntax::Syslog);
+        let has_syslog = layout == Some(&Syntax::Syslog);
         let in_syslog = has_syslog.then(|| outer.without_syslog(FirstClaim::Header));
-        let layers: Vec<&Peeled> = (!is_syslog)
-            .then_some(outer)
-            .into_iter()
-            .chain(&in_syslog)
-            .collect();
+        let outer = (self.needs.reads() != Some(Reads::Syslog)).then_some(outer);
+        let layers: Vec<&Peeled> = outer.into_iter().chain(&in_syslog).collect();
         let others = layers.iter().flat_map(|layer| self.others(layer));
         let best = others.min_by_key(|(_, served, votes)| Reverse((*served.min(votes), *votes)));
         let own = || layers.iter().find_map(|layer| self.own(layer));
         match best {
             Some((format, served, votes)) if served.min(votes) > usual_served * 2 => Some(format),
-            _ if usual_served > 0 => usual.map(|(format, _)| format),
+            _ if usual_served > 0 => usual,
             // Nothing has the view's fields. This decides which fields the message lists.
             Some((format, _, votes))
-                if votes * 2 > self.lines.len() && !has_syslog && !starts_with_header(&usual) =>
+                if votes * 2 > self.lines.len() && !has_syslog && !starts_with_header(layout) =>
             {
                 own().or(Some(format))
             }
-            _ => own()
-                .or(usual.map(|(format, _)| format))
-                .or(best.map(|(format, ..)| format)),
+            _ => own().or(usual).or(best.map(|(format, ..)| format)),
         }
     }
 
     /// A majority decides. Failing that and a table, a tenth will do, as among stack traces.
     fn usual(&self, outer: &Peeled) -> Option<Syntax> {
         let lines = outer.lines();
-        if self
-            .needs
-            .input
-            .is_some_and(|row| row.reads == Reads::Syslog)
-        {
+        if self.needs.reads() == Some(Reads::Syslog) {
             return Some(Syntax::Syslog);
         }
         if let Some(list) = FieldList::leading(&lines) {
@@ -338,11 +305,8 @@ impl Detection<'_> {
         let rows = ["json", "syslog", "combined", "logfmt"]
             .into_iter()
             .filter_map(KnownFormat::named);
-        let winner = outer
-            .vote(rows)
-            .into_iter()
-            .next()
-            .filter(|(_, votes)| votes * 10 >= lines.len());
+        let winner = outer.vote(rows).into_iter().next();
+        let winner = winner.filter(|(_, votes)| votes * 10 >= lines.len());
         match winner {
             _ if outer.envelopes.wrapper.is_some() => {
                 Some(winner.map_or(Syntax::Plain, |(syntax, _)| syntax))
@@ -384,23 +348,16 @@ impl Detection<'_> {
 
     /// The first of the user's formats that serves most lines.
     fn own(&self, layer: &Peeled) -> Option<Format> {
-        let formats = self
-            .needs
-            .own_formats
-            .iter()
-            .map(|template| Syntax::Template {
-                template: template.clone(),
-            });
-        let mut tried = formats.map(|syntax| self.try_out(layer.holding(syntax)));
-        tried
-            .find(|(_, served)| served * 2 > self.lines.len())
-            .map(|(format, _)| format)
+        self.needs.own_formats.iter().cloned().find_map(|template| {
+            let (format, served) = self.try_out(layer.holding(Syntax::Template { template }));
+            (served * 2 > self.lines.len()).then_some(format)
+        })
     }
 }
 
-/// Whether `usual` is a table whose first line has only words, where a log's would have a time.
-fn starts_with_header(usual: &Option<(Format, usize)>) -> bool {
-    matches!(usual, Some((Format { layout: Syntax::Csv(table), .. }, _))
+/// Whether `layout` is a table whose first line has only words, where a log's would have a time.
+fn starts_with_header(layout: Option<&Syntax>) -> bool {
+    matches!(layout, Some(Syntax::Csv(table))
         if table.columns.iter().all(|column| !column.name.contains(':')))
 }
 
@@ -419,7 +376,7 @@ fn wrapper_of(lines: &[&[u8]]) -> Option<Wrapper> {
         let mut unwrapper = Unwrapper::new(*wrapper);
         let wrapped = lines
             .iter()
-            .filter(|line| matches!(unwrapper.unwrap(line).0, Ok(_) | Err(LineFault::Partial)));
+            .filter(|line| matches!(unwrapper.payload(line), Ok(_) | Err(LineFault::Partial)));
         wrapped.count() * 2 > lines.len()
     };
     let wrapper = [Wrapper::Cri, Wrapper::Docker, Wrapper::Compose]
@@ -432,7 +389,7 @@ fn wrapper_of(lines: &[&[u8]]) -> Option<Wrapper> {
 /// has a number or a colour, or comes again before other text, or stands before a log line.
 fn is_bar_table(lines: &[&[u8]]) -> bool {
     let mut unwrapper = Unwrapper::new(Wrapper::Compose);
-    let mut wrapped = lines.iter().filter(|line| unwrapper.unwrap(line).0.is_ok());
+    let mut wrapped = lines.iter().filter(|line| unwrapper.payload(line).is_ok());
     let Some((name, payload)) = wrapped.next().and_then(|first| first.split_once_str("|")) else {
         return true;
     };

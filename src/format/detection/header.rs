@@ -65,7 +65,8 @@ struct TableGuess {
 impl TableGuess {
     fn new(opening: &[u8], separator: char) -> Option<TableGuess> {
         let mut lines = rows(opening, separator);
-        let width = usual_width(&lines);
+        // Titles and footers barely move the median.
+        let width = median(lines.iter().map(CellLine::filled))?;
         let is_header = |index: usize| {
             let line = &lines[index];
             let next = lines.get(index + 1);
@@ -110,14 +111,10 @@ impl TableGuess {
     fn into_table(self) -> CsvTable {
         let cells = |index: usize| self.rows.iter().filter_map(move |row| row.cells.get(index));
         let width = self.header.used();
-        let marks: Vec<_> = (0..width)
-            .map(|index| {
-                proof(
-                    cells(index).filter_map(|cell| NumberMarks::shown_by(cell)),
-                    NumberMarks::Unknown,
-                )
-            })
-            .collect();
+        let marks_of = |index| cells(index).filter_map(|cell| NumberMarks::shown_by(cell));
+        let dates_of = |index| cells(index).filter_map(|cell| DateOrder::shown_by(cell));
+        let marks = (0..width).map(|index| proof(marks_of(index), NumberMarks::Unknown));
+        let marks = Vec::from_iter(marks);
         // Spreadsheets separate with semicolons where the comma is the decimal mark.
         let may_use_commas = self.separator == ';' || marks.contains(&Some(NumberMarks::Comma));
         let unproven = if may_use_commas {
@@ -126,17 +123,10 @@ impl TableGuess {
             NumberMarks::LikelyPoint
         };
         let column = |index: usize| CsvColumn {
-            name: self.header.cells[index]
-                .trim_ascii()
-                .to_str_lossy()
-                .into_owned(),
+            name: String::from_utf8_lossy(self.header.cells[index].trim_ascii()).into_owned(),
             dialect: Dialect {
                 marks: marks[index].unwrap_or(unproven),
-                dates: proof(
-                    cells(index).filter_map(|cell| DateOrder::shown_by(cell)),
-                    DateOrder::Unknown,
-                )
-                .unwrap_or_default(),
+                dates: proof(dates_of(index), DateOrder::Unknown).unwrap_or_default(),
             },
         };
         CsvTable {
@@ -151,22 +141,20 @@ impl TableGuess {
 pub fn headerless_table(opening: &[u8]) -> Option<CsvTable> {
     let candidates = SEPARATORS.into_iter().filter_map(|separator| {
         let rows = rows(opening, separator);
-        let mut widths: Vec<_> = rows.iter().map(|row| row.cells.len()).collect();
-        widths.sort_unstable();
-        let width = *widths.get(widths.len() / 2)?;
-        let agreeing = widths.iter().filter(|&&other| other == width).count();
+        let widths = || rows.iter().map(|row| row.cells.len());
+        let width = median(widths())?;
+        let agreeing = widths().filter(|&other| other == width).count();
+        let rank = (width > 1, agreeing * 10 / rows.len(), width);
         let header = CellLine {
             number: 0,
             cells: vec![b" ".to_vec(); width],
         };
-        Some((
-            (width > 1, agreeing * 10 / widths.len(), width),
-            TableGuess {
-                separator,
-                header,
-                rows,
-            },
-        ))
+        let guess = TableGuess {
+            separator,
+            header,
+            rows,
+        };
+        Some((rank, guess))
     });
     let (_, best) = candidates.min_by_key(|(rank, _)| Reverse(*rank))?;
     Some(best.into_table())
@@ -212,41 +200,30 @@ pub fn find_table(opening: &[u8], insists: bool) -> Option<CsvTable> {
         .into_iter()
         .filter_map(|separator| TableGuess::new(opening, separator));
     let rank = |found: &TableGuess| {
-        (
-            found.is_convincing(),
-            found.header.used() > 1,
-            found.agreement(),
-            found.header.used(),
-        )
+        let width = found.header.used();
+        (found.is_convincing(), width > 1, found.agreement(), width)
     };
     let best = candidates.min_by_key(|found| Reverse(rank(found)))?;
     (insists || best.is_convincing()).then(|| best.into_table())
 }
 
 fn split(line: &[u8], separator: char) -> Vec<Vec<u8>> {
-    let cells = Cells::new(line, separator).take(MAX_COLUMNS);
-    cells
-        .map(|cell| {
-            let mut text = Vec::new();
-            cell.write(line, &mut text);
-            text
-        })
-        .collect()
+    let mut texts = Vec::new();
+    for cell in Cells::new(line, separator).take(MAX_COLUMNS) {
+        cell.write(line, texts.push_mut(Vec::new()));
+    }
+    texts
 }
 
-/// The median number of filled cells, which titles and footers barely move.
-fn usual_width(lines: &[CellLine]) -> usize {
-    let mut widths: Vec<usize> = lines.iter().map(CellLine::filled).collect();
+fn median(widths: impl Iterator<Item = usize>) -> Option<usize> {
+    let mut widths = Vec::from_iter(widths);
     widths.sort_unstable();
-    widths.get(widths.len() / 2).copied().unwrap_or(0)
+    widths.get(widths.len() / 2).copied()
 }
 
 /// What all the `evidence` shows, or `disputed`; `None` without any.
 fn proof<T: PartialEq>(mut evidence: impl Iterator<Item = T>, disputed: T) -> Option<T> {
     let first = evidence.next()?;
-    Some(if evidence.all(|other| other == first) {
-        first
-    } else {
-        disputed
-    })
+    let agrees = evidence.all(|other| other == first);
+    Some(if agrees { first } else { disputed })
 }

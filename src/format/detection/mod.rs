@@ -5,7 +5,8 @@ mod header;
 mod names;
 mod records;
 mod trial;
+mod verdict;
 
-pub use names::{is_envelope_name, names_seen};
-pub use records::detect_records;
-pub use trial::{Needs, sample};
+pub use names::names_seen;
+pub use trial::Needs;
+pub use verdict::{check_named_format, detect, detect_with_time};

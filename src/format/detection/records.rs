@@ -1,7 +1,8 @@
 //! Detection for sources whose records have several lines.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
-use regex_automata::meta::Regex;
 
 use super::choice::detect;
 use super::header::headerless_table;
@@ -11,14 +12,9 @@ use crate::format::parsers::Wrapper;
 use crate::format::syntax::{Format, Syntax};
 
 /// Detects a format from first lines that are joined as far as that can be done without it: a
-/// container's partial lines, and those between the lines that `starts_record` matches.
-pub fn detect_records(
-    opening: &[u8],
-    needs: &Needs,
-    has_header: bool,
-    starts_record: Option<&Regex>,
-) -> Result<Option<Format>, FormatError> {
-    if !has_header {
+/// container's partial lines, and those between the lines that `--multiline` matches.
+pub fn detect_records(opening: &[u8], needs: &Needs) -> Result<Option<Format>, FormatError> {
+    if !needs.has_header {
         let lines: Vec<_> = sample(opening).collect();
         return Ok(headerless_table(opening)
             .map(|table| try_out(Format::of(Syntax::Csv(table)), needs, &lines).0));
@@ -27,16 +23,15 @@ pub fn detect_records(
     let mut runtimes = [Wrapper::Cri, Wrapper::Docker].into_iter();
     let runtime =
         runtimes.find(|runtime| runtime.fragment(first).is_some() && first.contains_str("std"));
+    if runtime.is_none() && needs.multiline.is_none() {
+        return detect(opening, needs);
+    }
     let mut joined = Vec::new();
     let mut open = [Vec::new(), Vec::new()];
-    for line in opening
-        .lines()
-        .filter(|_| runtime.is_some() || starts_record.is_some())
-    {
-        let Some((runtime, part)) =
-            runtime.and_then(|runtime| Some((runtime, runtime.fragment(line)?)))
-        else {
-            if starts_record.is_some_and(|starts| !starts.is_match(line))
+    for line in opening.lines() {
+        let part = runtime.and_then(|runtime| runtime.fragment(line));
+        let Some((runtime, part)) = runtime.zip(part) else {
+            if needs.multiline.is_some_and(|starts| !starts.is_match(line))
                 && let Some(newline) = joined.last_mut()
             {
                 *newline = b' ';
@@ -45,18 +40,10 @@ pub fn detect_records(
             continue;
         };
         let open = &mut open[part.stream];
-        let start = if open.is_empty() {
-            0
-        } else {
-            part.payload.start
-        };
-        open.extend_from_slice(
-            &line[start..if part.is_partial {
-                part.payload.end
-            } else {
-                line.len()
-            }],
-        );
+        let Range { start, end } = part.payload;
+        let start = if open.is_empty() { 0 } else { start };
+        let end = if part.is_partial { end } else { line.len() };
+        open.extend_from_slice(&line[start..end]);
         if !part.is_partial {
             runtime.complete(open);
             joined.extend(open.drain(..).chain([b'\n']));

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 
 use bstr::ByteSlice;
 use jiff::tz::TimeZone;
+use regex_automata::meta::Regex;
 
 use crate::format::common;
-use crate::format::known::KnownFormat;
-use crate::format::parsers::Template;
+use crate::format::known::{KnownFormat, Reads};
+use crate::format::parsers::{Template, Wrapper};
 use crate::format::reader::FieldReader;
 use crate::format::reason::Label;
 use crate::format::syntax::{Format, Syntax};
@@ -48,9 +49,27 @@ pub struct Needs<'a> {
     pub template: Option<&'a Template>,
     /// The user's own formats, for a source that no other serves.
     pub own_formats: &'a [Template],
+    pub has_header: bool,
+    /// Matches the lines that start a record.
+    pub multiline: Option<&'a Regex>,
+    /// Whether it names a format or a field. Otherwise only its time can depend on the format.
+    pub asks_for_format: bool,
+    /// The fields that it reads.
     pub names: Vec<Label>,
+    /// Those without which a format is refused.
+    pub required: Vec<Label>,
+    /// The same for a table, in which a number may be a name too.
+    pub required_in_table: Vec<Label>,
     /// Whether it needs the format's own timestamp.
     pub time: bool,
+    /// Whether a condition orders `time` as text.
+    pub orders_time: bool,
+}
+
+impl Needs<'_> {
+    pub fn reads(&self) -> Option<Reads> {
+        self.input.map(|row| row.reads)
+    }
 }
 
 /// The first lines that are not blank.
@@ -63,28 +82,16 @@ pub fn sample(opening: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Completes `format` for a view, and says in how many of `lines` it has all that the view needs.
 pub fn try_out(mut format: Format, needs: &Needs, lines: &[&[u8]]) -> (Format, usize) {
-    format.time = time_fields(&format, lines)
-        .iter()
-        .map(|&name| name.to_owned())
-        .collect();
+    let time = time_fields(&format, lines);
+    format.time = time.iter().map(|&name| name.to_owned()).collect();
     let plain = with_aliases(format.clone(), &needs.names, lines);
     let count = served(&plain, needs, lines);
     if count == 0 && !format.has_pairs() {
-        let paired = with_aliases(
-            Format {
-                pairs: true,
-                ..format
-            },
-            &needs.names,
-            lines,
-        );
+        format.pairs = true;
+        let paired = with_aliases(format, &needs.names, lines);
         let count = served(&paired, needs, lines);
-        if count > 0
-            || needs
-                .names
-                .iter()
-                .any(|name| !has(&plain, name, lines) && has(&paired, name, lines))
-        {
+        let is_in_pairs = |name: &Label| !has(&plain, name, lines) && has(&paired, name, lines);
+        if count > 0 || needs.names.iter().any(is_in_pairs) {
             return (paired, count);
         }
     }
@@ -93,12 +100,7 @@ pub fn try_out(mut format: Format, needs: &Needs, lines: &[&[u8]]) -> (Format, u
 
 fn served(format: &Format, needs: &Needs, lines: &[&[u8]]) -> usize {
     let mut reader = FieldReader::new(format);
-    let Some(mut fields) = needs
-        .names
-        .iter()
-        .map(|name| reader.bind(name))
-        .collect::<Option<Vec<_>>>()
-    else {
+    let Some(mut fields) = reader.bind_all(&needs.names) else {
         return 0;
     };
     if needs.time {
@@ -131,25 +133,21 @@ pub fn with_aliases(mut format: Format, names: &[Label], lines: &[&[u8]]) -> For
     if !format.layout.has_free_names() && !format.has_pairs() {
         return format;
     }
-    let aliases = format.layout.row().map_or(&[][..], |row| row.aliases);
+    let aliases = format.layout.aliases();
     let time = format.time.join("+");
     for name in names.iter().filter_map(|name| common::name_of(name)) {
         if has(&format, name, lines) {
             continue;
         }
-        let usual = common::sources(aliases, name)
-            .chain(common::usual_sources(name))
-            .map(|(source, _)| source);
+        let usual = common::sources(aliases, name).chain(common::sources(common::USUAL, name));
+        let usual = usual.map(|(source, _)| -> &str { source });
         let own_time = Some(time.as_str()).filter(|time| name == "time" && !time.is_empty());
         // Visitors often send none of these. A dash for any other shows that the field is not it.
         let test: fn(&[u8]) -> bool = match name {
             "forwarded" | "referer" | "user" => |_| true,
             _ => |value| value != b"-",
         };
-        for source in own_time
-            .into_iter()
-            .chain(usual.map(|source| -> &str { source }))
-        {
+        for source in own_time.into_iter().chain(usual) {
             format.aliases.push((name.to_owned(), source.to_owned()));
             if has_such(&format, name, lines, test) {
                 break;
@@ -164,11 +162,7 @@ pub fn with_aliases(mut format: Format, names: &[Label], lines: &[&[u8]]) -> For
 fn time_fields(format: &Format, lines: &[&[u8]]) -> &'static [&'static str] {
     let readable = |names: &[&str]| {
         let mut reader = FieldReader::new(format);
-        let Some(fields) = names
-            .iter()
-            .map(|name| reader.bind(name))
-            .collect::<Option<Vec<_>>>()
-        else {
+        let Some(fields) = reader.bind_all(names) else {
             return 0;
         };
         let mut clock = Clock::new(TimeZone::UTC, reader.dialect(fields[0]).dates);
@@ -178,27 +172,18 @@ fn time_fields(format: &Format, lines: &[&[u8]]) -> &'static [&'static str] {
         });
         timed
     };
-    let is_fixed = format.layout.is_access()
-        || matches!(
-            format.layout,
-            Syntax::Template { .. } | Syntax::Known { .. }
-        );
-    match format.layout {
-        _ if format
-            .wrapper
-            .is_some_and(|wrapper| wrapper.always_has_time()) =>
-        {
-            &[]
-        }
-        _ if is_fixed || format.syslog_claim().is_some() => &["time"],
-        _ => {
-            let scored = TIME_FIELDS
-                .into_iter()
-                .map(|names| (readable(names), names));
-            let best = scored
-                .filter(|(count, _)| *count > 0)
-                .min_by_key(|(count, _)| Reverse(*count));
-            best.map_or(&[], |(_, names)| names)
-        }
+    if format.wrapper.is_some_and(Wrapper::is_runtime) {
+        return &[];
     }
+    let has_template = matches!(
+        format.layout,
+        Syntax::Template { .. } | Syntax::Known { .. }
+    );
+    if has_template || format.layout.is_access() || format.syslog_claim().is_some() {
+        return &["time"];
+    }
+    let scored = TIME_FIELDS.map(|names| (readable(names), names));
+    let timed = scored.into_iter().filter(|(count, _)| *count > 0);
+    let best = timed.min_by_key(|(count, _)| Reverse(*count));
+    best.map_or(&[], |(_, names)| names)
 }

@@ -12,8 +12,12 @@ use bstr::ByteSlice;
 use regex_automata::meta::Regex;
 use roaring::RoaringTreemap;
 
-use super::multiline::MultilineRules;
-use super::records::{Container, FrameState, Joins, Line, LinePlace, OpenRecord, Records};
+use super::entries::Entries;
+use super::quotes::Quotes;
+use super::records::{
+    Container, FrameState, Joins, Line, LinePlace, OpenRecord, Records, StoredBytes,
+};
+use crate::format::parsers::{Wrapper, compose_prefix};
 use crate::format::syntax::Format;
 
 /// A container's entry ends once the others have written this many lines, so that a quiet container
@@ -23,6 +27,8 @@ const CONTAINER_SILENCE: u64 = 10_000;
 const MOST_CONTAINERS: usize = 256;
 /// So it does when the open entries together outgrow both this and two records.
 const CONTAINERS_BYTES: usize = 1 << 20;
+/// More than any container's name has, so that text before a bar cannot fill the memory.
+const NAME_BYTES: usize = 256;
 
 /// How sure it is that no more of a record will come. Later variants flush more.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -52,9 +58,17 @@ pub struct FramingOptions {
 }
 
 pub struct Framer {
-    multiline: Option<Regex>,
     format: Arc<Format>,
-    rules: MultilineRules,
+    quotes: Option<Quotes>,
+    /// One that splits long lines.
+    runtime: Option<Wrapper>,
+    entries: Option<Entries>,
+    /// It is `--multiline` that says where entries start.
+    is_explicit: bool,
+    /// The lines of several containers are interleaved.
+    has_containers: bool,
+    /// Syslog daemons write an entry all at once.
+    has_whole_entries: bool,
     /// The view needs only each entry's first line, which therefore need not wait for the rest.
     is_eager: bool,
     max_line: usize,
@@ -72,27 +86,31 @@ impl Framer {
         max_line: usize,
     ) -> Framer {
         let changed = (state.directive.as_ref()).and_then(|line| detected.after_directive(&line.0));
-        let mut rules = MultilineRules::of(detected);
-        rules
-            .entries
-            .take_if(|_| options.multiline.is_some() || !options.names_fields);
-        rules.quotes.take_if(|_| options.multiline.is_some());
+        let is_explicit = options.multiline.is_some();
+        let entries = match options.multiline {
+            Some(pattern) => Some(Entries::by_pattern(pattern, detected)),
+            None => Entries::of(detected).filter(|_| options.names_fields),
+        };
+        let is_bare_syslog = detected.wrapper.is_none() && detected.syslog_claim().is_some();
+        let has_containers = detected.wrapper == Some(Wrapper::Compose);
         // Format 2 kept one entry for all containers.
-        if rules.has_containers
-            && let Some(entry) = state.entries[0].take()
-        {
+        if has_containers && let Some(entry) = state.entries[0].take() {
             state.containers.push(Container {
-                name: MultilineRules::container(entry.text()).to_owned(),
+                name: container_name(entry.text()).to_owned(),
                 has_begun: false,
                 last_line: entry.at.line,
                 entry: Some(entry),
             });
         }
         Framer {
-            is_eager: rules.entries.is_some() && options.needs_only_first_lines,
-            multiline: options.multiline,
             format: changed.map_or_else(|| Arc::clone(detected), Arc::new),
-            rules,
+            quotes: Quotes::of(detected).filter(|_| !is_explicit),
+            runtime: detected.wrapper.filter(|wrapper| wrapper.is_runtime()),
+            is_eager: entries.is_some() && !is_explicit && options.needs_only_first_lines,
+            entries,
+            is_explicit,
+            has_containers,
+            has_whole_entries: is_bare_syslog && !is_explicit,
             max_line,
             state,
             erased: RoaringTreemap::new(),
@@ -105,15 +123,11 @@ impl Framer {
         &self.format
     }
 
-    fn gathers_entries(&self) -> bool {
-        self.rules.entries.is_some() || self.multiline.is_some()
-    }
-
     /// Whether a record can be anything but a line in the detected format.
     pub fn has_work(&self) -> bool {
-        self.gathers_entries()
-            || self.rules.quotes.is_some()
-            || self.rules.runtime.is_some()
+        self.entries.is_some()
+            || self.quotes.is_some()
+            || self.runtime.is_some()
             || self.format.has_directives()
             || !self.erased.is_empty()
     }
@@ -121,9 +135,9 @@ impl Framer {
     /// Whether lines that the view has read can hold any work, if it has rejected or filtered some of
     /// them. The parser rejects an open quote, and finds no field in syslog without a header.
     pub fn may_have_work(&self, has_rejected: bool, has_filtered: bool) -> bool {
-        match self.rules.quotes {
+        match self.quotes {
             Some(quotes) => has_rejected || quotes.may_be_text(),
-            None if self.rules.writes_whole_entries && self.rules.entries.is_some() => {
+            None if self.has_whole_entries && self.entries.is_some() => {
                 has_rejected || has_filtered
             }
             None => true,
@@ -132,40 +146,29 @@ impl Framer {
 
     /// Whether any of these lines would be joined to another, or changes the format.
     pub fn has_work_in(&mut self, lines: &[u8]) -> bool {
-        let rules = &mut self.rules;
-        let format = &self.format;
-        let quotes = rules
-            .quotes
-            .filter(|_| memchr::memchr(b'"', lines).is_some());
-        let has_directives = format.has_directives() && lines.contains_str("#");
-        let may_join = quotes.is_some()
-            || has_directives
-            || rules.runtime.is_some()
-            || rules.entries.is_some();
-        self.multiline.is_some()
-            || may_join
-                && lines.lines().any(|line| {
-                    quotes.is_some_and(|quotes| quotes.stay_open(line, false))
-                        || has_directives && format.after_directive(line).is_some()
-                        || (rules.runtime.and_then(|runtime| runtime.fragment(line)))
-                            .is_some_and(|part| part.is_partial)
-                        || (rules
-                            .entries
-                            .as_mut()
-                            .and_then(|entries| entries.continuation(line)))
-                        .is_some_and(|text| {
-                            !text.trim_ascii().is_empty() || line.len() > self.max_line
-                        })
-                })
+        let quotes = (self.quotes).filter(|_| memchr::memchr(b'"', lines).is_some());
+        let has_directives = self.format.has_directives() && lines.contains_str("#");
+        let may_join =
+            quotes.is_some() || has_directives || self.runtime.is_some() || self.entries.is_some();
+        let has_work = |line: &[u8]| {
+            let adds = |text: &[u8]| !text.trim_ascii().is_empty() || line.len() > self.max_line;
+            quotes.is_some_and(|quotes| quotes.stay_open(line, false))
+                || has_directives && self.format.after_directive(line).is_some()
+                || (self.runtime.and_then(|runtime| runtime.fragment(line)))
+                    .is_some_and(|part| part.is_partial)
+                || (self.entries.as_mut())
+                    .is_some_and(|entries| entries.continuation(line).is_some_and(adds))
+        };
+        self.is_explicit || may_join && lines.lines().any(has_work)
     }
 
     /// Whether the next lines can be counted as they are, without [`Framer::frame`].
     pub fn passes(&mut self, lines: &[u8]) -> bool {
-        let has_one_stream = self.rules.runtime.is_none() && !self.rules.has_containers;
+        let has_one_stream = self.runtime.is_none() && !self.has_containers;
         let has_begun = self.is_eager && self.state.has_begun[0] && has_one_stream;
         !self.state.holds()
             && self.erased.is_empty()
-            && (has_begun || !self.gathers_entries())
+            && (has_begun || self.entries.is_none())
             && !self.has_work_in(lines)
     }
 
@@ -186,7 +189,7 @@ impl Framer {
                     break;
                 }
                 self.format = Arc::new(format);
-                self.state.directive = Some(line.to_vec().into());
+                self.state.directive = Some(StoredBytes(line.to_vec()));
             }
             self.push(line, *at, line.len() > self.max_line, &mut records);
             at.offset += whole.len() as u64;
@@ -216,7 +219,7 @@ impl Framer {
             is_overlong,
             is_erased: self.erased.contains(at.line),
         };
-        if let Some(quotes) = self.rules.quotes {
+        if let Some(quotes) = self.quotes {
             let held = &mut self.state.split[0];
             let is_stray = |held: &mut OpenRecord| {
                 let is_row = |first| quotes.is_row(first);
@@ -232,13 +235,11 @@ impl Framer {
                 None => records.add(line),
                 Some(record) => record.extend(&[b"\n", text], line, self.max_line, &mut self.joins),
             }
-            return (held.take_if(|_| !stays_open).into_iter())
-                .for_each(|record| record.release(records));
+            return records.close(held.take_if(|_| !stays_open));
         }
-        let Some((runtime, part)) =
-            (self.rules.runtime).and_then(|runtime| Some((runtime, runtime.fragment(text)?)))
-        else {
-            return match self.rules.has_containers && self.gathers_entries() {
+        let part = self.runtime.and_then(|runtime| runtime.fragment(text));
+        let Some((runtime, part)) = self.runtime.zip(part) else {
+            return match self.has_containers && self.entries.is_some() {
                 true => self.gather_by_container(line, records),
                 false => self.gather(Writer::Stream(0), line, records),
             };
@@ -252,12 +253,10 @@ impl Framer {
         match held {
             None if part.is_partial => *held = Some(OpenRecord::new(Line { text, ..line })),
             None => return self.gather(Writer::Stream(part.stream), line, records),
-            Some(record) => record.extend(
-                &[&text[part.payload.start..]],
-                line,
-                self.max_line,
-                &mut self.joins,
-            ),
+            Some(record) => {
+                let payload = &text[part.payload.start..];
+                record.extend(&[payload], line, self.max_line, &mut self.joins);
+            }
         }
         if let Some(mut record) = held.take_if(|_| !part.is_partial) {
             runtime.complete(record.text_mut());
@@ -266,7 +265,7 @@ impl Framer {
     }
 
     fn gather_by_container(&mut self, line: Line, records: &mut Records) {
-        let name = MultilineRules::container(line.text);
+        let name = container_name(line.text);
         let containers = &mut self.state.containers;
         let mut container = match containers.iter().rposition(|known| known.name == name) {
             Some(index) => containers.remove(index),
@@ -281,12 +280,7 @@ impl Framer {
         self.gather(Writer::Container(&mut container), line, records);
 
         let containers = &mut self.state.containers;
-        let length = |container: &Container| {
-            container
-                .entry
-                .as_ref()
-                .map_or(0, |entry| entry.text().len())
-        };
+        let length = |of: &Container| of.entry.as_ref().map_or(0, |entry| entry.text().len());
         let mut bytes: usize = containers.iter().chain([&container]).map(length).sum();
         let surplus = (containers.len() + 1).saturating_sub(MOST_CONTAINERS);
         for (index, other) in containers.iter_mut().enumerate() {
@@ -297,7 +291,7 @@ impl Framer {
                 break;
             }
             bytes -= length(other);
-            (other.entry.take().into_iter()).for_each(|entry| entry.release(records));
+            records.close(other.entry.take());
         }
         containers.drain(..surplus);
         containers.push(container);
@@ -311,64 +305,61 @@ impl Framer {
             ),
             Writer::Container(container) => (&mut container.entry, &mut container.has_begun),
         };
-        let continuation = match (&self.multiline, &mut self.rules.entries) {
-            (None, None) => return records.add(line),
-            (None, Some(entries)) => entries.continuation(line.text),
-            (Some(start), _) => {
-                Some(self.rules.payload(line.text)).filter(|text| !start.is_match(*text))
-            }
+        let Some(entries) = &mut self.entries else {
+            return records.add(line);
         };
+        let continuation = entries.continuation(line.text);
         // A line that was erased in parts has lost the text that would tell.
         let continuation = continuation.filter(|_| !(line.is_erased && line.text.is_empty()));
         let is_blank =
             !line.is_overlong && continuation.is_some_and(|text| text.trim_ascii().is_empty());
-        let is_explicit = self.multiline.is_some();
         match (continuation, held.as_mut()) {
-            (Some(text), Some(entry)) if is_explicit || !is_blank => {
+            (Some(text), Some(entry)) if self.is_explicit || !is_blank => {
                 entry.extend(&[b"\n", text], line, self.max_line, &mut self.joins)
             }
             (Some(_), _) if *has_begun && !is_blank => {}
-            (Some(_), _) if is_blank || !is_explicit => records.add(line),
+            (Some(_), _) if is_blank || !self.is_explicit => records.add(line),
             _ if self.is_eager => {
                 *has_begun = true;
                 records.add(line);
             }
-            _ => (held.replace(OpenRecord::new(line)).into_iter())
-                .for_each(|entry| entry.release(records)),
+            _ => records.close(held.replace(OpenRecord::new(line))),
         }
     }
 
     /// The unfinished records that need wait no longer.
     pub fn flush(&mut self, flush: Flush) -> Records {
         let mut records = Records::default();
-        let may_be_text = self.rules.quotes.is_some_and(|quotes| quotes.may_be_text());
-        let is_whole = self.rules.writes_whole_entries && self.multiline.is_none();
+        let may_be_text = self.quotes.is_some_and(|quotes| quotes.may_be_text());
+        let is_whole = self.has_whole_entries;
         for (entry, split) in self.state.entries.iter_mut().zip(&mut self.state.split) {
             let is_over =
                 flush == Flush::Ended || split.is_none() && (flush == Flush::Idle || is_whole);
-            (entry.take_if(|_| is_over).into_iter()).for_each(|entry| entry.release(&mut records));
+            records.close(entry.take_if(|_| is_over));
             // A row of TSV that has all its columns is more likely whole than not.
-            let is_row = |held: &OpenRecord| {
-                self.rules
-                    .quotes
-                    .is_some_and(|quotes| quotes.is_row(held.text()))
-            };
+            let is_row =
+                |held: &OpenRecord| self.quotes.is_some_and(|quotes| quotes.is_row(held.text()));
             match split
                 .take_if(|held| flush == Flush::Ended || flush == Flush::Idle && is_row(held))
             {
                 Some(lines) if may_be_text => lines.release_apart(&mut records),
                 // However long it has become, the fault is the quote in its first line.
-                Some(row) if self.rules.quotes.is_some() => records.add(Line {
+                Some(row) if self.quotes.is_some() => records.add(Line {
                     is_overlong: false,
                     ..row.as_line()
                 }),
-                Some(record) => record.release(&mut records),
-                None => {}
+                record => records.close(record),
             }
         }
         for container in (self.state.containers.iter_mut()).filter(|_| flush >= Flush::Idle) {
-            (container.entry.take().into_iter()).for_each(|entry| entry.release(&mut records));
+            records.close(container.entry.take());
         }
         records
     }
+}
+
+/// The name of the container that wrote a line; empty if Compose did.
+fn container_name(line: &[u8]) -> &str {
+    let name = compose_prefix(line).map_or(&[][..], |(name, _)| &line[name]);
+    str::from_utf8(&name[..name.len().min(NAME_BYTES)]).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 mod entries;
 mod framer;
-mod multiline;
+mod quotes;
 mod records;
 
 #[cfg(test)]

@@ -51,14 +51,19 @@ impl Records {
         }
     }
 
+    /// Adds a record that was open, if there is one.
+    pub fn close(&mut self, record: Option<OpenRecord>) {
+        if let Some(record) = record {
+            record.release(self);
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], LinePlace, bool)> {
         let mut start = 0;
         (self.ends.iter()).map(move |&(end, at, is_overlong)| {
-            (
-                &self.text[std::mem::replace(&mut start, end)..end],
-                at,
-                is_overlong,
-            )
+            let text = &self.text[start..end];
+            start = end;
+            (text, at, is_overlong)
         })
     }
 
@@ -130,12 +135,8 @@ impl FrameState {
 
     pub fn open_records_mut(&mut self) -> impl Iterator<Item = &mut OpenRecord> {
         let containers = (self.containers.iter_mut()).map(|container| &mut container.entry);
-        (self
-            .split
-            .iter_mut()
-            .chain(&mut self.entries)
-            .chain(containers))
-        .flatten()
+        let streams = self.split.iter_mut().chain(&mut self.entries);
+        streams.chain(containers).flatten()
     }
 
     /// Whether lines have been read that are in no finished record yet.
@@ -145,12 +146,8 @@ impl FrameState {
 
     /// The line at which a row or a partial line starts that is too long and has not ended yet.
     pub fn runaway_line(&self) -> Option<u64> {
-        let overlong = self
-            .split
-            .iter()
-            .flatten()
-            .find(|record| record.is_overlong);
-        overlong.map(|record| record.at.line)
+        let mut open = self.split.iter().flatten();
+        Some(open.find(|record| record.is_overlong)?.at.line)
     }
 
     pub fn bytes(&self) -> usize {
@@ -175,7 +172,7 @@ impl OpenRecord {
     pub fn new(line: Line) -> OpenRecord {
         let text = if line.is_erased { &[] } else { line.text };
         OpenRecord {
-            text: text.to_vec().into(),
+            text: StoredBytes(text.to_vec()),
             at: line.at,
             is_overlong: line.is_overlong,
             is_erased: line.is_erased,
@@ -195,7 +192,7 @@ impl OpenRecord {
     }
 
     pub fn erase(&mut self) {
-        self.text = Vec::new().into();
+        self.text = StoredBytes(Vec::new());
         self.is_erased = true;
     }
 
@@ -257,12 +254,6 @@ impl OpenRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct StoredBytes(pub Vec<u8>);
-
-impl From<Vec<u8>> for StoredBytes {
-    fn from(bytes: Vec<u8>) -> StoredBytes {
-        StoredBytes(bytes)
-    }
-}
 
 impl From<StoredBytes> for String {
     fn from(bytes: StoredBytes) -> String {

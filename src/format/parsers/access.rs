@@ -11,8 +11,8 @@ use fearless_simd::{Level, Simd, dispatch};
 use crate::format::reason::LineFault;
 use crate::format::slots::{Slots, unescape};
 use crate::value::scan::{far_closing_quote, find, find_far, word_end};
-use crate::value::web;
 use crate::value::web::RequestLine;
+use crate::value::{position_of, web};
 
 /// The name of all that follows the last usual field. No name of a user's has a quote in it.
 pub const REST: &str = "\"rest";
@@ -44,9 +44,9 @@ const USUAL_TIME_BYTES: usize = 26;
 
 pub fn recognises(line: &[u8]) -> bool {
     let mut parser = AccessParser::default();
-    let mut record = Slots::default();
+    let mut record = Slots::with_width(2);
     let client = parser.want(IP, 0);
-    record.reserve(parser.want(STATUS, 1));
+    parser.want(STATUS, 1);
     // A pair has its `=` inside, and base64 at its end.
     let first = line[..word_end(line, 0)].trim_end_with(|c| c == '=');
     dispatch!(Level::baseline(), simd => parser.parse(simd, line, &mut record)).is_ok()
@@ -64,10 +64,7 @@ pub struct AccessParser {
 
 impl AccessParser {
     pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
-        let field = NAMES
-            .iter()
-            .position(|known| known.eq_ignore_ascii_case(name))?;
-        Some(self.want(field, next_slot))
+        Some(self.want(position_of(&NAMES, name)?, next_slot))
     }
 
     /// The slot of `field`, which is `next_slot` unless it has one.
@@ -144,13 +141,8 @@ impl AccessParser {
             self.set(record, field, line, at + 2..end, escaped);
             at = end + 1;
         }
-        self.set(
-            record,
-            AFTER_AGENT,
-            line,
-            line.len().min(at + 1)..line.len(),
-            false,
-        );
+        let rest = line.len().min(at + 1)..line.len();
+        self.set(record, AFTER_AGENT, line, rest, false);
         Ok(())
     }
 
@@ -198,9 +190,7 @@ impl AccessParser {
         if self.wants(IP, IP) {
             match web::logged_client(&line[ip.clone()]).filter(|_| has_valid_vhost) {
                 Some(client) if client.len() == ip.len() => record.set(self.slots[IP], ip),
-                Some(client) => {
-                    record.set_with(self.slots[IP], |out| out.extend_from_slice(client))
-                }
+                Some(client) => record.set_copy(self.slots[IP], client),
                 None => record.set_invalid(self.slots[IP]),
             }
         }
@@ -264,13 +254,8 @@ impl AccessParser {
             } else {
                 self.path_of_absolute(&line[url.clone()], escaped, record);
             }
-            self.set(
-                record,
-                QUERY,
-                line,
-                url.end.min(path_end + 1)..url.end,
-                escaped,
-            );
+            let query = url.end.min(path_end + 1)..url.end;
+            self.set(record, QUERY, line, query, escaped);
         }
     }
 

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use crate::format::reason::LineFault;
 use crate::format::slots::Slots;
-use crate::value::scan::{all_digits, find, is_blank, skip};
+use crate::value::scan::{all_digits, find, is_blank, skip, starts_like};
 use crate::value::timestamp_length;
 
 pub const NAMES: [&str; 3] = ["time", "level", "message"];
@@ -63,8 +63,7 @@ pub fn is_level(word: &[u8]) -> bool {
 }
 
 fn slots_of(line: &[u8]) -> Option<Slots> {
-    let mut slots = Slots::default();
-    slots.reserve(MESSAGE);
+    let mut slots = Slots::with_width(NAMES.len());
     parse(line, &mut slots).ok().map(|()| slots)
 }
 
@@ -79,10 +78,7 @@ pub fn recognises(line: &[u8]) -> bool {
 
 /// Go's `log` package writes `2026/03/01 10:00:00`, and no level unless the program does.
 fn is_go(line: &[u8]) -> bool {
-    matches!(
-        line,
-        [b'0'..=b'9', _, _, _, b'/', _, _, b'/', _, _, b' ', ..]
-    )
+    starts_like(line, b"9___/__/__ ")
 }
 
 pub fn parse(line: &[u8], slots: &mut Slots) -> Result<(), LineFault> {
@@ -106,21 +102,10 @@ pub fn parse(line: &[u8], slots: &mut Slots) -> Result<(), LineFault> {
 /// The timestamp at `at`, without its bracket. Logback's default has only the time of day.
 fn time_at(line: &[u8], at: usize) -> Option<Range<usize>> {
     let start = at + usize::from(line.get(at) == Some(&b'['));
-    let end = match line[start..] {
-        [
-            b'0'..=b'2',
-            b'0'..=b'9',
-            b':',
-            b'0'..=b'5',
-            _,
-            b':',
-            b'0'..=b'6',
-            b'0'..=b'9',
-            ..,
-        ] => skip(line, start + 8, |byte| {
-            byte.is_ascii_digit() || b".,".contains(byte)
-        }),
-        _ => start + timestamp_length(&line[start..])?,
+    let in_fraction = |byte: &u8| byte.is_ascii_digit() || b".,".contains(byte);
+    let end = match starts_like(&line[start..], b"29:5_:69") {
+        true => skip(line, start + 8, in_fraction),
+        false => start + timestamp_length(&line[start..])?,
     };
     Some(start..end)
 }
@@ -135,11 +120,15 @@ fn past_separator(line: &[u8], at: usize) -> usize {
     }
 }
 
+fn is_between_parts(byte: &u8) -> bool {
+    b" \t-:|]".contains(byte)
+}
+
 /// The level that follows a timestamp, and where the marks around it end.
 fn level_after(line: &[u8], mut at: usize) -> Option<(Range<usize>, usize)> {
     let mut words = 0;
     for place in 0..6 {
-        at = skip(line, at, |byte| b" \t-:|]".contains(byte));
+        at = skip(line, at, is_between_parts);
         let is_bracketed = *line.get(at)? == b'[';
         let start = skip(line, at + usize::from(is_bracketed), is_blank);
         let word = start..skip(line, start, u8::is_ascii_alphabetic);
@@ -189,10 +178,7 @@ fn level_first(line: &[u8], slots: &mut Slots) -> Option<usize> {
     let start = usize::from(line.starts_with(b"["));
     let level = Some(start..skip(line, start, u8::is_ascii_uppercase))
         .filter(|level| is_level(&line[level.clone()]))?;
-    let end = match time_at(
-        line,
-        skip(line, level.end, |byte| b" \t-:|]".contains(byte)),
-    ) {
+    let end = match time_at(line, skip(line, level.end, is_between_parts)) {
         Some(time) => {
             slots.set(TIME, time.clone());
             time.end + usize::from(line.get(time.end) == Some(&b']'))
@@ -209,29 +195,19 @@ fn level_first(line: &[u8], slots: &mut Slots) -> Option<usize> {
 
 /// klog and glog: `E0301 10:00:00.123456   42 main.go:12] message`.
 fn klog(line: &[u8], slots: &mut Slots) -> Option<usize> {
-    let [
-        letter,
-        tens @ b'0'..=b'1',
-        ones @ b'0'..=b'9',
-        b'0'..=b'3',
-        b'0'..=b'9',
-        b' ',
-        ..,
-    ] = *line
-    else {
+    if !starts_like(line, b"_1939 ") {
         return None;
-    };
+    }
     let level = ["INFO", "WARNING", "ERROR", "FATAL"]
         .into_iter()
-        .find(|level| level.as_bytes()[0] == letter)?;
-    let month = MONTHS
-        .chunks(3)
-        .nth(usize::from((tens - b'0') * 10 + (ones - b'0')).checked_sub(1)?)?;
+        .find(|level| level.as_bytes()[0] == line[0])?;
+    let month = usize::from((line[1] - b'0') * 10 + (line[2] - b'0'));
+    let month = MONTHS.chunks(3).nth(month.checked_sub(1)?)?;
     let clock = time_at(line, 6)?;
     let end = find(line, clock.end, [b']'])? + 1;
     slots.set_with(TIME, |out| {
         out.extend([month, b" ", &line[3..clock.end]].into_iter().flatten())
     });
-    slots.set_with(LEVEL, |out| out.extend(level.bytes()));
+    slots.set_copy(LEVEL, level);
     Some(end)
 }

@@ -24,7 +24,7 @@ const STREAM_BYTES: usize = " stdout ".len();
 const NOT_CRI: LineFault = LineFault::Not("a CRI log line");
 const NOT_DOCKER: LineFault = LineFault::Not("a Docker log line");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Wrapper {
     /// `2024-01-31T12:00:00.5Z stdout F payload`
@@ -45,10 +45,9 @@ impl Wrapper {
     }
 
     pub fn names(self) -> [&'static str; 3] {
-        if self == Wrapper::Compose {
-            COMPOSE_NAMES
-        } else {
-            NAMES
+        match self {
+            Wrapper::Cri | Wrapper::Docker => NAMES,
+            Wrapper::Compose => COMPOSE_NAMES,
         }
     }
 
@@ -57,12 +56,8 @@ impl Wrapper {
         own.or((name == "message").then_some(LOG))
     }
 
-    pub fn always_has_time(self) -> bool {
-        self != Wrapper::Compose
-    }
-
-    /// Whether it writes a long line in parts.
-    pub fn splits_lines(self) -> bool {
+    /// Whether a container runtime writes it, which gives each line a time, and splits a long one.
+    pub fn is_runtime(self) -> bool {
         self != Wrapper::Compose
     }
 
@@ -89,9 +84,7 @@ pub fn yields_to_payload(name: &str) -> bool {
 }
 
 pub fn slots() -> Slots {
-    let mut slots = Slots::default();
-    slots.reserve(NAMES.len() - 1);
-    slots
+    Slots::with_width(NAMES.len())
 }
 
 pub struct Unwrapper {
@@ -103,7 +96,7 @@ pub struct Unwrapper {
 
 impl Unwrapper {
     pub fn new(wrapper: Wrapper) -> Unwrapper {
-        let mut json = json::JsonParser::default();
+        let mut json = json::JsonParser::new(false);
         for (slot, name) in NAMES.into_iter().enumerate() {
             json.bind(name, slot);
         }
@@ -132,14 +125,13 @@ impl Unwrapper {
         Ok(())
     }
 
-    /// The payload of `line`, and the wrapper's own fields.
-    pub fn unwrap<'a>(&'a mut self, line: &'a [u8]) -> (Result<&'a [u8], LineFault>, &'a Slots) {
+    /// The payload of `line`.
+    pub fn payload<'a>(&'a mut self, line: &'a [u8]) -> Result<&'a [u8], LineFault> {
         let mut record = std::mem::take(&mut self.record);
         record.clear();
         let parsed = self.parse(line, &mut record);
         self.record = record;
-        let payload = parsed.map(|()| self.record.get(line, LOG).unwrap_or_default());
-        (payload, &self.record)
+        parsed.map(|()| self.record.get(line, LOG).unwrap_or_default())
     }
 }
 
@@ -213,10 +205,8 @@ pub fn compose_prefix(line: &[u8]) -> Option<(Range<usize>, usize)> {
     let end = skip(line, start, |byte| {
         byte.is_ascii_alphanumeric() || b"-_.".contains(byte)
     });
-    let bar = past_colours(
-        line,
-        skip(line, past_colours(line, end), |&byte| byte == b' '),
-    );
+    let padding = past_colours(line, end);
+    let bar = past_colours(line, skip(line, padding, |&byte| byte == b' '));
     (end > start && bar > end && line.get(bar) == Some(&b'|')).then_some((start..end, bar))
 }
 
@@ -248,9 +238,8 @@ fn unwrap_compose(line: &[u8], record: &mut Slots) -> Option<()> {
 /// Past the terminal's control sequences at `at`, which set colours or clear the line.
 fn past_colours(line: &[u8], mut at: usize) -> usize {
     while line[at..].starts_with(b"\x1b[") {
-        at = line
-            .len()
-            .min(skip(line, at + 2, |byte| byte.is_ascii_digit() || *byte == b';') + 1);
+        let letter = skip(line, at + 2, |byte| byte.is_ascii_digit() || *byte == b';');
+        at = line.len().min(letter + 1);
     }
     at
 }

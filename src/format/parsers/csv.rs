@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::reason::LineFault;
 use crate::format::slots::{Dialect, LineKind, Slots};
 use crate::value::scan::{block_matches, find, skip};
-use crate::value::{Number, NumberMarks};
+use crate::value::{Number, NumberMarks, intern};
 
 const TOTALS_LABELS: [&[u8]; 7] = [
     b"Total",
@@ -24,7 +24,7 @@ const TOTALS_LABELS: [&[u8]; 7] = [
     b"Grand total",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvTable {
     pub separator: char,
     /// The number of the header's first line, from 1; 0 where there is no header.
@@ -32,7 +32,7 @@ pub struct CsvTable {
     pub columns: Vec<CsvColumn>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvColumn {
     pub name: String,
     #[serde(flatten)]
@@ -47,19 +47,13 @@ impl CsvTable {
             let is_it = |column: &CsvColumn| folded(&column.name, counts).eq(folded(name, counts));
             self.columns.iter().position(is_it)
         };
-        (self
-            .columns
-            .iter()
-            .position(|column| !name.is_empty() && column.name == name))
-        .or_else(|| find(|_| true))
-        // This makes `Client IP`, `client_ip` and `clientIp` equal.
-        .or_else(|| find(|c| c.is_alphanumeric()))
-        .or_else(|| {
-            name.parse::<usize>()
-                .ok()?
-                .checked_sub(1)
-                .filter(|&index| index < self.columns.len())
-        })
+        let exact = (self.columns.iter()).position(|column| column.name == name);
+        let numbered = || name.parse::<usize>().ok()?.checked_sub(1);
+        (exact.filter(|_| !name.is_empty()))
+            .or_else(|| find(|_| true))
+            // This makes `Client IP`, `client_ip` and `clientIp` equal.
+            .or_else(|| find(|c| c.is_alphanumeric()))
+            .or_else(|| numbered().filter(|&index| index < self.columns.len()))
     }
 }
 
@@ -127,7 +121,7 @@ impl<'a> Cells<'a> {
 
 /// The first quote that is not doubled, and whether any before it is.
 #[inline(always)]
-fn closing_quote(line: &[u8], start: usize) -> Option<(usize, bool)> {
+pub fn closing_quote(line: &[u8], start: usize) -> Option<(usize, bool)> {
     let mut from = start;
     loop {
         let quote = find(line, from, [b'"'])?;
@@ -248,8 +242,8 @@ pub struct CsvParser {
     table: CsvTable,
     /// For each column, its slot if it is wanted.
     slots: Vec<Option<usize>>,
-    /// The columns that are wanted, each with its slot.
-    wanted: Vec<(usize, usize)>,
+    /// For each slot, its column.
+    wanted: Vec<usize>,
     starts: Vec<usize>,
 }
 
@@ -263,33 +257,33 @@ impl CsvParser {
         }
     }
 
-    pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
+    pub fn bind(&mut self, name: &str) -> Option<usize> {
         let column = self.table.position(name)?;
-        Some(*self.slots[column].get_or_insert_with(|| {
-            self.wanted.push((column, next_slot));
-            next_slot
-        }))
+        self.slots[column] = Some(intern(&mut self.wanted, column));
+        self.slots[column]
     }
 
     pub fn dialect(&self, slot: usize) -> Dialect {
-        let column = self.slots.iter().position(|&bound| bound == Some(slot));
-        column
-            .map(|column| self.table.columns[column].dialect)
-            .unwrap_or_default()
+        self.table.columns[self.wanted[slot]].dialect
     }
 
     /// Reads every cell, since a stray separator or quote anywhere puts the others in doubt.
     #[inline(always)]
-    pub fn parse(&mut self, simd: impl Simd, line: &[u8], record: &mut Slots) -> LineKind {
+    pub fn parse(
+        &mut self,
+        simd: impl Simd,
+        line: &[u8],
+        record: &mut Slots,
+    ) -> Result<(), LineKind> {
         let is_listed = list_cells(simd, line, self.table.separator as u8, &mut self.starts);
         match is_listed && self.take_regular(line, record) {
-            true => LineKind::Data,
+            true => Ok(()),
             false => self.walk(line, record),
         }
     }
 
     #[inline(never)]
-    fn walk(&self, line: &[u8], record: &mut Slots) -> LineKind {
+    fn walk(&self, line: &[u8], record: &mut Slots) -> Result<(), LineKind> {
         let mut cells = Cells::new(line, self.table.separator);
         let width = self.slots.len();
         let mut count = 0;
@@ -307,7 +301,7 @@ impl CsvParser {
             }
             count += 1;
         }
-        if cells.is_open {
+        Err(if cells.is_open {
             LineKind::Broken(LineFault::QuotedNewline)
         } else if used == 0 {
             LineKind::Blank
@@ -321,8 +315,8 @@ impl CsvParser {
         } else if used > 1 && TOTALS_LABELS.contains(&first) && self.is_only_numbers(line) {
             LineKind::Broken(LineFault::TotalsRow)
         } else {
-            LineKind::Data
-        }
+            return Ok(());
+        })
     }
 
     /// Fills the slots from the listed cells, if it can be told from their edges that the row is data.
@@ -351,7 +345,7 @@ impl CsvParser {
         if cell(width - 1).is_none_or(|last| last.is_empty()) || cell(0).is_none_or(may_be_label) {
             return false;
         }
-        for &(column, slot) in &self.wanted {
+        for (slot, &column) in self.wanted.iter().enumerate() {
             let Some(range) = cell(column) else {
                 return false;
             };

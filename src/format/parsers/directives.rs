@@ -4,13 +4,14 @@
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use super::csv::closing_quote;
 use crate::format::reason::LineFault;
 use crate::format::slots::{LineKind, Slots};
-use crate::value::scan::{find, skip};
+use crate::value::scan::{find, skip, without_mark};
 
 const MAX_COLUMNS: usize = 16_384;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FieldList {
     pub names: Vec<String>,
     /// Zeek's. A W3C line is split on tabs if it has any, and else on spaces.
@@ -18,7 +19,7 @@ pub struct FieldList {
 }
 
 impl FieldList {
-    /// The list in `line`, if that is the directive.
+    /// The list in `line`, if that is the directive. Files that were joined may each have a byte-order mark.
     pub fn read(line: &[u8]) -> Option<FieldList> {
         let (word, rest) = without_mark(line).split_at_checked("#fields".len())?;
         let (&next, names) = rest
@@ -52,11 +53,6 @@ impl FieldList {
     }
 }
 
-/// Files that were joined may each have a byte-order mark.
-fn without_mark(line: &[u8]) -> &[u8] {
-    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
-}
-
 pub struct ListedParser {
     list: FieldList,
     /// For each column, its slot if it is wanted.
@@ -87,12 +83,12 @@ impl ListedParser {
     }
 
     /// Counts every cell, since one too many or too few puts the others in the wrong columns.
-    pub fn parse(&self, line: &[u8], slots: &mut Slots) -> LineKind {
+    pub fn parse(&self, line: &[u8], slots: &mut Slots) -> Result<(), LineKind> {
         if without_mark(line).starts_with(b"#") {
-            return match FieldList::read(line) {
+            return Err(match FieldList::read(line) {
                 Some(other) if other != self.list => LineKind::Broken(LineFault::NewColumns),
                 _ => LineKind::Directive,
-            };
+            });
         }
         let fixed = self
             .list
@@ -128,23 +124,17 @@ impl ListedParser {
             };
         }
         if count == self.slots.len() {
-            return LineKind::Data;
+            return Ok(());
         }
-        LineKind::Broken(LineFault::Width {
+        Err(LineKind::Broken(LineFault::Width {
             found: count as u32,
             expected: self.slots.len() as u32,
-        })
+        }))
     }
 }
 
 /// The quote that ends a W3C string, in which a quote is doubled.
-fn closing(line: &[u8], mut from: usize) -> Option<usize> {
-    loop {
-        let quote = find(line, from, [b'"'])?;
-        match line.get(quote + 1) {
-            Some(b'"') => from = quote + 2,
-            None | Some(b' ') => return Some(quote),
-            Some(_) => return None,
-        }
-    }
+fn closing(line: &[u8], from: usize) -> Option<usize> {
+    let (quote, _) = closing_quote(line, from)?;
+    matches!(line.get(quote + 1), None | Some(b' ')).then_some(quote)
 }

@@ -52,26 +52,17 @@ struct Node {
 pub struct JsonParser {
     /// The first is the line's own object.
     nodes: Vec<Node>,
+    /// journalctl writes a value that is not printable text as an array of its bytes.
     has_byte_arrays: bool,
     key: Vec<u8>,
 }
 
-impl Default for JsonParser {
-    fn default() -> JsonParser {
+impl JsonParser {
+    pub fn new(has_byte_arrays: bool) -> JsonParser {
         JsonParser {
             nodes: vec![Node::default()],
-            has_byte_arrays: false,
+            has_byte_arrays,
             key: Vec::new(),
-        }
-    }
-}
-
-impl JsonParser {
-    /// journalctl writes a value that is not printable text as an array of its bytes.
-    pub fn for_journal() -> JsonParser {
-        JsonParser {
-            has_byte_arrays: true,
-            ..JsonParser::default()
         }
     }
 
@@ -79,11 +70,8 @@ impl JsonParser {
         // The nodes on the way, each with where the rest of the name starts.
         let mut passed = vec![(0, 0)];
         let mut node = 0;
-        for end in name
-            .match_indices('.')
-            .map(|(at, _)| at)
-            .chain([name.len()])
-        {
+        let dots = name.match_indices('.').map(|(at, _)| at);
+        for end in dots.chain([name.len()]) {
             let known = (1..self.nodes.len()).find(|&node| self.nodes[node].path == name[..end]);
             node = known.unwrap_or(self.nodes.len());
             if known.is_none() {

@@ -12,7 +12,7 @@ use super::template::{Shape, Template};
 use crate::format::reason::LineFault;
 use crate::format::slots::Slots;
 use crate::value::scan::{closing_quote, find, skip, word_end};
-use crate::value::{timestamp_length, web};
+use crate::value::{position_of, timestamp_length, web};
 
 /// How far one line has been matched.
 #[derive(Clone, Copy)]
@@ -66,13 +66,10 @@ impl TemplateParser {
     /// `mismatch` is the fault of a line that does not fit.
     pub fn new(template: &Template, mismatch: LineFault) -> TemplateParser {
         let (steps, names) = steps_of(template);
-        let is_optional = |step: &TemplateStep| matches!(step, TemplateStep::Choice(parts) if parts.last().is_some_and(|last| last.steps.is_empty()));
+        let is_optional = |part: &Alternative| part.steps.is_empty();
         TemplateParser {
             needed: 0,
-            required: steps
-                .iter()
-                .rposition(|step| !is_optional(step))
-                .map_or(0, |last| last + 1),
+            required: reach(&steps, |step| !step.parts().last().is_some_and(is_optional)),
             steps,
             slots: vec![None; names.len()],
             names,
@@ -82,18 +79,10 @@ impl TemplateParser {
     }
 
     pub fn bind(&mut self, name: &str, next_slot: usize) -> Option<usize> {
-        let name = name.trim_start_matches('$');
-        let index = self
-            .names
-            .iter()
-            .position(|known| known.eq_ignore_ascii_case(name))?;
-        let fills_it = |step: &TemplateStep| matches!(step, TemplateStep::Choice(parts) if parts.iter().any(|part| part.names.contains(&index)));
-        self.needed = self.needed.max(
-            self.steps
-                .iter()
-                .rposition(fills_it)
-                .map_or(0, |last| last + 1),
-        );
+        let index = position_of(&self.names, name.trim_start_matches('$'))?;
+        let fills_it = |part: &Alternative| part.names.contains(&index);
+        let needed = reach(&self.steps, |step| step.parts().iter().any(fills_it));
+        self.needed = self.needed.max(needed);
         let slot = *self.slots[index].get_or_insert(next_slot);
         assign(&mut self.steps, index, slot);
         Some(slot)
@@ -135,20 +124,14 @@ impl TemplateParser {
         let failed = Vec::new();
         let mut progress = Progress { fitting, failed };
         self.follow(&self.steps[..self.required], &mut progress, slots);
-        for step in self
-            .steps
-            .get(self.required..self.needed)
-            .unwrap_or_default()
-        {
-            if let TemplateStep::Choice(parts) = step {
-                self.choose(parts, &mut progress, slots);
-                // Settled now, since only some views make the parser go on to a later fault.
-                for slot in parts.iter().flat_map(|part| self.slots_of(part)) {
-                    for cursor in &progress.fitting {
-                        slots.go_to(cursor.row);
-                        if !slots.has(slot) {
-                            slots.set_absent(slot);
-                        }
+        for step in self.steps.iter().take(self.needed).skip(self.required) {
+            self.choose(step.parts(), &mut progress, slots);
+            // Settled now, since only some views make the parser go on to a later fault.
+            for slot in step.parts().iter().flat_map(|part| self.slots_of(part)) {
+                for cursor in &progress.fitting {
+                    slots.go_to(cursor.row);
+                    if !slots.has(slot) {
+                        slots.set_absent(slot);
                     }
                 }
             }
@@ -292,6 +275,11 @@ impl TemplateParser {
             fault = self.mismatch;
         }
     }
+}
+
+/// How many of `steps` it takes to pass the last that `is_wanted`.
+fn reach(steps: &[TemplateStep], is_wanted: impl Fn(&TemplateStep) -> bool) -> usize {
+    steps.iter().rposition(is_wanted).map_or(0, |last| last + 1)
 }
 
 fn assign(steps: &mut [TemplateStep], name: usize, slot: usize) {

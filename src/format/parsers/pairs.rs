@@ -7,9 +7,8 @@ use bstr::ByteSlice;
 
 use crate::format::reason::LineFault;
 use crate::format::slots::{Slots, unescape_go};
+use crate::value::intern;
 use crate::value::scan::{closing_quote, find, skip};
-
-const GAPS: [u8; 3] = *b" \t\n";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PairStyle {
@@ -39,32 +38,21 @@ impl PairStyle {
     pub fn recognises(self, line: &[u8]) -> bool {
         let is_pair = |word: Word| word.value.is_some() && word.name.iter().all(is_name_byte);
         let mut words = self.words(line).map(|word| word.is_ok_and(is_pair));
-        words.next() == Some(true)
-            && match self {
-                PairStyle::Ltsv => {
-                    line[0].is_ascii_alphabetic()
-                        && words.next() == Some(true)
-                        && words.all(|is_pair| is_pair)
-                }
-                _ => {
-                    words
-                        .map(|is_pair| if is_pair { 1 } else { -1 })
-                        .sum::<i64>()
-                        >= 0
-                }
-            }
+        if words.next() != Some(true) {
+            return false;
+        }
+        if self == PairStyle::Ltsv {
+            let has_several = line[0].is_ascii_alphabetic() && words.next() == Some(true);
+            return has_several && words.all(|is_pair| is_pair);
+        }
+        let lead: i64 = words.map(|is_pair| if is_pair { 1 } else { -1 }).sum();
+        lead >= 0
     }
 
     pub fn collect_names(self, line: &[u8], names: &mut Vec<String>) {
-        let pairs = self
-            .words(line)
-            .flatten()
-            .filter(|word| word.value.is_some());
-        names.extend(
-            pairs
-                .take(1_000)
-                .map(|word| word.name.to_str_lossy().into_owned()),
-        );
+        let words = self.words(line).flatten();
+        let pairs = words.filter(|word| word.value.is_some()).take(1_000);
+        names.extend(pairs.map(|word| word.name.to_str_lossy().into_owned()));
     }
 }
 
@@ -83,13 +71,7 @@ impl PairParser {
     }
 
     pub fn bind(&mut self, name: &str) -> usize {
-        self.names
-            .iter()
-            .position(|known| known == name.as_bytes())
-            .unwrap_or_else(|| {
-                self.names.push(name.into());
-                self.names.len() - 1
-            })
+        intern(&mut self.names, name.into())
     }
 
     /// Stops as soon as all slots are filled.
@@ -130,10 +112,6 @@ struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
-    fn gap_after(&self, from: usize) -> usize {
-        find(self.line, from, GAPS).unwrap_or(self.line.len())
-    }
-
     fn ltsv(&mut self, start: usize) -> Word<'a> {
         self.at = find(self.line, start, [b'\t']).unwrap_or(self.line.len());
         let colon = find(&self.line[..self.at], start, [b':']);
@@ -155,7 +133,7 @@ impl<'a> Words<'a> {
                 Some((name_end + 2..end, escaped))
             }
             [b'=', ..] => {
-                self.at = self.gap_after(name_end);
+                self.at = find(line, name_end, *b" \t\n").unwrap_or(line.len());
                 Some((name_end + 1..self.at, false))
             }
             _ => {
@@ -220,10 +198,9 @@ impl<'a> Iterator for Words<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let start = Some(skip(self.line, self.at, |byte| {
-            matches!(byte, b' ' | b'\t' | b'\n')
-        }))
-        .filter(|&start| start < self.line.len())?;
+        let is_gap = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\n');
+        let start = skip(self.line, self.at, is_gap);
+        self.line.get(start)?;
         Some(match self.style {
             PairStyle::Logfmt => self.logfmt(start),
             PairStyle::Ltsv => Ok(self.ltsv(start)),

@@ -4,14 +4,26 @@
 use fearless_simd::Simd;
 
 use super::template::{Shape, Template, Variable};
-use crate::value::scan::{differences, find, find_by, find_far, matches, padded, within};
-use crate::value::web;
+use crate::value::scan::{
+    differences, find, find_by, find_far, matches, padded, starts_like, within,
+};
+use crate::value::{intern, web};
 
 pub enum TemplateStep {
     Literal(FixedText),
     Value(ValueStep),
     /// The first part that fits. The last is empty where all may be missing.
     Choice(Vec<Alternative>),
+}
+
+impl TemplateStep {
+    /// Empty unless it is a choice.
+    pub fn parts(&self) -> &[Alternative] {
+        match self {
+            TemplateStep::Choice(parts) => parts,
+            _ => &[],
+        }
+    }
 }
 
 pub struct ValueStep {
@@ -72,16 +84,9 @@ impl Shortcut {
             Shortcut::Item => find(line, start, *b" ,:")
                 .filter(|&end| matches!(line[end..], [b' ', next, ..] if next != b':')),
             Shortcut::Digits => number_end(line, start),
-            Shortcut::Seconds => matches!(
-                line.get(start..)?,
-                [b'0'..=b'9', b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']
-            )
-            .then_some(line.len()),
-            Shortcut::Status => matches!(
-                line.get(start..)?,
-                [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..]
-            )
-            .then_some(start + 3),
+            Shortcut::Seconds => (line.len() == start + 5 && starts_like(&line[start..], b"9.999"))
+                .then_some(line.len()),
+            Shortcut::Status => starts_like(line.get(start..)?, b"999").then_some(start + 3),
             Shortcut::Ipv4 => web::ipv4_length(line.get(start..)?).map(|length| start + length),
             Shortcut::None => None,
         }
@@ -192,25 +197,19 @@ impl StepBuilder<'_> {
                 part.names.extend(parts.iter().flat_map(|part| &part.names));
                 parts.resize_with(parts.len().max(2), Alternative::default);
                 part.steps.push(TemplateStep::Choice(parts));
-                part.steps.extend(
-                    variables
-                        .get(self.at)
-                        .and_then(|close| literal(&close.then)),
-                );
+                let close = variables.get(self.at);
+                (part.steps).extend(close.and_then(|close| literal(&close.then)));
             } else {
                 let name = self
                     .index(&variable.name)
                     .filter(|name| !taken.contains(name) && !part.names.contains(name));
                 part.names.extend(name);
+                let shape = variable.shape();
                 part.steps.push(TemplateStep::Value(ValueStep {
                     name,
-                    shape: variable.shape(),
+                    shape,
                     slot: None,
-                    shortcut: Shortcut::of(
-                        variable.shape(),
-                        variable.then.as_bytes(),
-                        self.has_escapes,
-                    ),
+                    shortcut: Shortcut::of(shape, variable.then.as_bytes(), self.has_escapes),
                     then: FixedText::new(&variable.then),
                     beyond: self.beyond(),
                 }));
@@ -221,13 +220,7 @@ impl StepBuilder<'_> {
     }
 
     fn index(&mut self, name: &str) -> Option<usize> {
-        let known = self.names.iter().position(|known| known == name);
-        known.or_else(|| {
-            (!name.is_empty()).then(|| {
-                self.names.push(name.to_owned());
-                self.names.len() - 1
-            })
-        })
+        (!name.is_empty()).then(|| intern(&mut self.names, name.to_owned()))
     }
 
     /// What follows the current variable, past the other parts of its choice.

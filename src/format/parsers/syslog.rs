@@ -6,7 +6,10 @@ use std::ops::Range;
 
 use crate::format::reason::LineFault;
 use crate::format::slots::Slots;
-use crate::value::scan::{all_digits, closing_quote, find, skip, word_end};
+use crate::value::position_of;
+use crate::value::scan::{
+    all_digits, closing_quote, find, skip, starts_like, without_mark, word_end,
+};
 
 pub const NAMES: [&str; 7] = [
     "time", "host", "program", "pid", "message", "severity", "facility",
@@ -32,9 +35,7 @@ const FACILITIES: [&str; 24] = [
 const NOT_SYSLOG: LineFault = LineFault::Not("a syslog line");
 
 pub fn slot(name: &str) -> Option<usize> {
-    NAMES
-        .iter()
-        .position(|known| known.eq_ignore_ascii_case(name))
+    position_of(&NAMES, name)
 }
 
 /// Files mostly leave out the severity and the facility.
@@ -43,25 +44,14 @@ pub fn is_in_every_line(slot: usize) -> bool {
 }
 
 pub fn slots() -> Slots {
-    let mut slots = Slots::default();
-    slots.reserve(FACILITY);
-    slots
+    Slots::with_width(NAMES.len())
 }
 
 pub fn recognises(line: &[u8]) -> bool {
     let mut record = slots();
     // Many logs start with an RFC 3339 time and a level. A program tells syslog from them.
-    let is_level = |word: &[u8]| {
-        [
-            &b"TRACE"[..],
-            b"DEBUG",
-            b"INFO",
-            b"WARN",
-            b"WARNING",
-            b"ERROR",
-        ]
-        .contains(&word)
-    };
+    let levels = ["TRACE", "DEBUG", "INFO", "WARN", "WARNING", "ERROR"];
+    let is_level = |word: &[u8]| levels.iter().any(|level| level.as_bytes() == word);
     parse(line, &mut record).is_ok()
         && !record.get(line, HOST).is_some_and(is_level)
         && (!line[0].is_ascii_digit() || record.get(line, PROGRAM) != Some(b"-"))
@@ -120,10 +110,8 @@ fn parse_header(line: &[u8], record: &mut Slots) -> Result<usize, LineFault> {
     {
         tag_end = close + 2;
     }
-    let (name_end, pid) = match (
-        &line[tag_start..tag_end],
-        find(&line[..tag_end], tag_start, [b'[']),
-    ) {
+    let bracket = find(&line[..tag_end], tag_start, [b'[']);
+    let (name_end, pid) = match (&line[tag_start..tag_end], bracket) {
         ([.., b']', b':'], Some(open)) => (open, Some(open + 1..tag_end - 2)),
         ([.., b']'], Some(open)) if open > tag_start => (open, Some(open + 1..tag_end - 1)),
         ([_, .., b':'], _) => (tag_end - 1, None),
@@ -143,8 +131,8 @@ fn parse_header(line: &[u8], record: &mut Slots) -> Result<usize, LineFault> {
 
 fn set_priority(record: &mut Slots, facility: usize, severity: usize) {
     if let Some(facility) = FACILITIES.get(facility) {
-        record.set_with(FACILITY, |out| out.extend(facility.bytes()));
-        record.set_with(SEVERITY, |out| out.extend(SEVERITIES[severity].bytes()));
+        record.set_copy(FACILITY, facility);
+        record.set_copy(SEVERITY, SEVERITIES[severity]);
     }
 }
 
@@ -167,21 +155,9 @@ fn named_priority(word: &[u8]) -> Option<(usize, usize)> {
 
 /// Where the timestamp at `start` ends, judging only by its shape.
 fn time_end(line: &[u8], start: usize) -> Option<usize> {
-    let clock = match line[start..] {
-        [
-            b'0'..=b'9',
-            _,
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'T' | b' ',
-            ..,
-        ] => start + 11,
+    let text = &line[start..];
+    let clock = match text {
+        _ if starts_like(text, b"9___-__-__T") || starts_like(text, b"9___-__-__ ") => start + 11,
         [b'A'..=b'Z', b'a'..=b'z', b'a'..=b'z', b' ', ..] => {
             let day = skip(line, start + 4, |&byte| byte == b' ');
             skip(line, day, u8::is_ascii_digit) + 1
@@ -225,8 +201,7 @@ fn parse_rfc5424(line: &[u8], mut at: usize, record: &mut Slots) -> Result<usize
     }
     // rsyslog keeps the space that followed the tag, after the one that separates.
     let rest = &line[skip(line, at, |&byte| byte == b' ').min(at + 2)..];
-    let message = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
-    Ok(line.len() - message.len())
+    Ok(line.len() - without_mark(rest).len())
 }
 
 fn element_end(line: &[u8], mut at: usize) -> Option<usize> {

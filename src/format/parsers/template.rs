@@ -11,7 +11,7 @@ use crate::value::scan::split_variable;
 
 const MAX_NESTING: usize = 16;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Template {
     /// The text before the first variable.
     pub lead: String,
@@ -21,7 +21,7 @@ pub struct Template {
     pub unescaped: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {
     /// Empty for variables that are written together and cannot be told apart. `(`, `|` and `)`
     /// are the marks of a choice.
@@ -33,7 +33,7 @@ pub struct Variable {
 }
 
 /// What a variable's value looks like, which helps to find its end and tells formats apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Shape {
     Text,
@@ -76,11 +76,7 @@ impl Variable {
 impl Template {
     /// Takes a template, an Apache format string, or the whole directive of either server.
     pub fn parse(text: &str) -> Result<Template, String> {
-        let mut template = Template {
-            lead: String::new(),
-            variables: Vec::new(),
-            unescaped: false,
-        };
+        let mut template = Template::default();
         if apache::is_log_format(text) {
             let (lead, variables) = apache::translate(text)?;
             template.lead = lead;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use jiff::{
     Timestamp,
-    civil::DateTime,
+    civil::{Date, Time},
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
@@ -130,93 +130,72 @@ impl Clock {
     }
 
     fn resolve(&self, written: &Written, now: i64) -> Result<Moment, TimeError> {
-        if let (Some(name), None) = (written.zone, written.offset) {
-            if name.contains('/') {
-                let zone = TimeZone::get(name).map_err(|_| TimeError::Unreadable)?;
-                let unnamed = Written {
-                    zone: None,
-                    ..written.clone()
-                };
-                return Ok(Moment {
-                    is_local: false,
-                    ..Clock::new(zone, self.order).resolve(&unnamed, now)?
-                });
+        let zone = match (written.offset, written.zone) {
+            (None, None) => return place(written, &self.zone, now),
+            (Some(seconds), _) => fixed_zone(seconds)?,
+            (None, Some(name)) if name.contains('/') => {
+                TimeZone::get(name).map_err(|_| TimeError::Unreadable)?
             }
-            let offset = Some(self.offset_named(name, written, now)?);
-            return self.resolve(
-                &Written {
-                    offset,
-                    ..written.clone()
-                },
-                now,
-            );
-        }
-        let minute = match written.year {
-            Some(year) => self.minute_in(year, written),
-            None => self.latest_minute(written, now),
+            (None, Some(name)) => fixed_zone(self.offset_named(name, written, now)?)?,
         };
-        Ok((minute.ok_or(TimeError::Unreadable)?).plus(i64::from(written.second)))
+        Ok(Moment {
+            is_local: false,
+            ..place(written, &zone, now)?
+        })
     }
 
     /// An abbreviation means what the local zone means by it, and else what it usually does.
     fn offset_named(&self, name: &str, written: &Written, now: i64) -> Result<i32, TimeError> {
-        let as_utc = self.resolve(
-            &Written {
-                offset: Some(0),
-                ..written.clone()
-            },
-            now,
-        )?;
-        let around = |zone: &TimeZone, hours: i64| {
+        let as_utc = place(written, &TimeZone::UTC, now)?;
+        let around = |hours: i64| {
             let instant = Timestamp::from_second(as_utc.time + hours * 3600).ok()?;
-            let info = zone.to_offset_info(instant);
+            let info = self.zone.to_offset_info(instant);
             (info.abbreviation() == name).then(|| info.offset().seconds())
         };
         // The time itself is within a day of `as_utc`, and may be on either side of a change.
-        let local = around(&self.zone, -24).or_else(|| around(&self.zone, 24));
+        let local = around(-24).or_else(|| around(24));
         local
             .or_else(|| zones::offset_of(name))
             .ok_or(TimeError::AmbiguousZone)
     }
+}
 
-    /// Takes the latest year that is not in the future. 29 February may be eight years back.
-    fn latest_minute(&self, written: &Written, now: i64) -> Option<Moment> {
-        let limit = now.checked_add(AHEAD_SECONDS)?;
-        let year = Offset::UTC
-            .to_datetime(Timestamp::from_second(limit).ok()?)
-            .year();
-        let mut minutes = (year - 8..=year)
-            .rev()
-            .filter_map(|year| self.minute_in(year, written));
-        minutes.find(|minute| minute.time <= limit)
-    }
+fn fixed_zone(seconds: i32) -> Result<TimeZone, TimeError> {
+    let offset = Offset::from_seconds(seconds).map_err(|_| TimeError::Unreadable)?;
+    Ok(TimeZone::fixed(offset))
+}
 
-    fn minute_in(&self, year: i16, written: &Written) -> Option<Moment> {
-        let civil = DateTime::new(
-            year,
-            written.month,
-            written.day,
-            written.hour,
-            written.minute,
-            0,
-            0,
-        )
-        .ok()?;
-        if let Some(seconds) = written.offset {
-            let instant = Offset::from_seconds(seconds).ok()?.to_timestamp(civil);
-            return Some(Moment::exactly(instant.ok()?.as_second()));
-        }
-        let local = self.zone.to_ambiguous_timestamp(civil);
-        let repeats_after = match local.offset() {
-            AmbiguousOffset::Fold { before, after } => before.seconds() - after.seconds(),
-            _ => 0,
-        };
-        Some(Moment {
-            time: local.compatible().ok()?.as_second(),
-            repeats_after: i64::from(repeats_after),
-            is_local: true,
-        })
-    }
+/// When the clocks of `zone` show `written`, whichever zone that names.
+fn place(written: &Written, zone: &TimeZone, now: i64) -> Result<Moment, TimeError> {
+    let minute = match written.year {
+        Some(year) => minute_in(year, written, zone),
+        None => latest_minute(written, zone, now),
+    };
+    Ok((minute.ok_or(TimeError::Unreadable)?).plus(i64::from(written.second)))
+}
+
+/// Takes the latest year that is not in the future. 29 February may be eight years back.
+fn latest_minute(written: &Written, zone: &TimeZone, now: i64) -> Option<Moment> {
+    let limit = now.checked_add(AHEAD_SECONDS)?;
+    let latest = Offset::UTC.to_datetime(Timestamp::from_second(limit).ok()?);
+    let years = (latest.year() - 8..=latest.year()).rev();
+    let mut minutes = years.filter_map(|year| minute_in(year, written, zone));
+    minutes.find(|minute| minute.time <= limit)
+}
+
+fn minute_in(year: i16, written: &Written, zone: &TimeZone) -> Option<Moment> {
+    let date = Date::new(year, written.month, written.day).ok()?;
+    let time = Time::new(written.hour, written.minute, 0, 0).ok()?;
+    let local = zone.to_ambiguous_timestamp(date.to_datetime(time));
+    let repeats_after = match local.offset() {
+        AmbiguousOffset::Fold { before, after } => before.seconds() - after.seconds(),
+        _ => 0,
+    };
+    Some(Moment {
+        time: local.compatible().ok()?.as_second(),
+        repeats_after: i64::from(repeats_after),
+        is_local: true,
+    })
 }
 
 /// Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by size. Smaller

@@ -17,7 +17,7 @@ use super::clock::Moment;
 const LIVE_SECONDS: i64 = 120;
 
 /// What a source's lines have shown of the last repeated hour in it. Stores keep it as JSON.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RepeatedHour {
     /// The latest time in the first pass.
@@ -32,21 +32,13 @@ pub struct RepeatedHour {
 }
 
 impl RepeatedHour {
-    const UNSEEN: RepeatedHour = RepeatedHour {
-        first: None,
-        second: None,
-        is_by_clock: false,
-        minutes: 0,
-        lines: 0,
-    };
-
     /// `now` is given for a line that may have just been written.
     fn place(&mut self, moment: Moment, now: Option<i64>) -> i64 {
         let earlier = moment.time;
         let later = earlier + moment.repeats_after;
         let is_other_year = |latest: i64| (latest - earlier).abs() > 2 * moment.repeats_after;
         if self.latest().is_some_and(is_other_year) {
-            *self = RepeatedHour::UNSEEN;
+            *self = RepeatedHour::default();
         }
         // What looked new was an hour old, as in a log that is fetched once an hour.
         if self.is_by_clock && now.is_some_and(|now| later > now + LIVE_SECONDS) {
@@ -186,7 +178,7 @@ impl Turn {
         let mut queue = (self.order.0.1)
             .wait_while(self.order.queue(), is_behind_another)
             .unwrap_or_else(PoisonError::into_inner);
-        let hour = queue.hour.get_or_insert(RepeatedHour::UNSEEN);
+        let hour = queue.hour.get_or_insert_default();
         hour.place(moment, self.now.filter(|_| !self.has_backlog))
     }
 

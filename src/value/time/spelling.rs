@@ -104,7 +104,7 @@ fn has_exponent(fraction: &[u8]) -> bool {
 }
 
 /// The parts of a timestamp, not yet checked against the calendar.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Written<'a> {
     pub year: Option<i16>,
     pub month: i8,
@@ -157,16 +157,10 @@ impl<'a> TimeScan<'a> {
             cursor.gap(b", ")
         });
         self.date(order)?;
-        if matches!(
-            self.text[self.at..],
-            [b'T' | b't' | b':' | b',' | b' ' | b'\t' | b'_', ..]
-        ) {
-            let has_time = self.attempt(TimeScan::time_of_day).is_some();
-            if has_time {
-                self.attempt(TimeScan::zone);
-                if self.written.year.is_none() {
-                    self.written.year = self.attempt(TimeScan::trailing_year);
-                }
+        if self.attempt(TimeScan::time_of_day).is_some() {
+            self.attempt(TimeScan::zone);
+            if self.written.year.is_none() {
+                self.written.year = self.attempt(TimeScan::trailing_year);
             }
         }
         if self.written.year.is_none() && self.written.seconds_at.is_none() {
@@ -176,11 +170,8 @@ impl<'a> TimeScan<'a> {
             self.eat(b"]");
         }
         // Stopping inside a word would mean that part of the timestamp was not understood.
-        (!self
-            .text
-            .get(self.at)
-            .is_some_and(u8::is_ascii_alphanumeric))
-        .then_some(())
+        let next = self.text.get(self.at);
+        (!next.is_some_and(u8::is_ascii_alphanumeric)).then_some(())
     }
 
     fn date(&mut self, order: DateOrder) -> Option<()> {
@@ -265,11 +256,8 @@ impl<'a> TimeScan<'a> {
         if self.written.offset.is_none() {
             self.eat(b" ")?;
             let name = self.run(|byte| byte.is_ascii_alphabetic() || b"/_".contains(byte));
-            self.written.zone = Some(
-                str::from_utf8(name)
-                    .ok()
-                    .filter(|name| is_zone_name(name))?,
-            );
+            let name = str::from_utf8(name).ok()?;
+            self.written.zone = Some(is_zone_name(name).then_some(name)?);
             return Some(());
         }
         // Go and Java follow the offset with the zone's name, which adds nothing.
@@ -350,12 +338,8 @@ impl<'a> TimeScan<'a> {
     fn number(&mut self, lengths: RangeInclusive<usize>) -> Option<i16> {
         self.attempt(|cursor| {
             let digits = cursor.run(u8::is_ascii_digit);
-            let value = || {
-                digits
-                    .iter()
-                    .fold(0, |n, digit| n * 10 + i16::from(digit - b'0'))
-            };
-            lengths.contains(&digits.len()).then(value)
+            let grow = |n: i16, digit: &u8| n * 10 + i16::from(digit - b'0');
+            (lengths.contains(&digits.len())).then(|| digits.iter().fold(0, grow))
         })
     }
 

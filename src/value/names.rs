@@ -1,0 +1,30 @@
+//! Short lists of names, such as the fields of a format or the columns of a key.
+
+/// Where `name` is among `names`, in any letter case.
+pub fn position_of(names: &[impl AsRef<str>], name: &str) -> Option<usize> {
+    (names.iter()).position(|known| known.as_ref().eq_ignore_ascii_case(name))
+}
+
+/// Where `item` is among `items`, to which it is added if it is new.
+pub fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    let known = items.iter().position(|known| *known == item);
+    known.unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// Tells repeated names apart as `ip`, `ip_2`.
+pub fn unique_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut unique: Vec<String> = Vec::new();
+    for name in names {
+        let mut candidate = name.to_owned();
+        let mut copies = 1;
+        while unique.contains(&candidate) {
+            copies += 1;
+            candidate = format!("{name}_{copies}");
+        }
+        unique.push(candidate);
+    }
+    unique
+}
