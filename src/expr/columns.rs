@@ -19,7 +19,7 @@ enum Cell {
     Text(u32, u32),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Transformed {
     cells: Vec<Cell>,
     text: Vec<u8>,
@@ -74,11 +74,7 @@ impl<'a> Columns<'a> {
             provenance,
             rewriter,
             inputs: vec![Vec::new(); terms.inputs.len()],
-            transformed: terms
-                .operands
-                .iter()
-                .map(|_| Transformed::default())
-                .collect(),
+            transformed: vec![Transformed::default(); terms.operands.len()],
             transformed_bytes: 0,
             blank_rows: blank.map(|&(row, _)| row).collect(),
         }
@@ -188,11 +184,9 @@ impl<'a> Columns<'a> {
     #[cold]
     pub fn why_missing(&self, term: TermId, row: usize) -> Reason {
         let Operand { name, .. } = *self.terms.operand(term);
-        let Transformed {
-            cells, failures, ..
-        } = &self.transformed[term.0];
-        match (cells.get(row), self.terms.locator(term)) {
-            (Some(&Cell::Failed(index)), _) => failures[index as usize].clone(),
+        let column = &self.transformed[term.0];
+        match (column.cells.get(row), self.terms.locator(term)) {
+            (Some(&Cell::Failed(index)), _) => column.failures[index as usize].clone(),
             (_, Locator::Field(field)) => self.fields.why_missing(field, row, name),
             _ => Reason::NoField(name),
         }

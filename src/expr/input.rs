@@ -6,20 +6,18 @@ use super::options::KeyOptions;
 use super::pattern::MAX_PATTERN_BYTES;
 use super::resources::Resources;
 use crate::format::{KNOWN_FORMATS, KnownFormat, Reads, Template};
+use crate::value::position_of;
 
 /// Each built-in name that `--input` takes, with its other names and what it reads.
 pub fn input_names() -> impl Iterator<Item = (&'static str, &'static [&'static str], &'static str)>
 {
-    let known = KNOWN_FORMATS
-        .iter()
-        .map(|row| (row.name(), &row.names[1..], row.about));
-    [(
+    let auto = (
         "auto",
         &[][..],
         "Decide from the first lines of each source",
-    )]
-    .into_iter()
-    .chain(known)
+    );
+    let known = (KNOWN_FORMATS.iter()).map(|row| (row.name(), &row.names[1..], row.about));
+    [auto].into_iter().chain(known)
 }
 
 /// Fails if `template` cannot be one of the user's formats.
@@ -40,41 +38,25 @@ pub fn resolve_input(
     resources: &Resources,
 ) -> Result<(Option<&'static KnownFormat>, KeyOptions), SpecError> {
     let mut options = options.clone();
-    if options.no_header
-        && options
-            .input
-            .as_ref()
-            .is_none_or(|name| name.eq_ignore_ascii_case("auto"))
-    {
-        options.input = Some("csv".to_owned());
-    }
-    let Some(name) = options
-        .input
-        .clone()
-        .filter(|name| !name.eq_ignore_ascii_case("auto"))
-    else {
-        return Ok((None, options));
+    let name = match options.input.clone() {
+        Some(name) if !name.eq_ignore_ascii_case("auto") => name,
+        _ if options.no_header => options.input.insert("csv".to_owned()).clone(),
+        _ => return Ok((None, options)),
     };
-    if let Some((_, template)) = resources
-        .formats
-        .iter()
-        .find(|(own, _)| own.eq_ignore_ascii_case(&name))
-    {
+    let mut names = Vec::from_iter(resources.formats.iter().map(|(own, _)| own.as_str()));
+    if let Some(own) = position_of(&names, &name) {
+        let (_, template) = &resources.formats[own];
         if options.log_format.replace(template.clone()).is_some() {
             return Err(SpecError::Conflict("--log-format", "this --input"));
         }
         options.input = None;
         return Ok((None, options));
     }
-    let row = KnownFormat::named(&name).ok_or_else(|| {
-        let mut names = Vec::from_iter(resources.formats.iter().map(|(own, _)| own.as_str()));
+    let Some(row) = KnownFormat::named(&name) else {
         input_names().for_each(|(name, ..)| names.push(name));
-        SpecError::invalid(
-            "--input",
-            &name,
-            format!("there is no such format; there are: {}", names.join(", ")),
-        )
-    })?;
+        let problem = format!("there is no such format; there are: {}", names.join(", "));
+        return Err(SpecError::invalid("--input", &name, problem));
+    };
     Ok((Some(row), options))
 }
 
@@ -86,6 +68,9 @@ pub fn refuse_conflicts(
     let regex = ("--regex", options.regex.is_some());
     let separator = ("--field-separator", options.field_separator.is_some());
     let quoted = ("--quoted-fields", options.quoted_fields);
+    let no_header = ("--no-header", options.no_header);
+    let log_format = ("--log-format", options.log_format.is_some());
+    let is_no_table = input.is_none_or(|row| row.reads != Reads::Csv);
     let takes_no_template = input
         .is_some_and(|row| !matches!(row.reads, Reads::Access | Reads::Syslog | Reads::Wrapped(_)));
     let pairs = [
@@ -94,22 +79,10 @@ pub fn refuse_conflicts(
         (separator, quoted),
         (separator, regex),
         (quoted, regex),
-        (
-            ("--no-header", options.no_header),
-            (
-                "this --input",
-                input.is_none_or(|row| row.reads != Reads::Csv),
-            ),
-        ),
-        (
-            ("--log-format", options.log_format.is_some()),
-            ("this --input", takes_no_template),
-        ),
+        (no_header, ("this --input", is_no_table)),
+        (log_format, ("this --input", takes_no_template)),
     ];
-    match pairs
-        .into_iter()
-        .find(|(first, second)| first.1 && second.1)
-    {
+    match pairs.iter().find(|(first, second)| first.1 && second.1) {
         Some((first, second)) => Err(SpecError::Conflict(first.0, second.0)),
         None => Ok(()),
     }

@@ -197,12 +197,9 @@ impl Editor {
         limit: usize,
     ) -> Result<&'a [u8], Reason> {
         for (index, sed) in seds.iter_mut().enumerate() {
+            let input = if index == 0 { value } else { &self.current };
             self.next.clear();
-            sed.apply(
-                if index == 0 { value } else { &self.current },
-                limit,
-                &mut self.next,
-            );
+            sed.apply(input, limit, &mut self.next);
             if self.next.len() > limit {
                 return Err(Reason::LongKey(limit));
             }

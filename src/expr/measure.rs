@@ -10,8 +10,10 @@ use super::condition::Condition;
 use super::error::SpecError;
 use super::pattern::PatternCompiler;
 use super::resources::Resources;
-use super::term::{Term, outside, split_outside};
-use crate::value::{Decimal, Number, NumberError, NumberMarks, Sample};
+use super::term::{Term, list_items, outside};
+use crate::value::{
+    Decimal, Number, NumberError, NumberMarks, Sample, name_in, split_call, value_named,
+};
 
 const OPTION: &str = "--measure";
 const MOST_MEASURES: usize = 16;
@@ -69,9 +71,8 @@ impl TableKind {
 
     /// The kind of the table with this name, and the field or condition that it is of.
     pub fn of(name: &str) -> Option<(TableKind, &str)> {
-        let (word, subject) = name.strip_suffix(')')?.split_once('(')?;
-        let (_, kind) = TABLE_NAMES.into_iter().find(|(name, _)| *name == word)?;
-        Some((kind, subject))
+        let (word, subject) = split_call(name);
+        value_named(&TABLE_NAMES, word).zip(subject)
     }
 }
 
@@ -99,22 +100,13 @@ pub struct Measure {
 }
 
 impl Measure {
-    /// The measures of several comma-separated lists.
+    /// The measures of several comma-separated lists, for a view that already has these `tables`.
     pub(super) fn parse_lists(
-        lists: &[String],
-        patterns: &mut PatternCompiler,
-    ) -> Result<Vec<Measure>, SpecError> {
-        Measure::parse_among(lists, &[], patterns)
-    }
-
-    fn parse_among(
         lists: &[String],
         tables: &[String],
         patterns: &mut PatternCompiler,
     ) -> Result<Vec<Measure>, SpecError> {
-        let texts: Vec<&str> = (lists.iter())
-            .flat_map(|list| split_outside(list, ','))
-            .collect();
+        let texts = list_items(lists);
         SpecError::at_most(MOST_MEASURES, texts.len(), "measures", OPTION)?;
         let parse = |text: &str| Measure::parse(text.trim(), tables, patterns);
         texts.into_iter().map(parse).collect()
@@ -126,14 +118,11 @@ impl Measure {
         patterns: &mut PatternCompiler,
     ) -> Result<Measure, SpecError> {
         let invalid = |problem: &str| SpecError::invalid(OPTION, text, problem);
-        let call = text.strip_suffix(')').and_then(|call| call.split_once('('));
-        let word = call
-            .map_or(text, |(word, _)| word)
-            .trim()
-            .to_ascii_lowercase();
-        let named = NAMES.into_iter().find(|(name, _)| *name == word);
+        let (word, argument) = split_call(text);
+        let word = word.trim().to_ascii_lowercase();
+        let named = value_named(&NAMES, &word);
         let statistic = match (named, word.strip_prefix('p').map(str::parse)) {
-            (Some((_, statistic)), _) => statistic,
+            (Some(statistic), _) => statistic,
             (_, Some(Ok(Decimal(percent @ 0..=100_000_000_000)))) => {
                 Statistic::Percentile(Decimal(percent))
             }
@@ -142,15 +131,15 @@ impl Measure {
             }
             _ => return Err(invalid(KNOWN)),
         };
-        let subject = match (statistic, call) {
+        let subject = match (statistic, argument) {
             (Statistic::Count, None) => None,
             (Statistic::Count, _) | (_, None) => return Err(invalid(KNOWN)),
-            (Statistic::Share, Some((_, condition))) => {
+            (Statistic::Share, Some(condition)) => {
                 let is_kept = |label: &str| tables.contains(&format!("share({label})"));
                 let condition = Condition::parse_known(condition, &is_kept, patterns)?;
                 Some((condition.term.clone(), Some(condition)))
             }
-            (_, Some((_, term))) => Some((Term::parse(OPTION, term)?, None)),
+            (_, Some(term)) => Some((Term::parse(OPTION, term)?, None)),
         };
         let subject = subject.map(|(term, condition)| Measured { term, condition });
         Ok(Measure { statistic, subject })
@@ -179,8 +168,7 @@ impl fmt::Display for Measure {
         if let Statistic::Percentile(percent) = self.statistic {
             write!(f, "p{percent}")?;
         }
-        let named = NAMES.iter().find(|(_, known)| *known == self.statistic);
-        f.write_str(named.map_or("", |(name, _)| name))?;
+        f.write_str(name_in(&NAMES, self.statistic))?;
         (self.subject.iter()).try_for_each(|subject| write!(f, "({subject})"))
     }
 }
@@ -191,11 +179,8 @@ pub fn measures_of(
     tables: &[String],
     resources: &Resources,
 ) -> Result<Vec<Measure>, SpecError> {
-    Measure::parse_among(
-        lists,
-        tables,
-        &mut PatternCompiler::new(resources, MOST_MEASURES),
-    )
+    let patterns = &mut PatternCompiler::new(resources, MOST_MEASURES);
+    Measure::parse_lists(lists, tables, patterns)
 }
 
 #[derive(Clone, Debug)]
@@ -259,12 +244,6 @@ impl MeasureTable {
 
 impl fmt::Display for MeasureTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = TABLE_NAMES.iter().find(|(_, kind)| *kind == self.kind);
-        write!(
-            f,
-            "{}({})",
-            named.map_or("", |(name, _)| name),
-            self.subject
-        )
+        write!(f, "{}({})", name_in(&TABLE_NAMES, self.kind), self.subject)
     }
 }

@@ -24,7 +24,6 @@ mod resources;
 mod selection;
 mod spec;
 mod split;
-mod stored;
 mod term;
 mod terms;
 #[cfg(test)]

@@ -15,10 +15,61 @@ use super::resources::Resources;
 use super::term::Term;
 use super::transform::Rewriter;
 use crate::format::Dialect;
-use crate::value::{DateOrder, NumberMarks, Sample, push_column, split_columns, unique_names};
+use crate::value::{
+    DateOrder, NumberMarks, Sample, position_of, push_column, split_columns, unique_names,
+};
 
 /// The name of the only column of a raw key.
 const RAW_COLUMN: &str = "key";
+
+/// Where a term finds its value in a stored key.
+#[derive(Clone, Copy, Debug)]
+struct KeyColumn {
+    index: usize,
+    /// The key is one column, which is not escaped.
+    is_raw: bool,
+    dialect: Dialect,
+}
+
+impl KeyColumn {
+    /// `columns` are those of the stored keys, and empty for raw keys.
+    fn of(option: &'static str, term: &Term, columns: &[String]) -> Result<KeyColumn, SpecError> {
+        let names = column_names(columns);
+        let exact = names.iter().position(|&name| name == term.name);
+        let Some(index) = exact.or_else(|| position_of(&names, term.name)) else {
+            let names = names.join(", ");
+            let problem = format!("the view has no such column; its columns are: {names}");
+            return Err(SpecError::invalid(option, term.name, problem));
+        };
+        Ok(KeyColumn {
+            index,
+            is_raw: columns.is_empty(),
+            dialect: Dialect {
+                marks: NumberMarks::Plain.or_list_for(term.name),
+                dates: DateOrder::Unknown,
+            },
+        })
+    }
+
+    fn value(self, key: &[u8]) -> Option<Cow<'_, [u8]>> {
+        match self.is_raw {
+            true => Some(key.into()),
+            false => split_columns(key).nth(self.index),
+        }
+    }
+}
+
+fn column_names(columns: &[String]) -> Vec<&str> {
+    match columns {
+        [] => vec![RAW_COLUMN],
+        _ => columns.iter().map(String::as_str).collect(),
+    }
+}
+
+fn local_rewriter(resources: &Resources) -> Rewriter {
+    let now = Timestamp::now().as_second();
+    Rewriter::new(TimeZone::system(), now, resources.geo.clone())
+}
 
 /// Which stored keys a question wants, and what it groups them by.
 #[derive(Clone, Debug)]
@@ -26,10 +77,8 @@ pub struct KeyFilter {
     /// Text that every key which passes has. Finding none is much quicker than the tests.
     needle: Option<Finder<'static>>,
     greps: Greps,
-    /// Each with the index of its column in the stored key.
-    conditions: Vec<(usize, Condition)>,
-    by: Vec<(usize, Term)>,
-    is_raw: bool,
+    conditions: Vec<(KeyColumn, Condition)>,
+    by: Vec<(KeyColumn, Term)>,
     stored_columns: usize,
     columns: Vec<String>,
     rewriter: Rewriter,
@@ -59,43 +108,31 @@ impl KeyFilter {
         let patterns =
             &mut PatternCompiler::new(resources, grep.len() + vgrep.len() + conditions.len());
         let greps = Greps::new(grep, vgrep, patterns)?;
-        let is_raw = columns.is_empty();
-        let raw = [RAW_COLUMN.to_owned()];
-        let names = if is_raw { &raw } else { columns };
-        let conditions = conditions.iter().map(|text| {
-            let condition = Condition::parse(text, patterns)?;
-            Ok((locate("--where", &condition.term, names)?, condition))
-        });
-        let by: Vec<(usize, Term)> = Term::parse_lists("--by", by)?
-            .into_iter()
-            .map(|term| Ok((locate("--by", &term, names)?, term)))
+        let names = column_names(columns);
+        let by: Vec<_> = (Term::parse_lists("--by", by)?.into_iter())
+            .map(|term| Ok((KeyColumn::of("--by", &term, columns)?, term)))
             .collect::<Result<_, SpecError>>()?;
-        let conditions: Vec<(usize, Condition)> = conditions.collect::<Result<_, SpecError>>()?;
-        let terms = || {
-            by.iter()
-                .map(|(_, term)| term)
-                .chain(conditions.iter().map(|(_, condition)| &condition.term))
-        };
-        resources.load_geo(terms())?;
-        let pinned = (0..names.len()).filter_map(|column| pinned(&conditions, column, is_raw));
-        Ok(KeyFilter {
+        let conditions = conditions.iter().map(|text| {
+            let test = Condition::parse(text, patterns)?;
+            Ok((KeyColumn::of("--where", &test.term, columns)?, test))
+        });
+        let conditions: Vec<_> = conditions.collect::<Result<_, SpecError>>()?;
+        let pinned = (0..names.len()).filter_map(|column| pinned(&conditions, column));
+        let filter = KeyFilter {
             needle: (pinned.max_by_key(Vec::len)).map(|text| Finder::new(&text).into_owned()),
             stored_columns: names.len(),
             greps,
             conditions,
             columns: match by.len() {
                 0 => columns.to_vec(),
-                1 if is_raw => Vec::new(),
-                _ => unique_names(by.iter().map(|(index, _)| names[*index].as_str())),
+                1 if columns.is_empty() => Vec::new(),
+                _ => unique_names(by.iter().map(|(column, _)| names[column.index])),
             },
             by,
-            is_raw,
-            rewriter: Rewriter::new(
-                TimeZone::system(),
-                Timestamp::now().as_second(),
-                resources.geo.clone(),
-            ),
-        })
+            rewriter: local_rewriter(resources),
+        };
+        resources.load_geo(filter.terms().map(|(_, term)| term))?;
+        Ok(filter)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -109,16 +146,14 @@ impl KeyFilter {
 
     /// The terms that it reads, each with the index of its column in the stored key.
     pub fn terms(&self) -> impl Iterator<Item = (usize, &Term)> {
-        let tested = (self.conditions.iter()).map(|(index, condition)| (*index, &condition.term));
-        self.by
-            .iter()
-            .map(|(index, term)| (*index, term))
-            .chain(tested)
+        let tested = (self.conditions.iter()).map(|(column, test)| (column.index, &test.term));
+        let grouped = self.by.iter().map(|(column, term)| (column.index, term));
+        grouped.chain(tested)
     }
 
     /// The only key that can pass, where the conditions spell out each of its columns.
     pub fn sole_key(&self) -> Option<Vec<u8>> {
-        let column = |index| pinned(&self.conditions, index, self.is_raw);
+        let column = |index| pinned(&self.conditions, index);
         let columns: Option<Vec<_>> = (0..self.stored_columns).map(column).collect();
         Some(columns?.join(&b'\t'))
     }
@@ -141,30 +176,19 @@ impl KeyFilter {
     #[inline]
     pub fn passes(&mut self, key: &[u8]) -> bool {
         (self.needle.as_ref()).is_none_or(|needle| needle.find(key).is_some())
-            && self.test(key).is_some()
+            && self.greps.pass(key)
+            && self.meets_conditions(key)
     }
 
-    fn test(&mut self, key: &[u8]) -> Option<()> {
-        if !self.greps.pass(key) {
-            return None;
-        }
-        for (index, condition) in &self.conditions {
-            let value = column_of(key, *index, self.is_raw);
-            let value = self
-                .rewriter
-                .transform(
-                    &condition.term.transforms,
-                    &value,
-                    dialect_of(&condition.term),
-                )
-                .ok();
+    fn meets_conditions(&mut self, key: &[u8]) -> bool {
+        self.conditions.iter().all(|(column, condition)| {
+            let value = column.value(key).unwrap_or_default();
+            let chain = &condition.term.transforms;
+            let value = self.rewriter.transform(chain, &value, column.dialect).ok();
             // What `--by` shows as a dash can be asked for as one.
-            let value = value.or((condition.text() == Some("-")).then_some(b"-"))?;
-            if condition.holds(value, dialect_of(&condition.term).marks) != Ok(true) {
-                return None;
-            }
-        }
-        Some(())
+            let value = value.or((condition.text() == Some("-")).then_some(b"-"));
+            value.is_some_and(|value| condition.holds(value, column.dialect.marks) == Ok(true))
+        })
     }
 
     /// What `key` counts toward, if it passes.
@@ -173,14 +197,12 @@ impl KeyFilter {
             return key;
         }
         buffer.clear();
-        for (place, (index, term)) in self.by.iter().enumerate() {
+        for (place, (column, term)) in self.by.iter().enumerate() {
             if place > 0 {
                 buffer.push(b'\t');
             }
-            let value = column_of(key, *index, self.is_raw);
-            let value = self
-                .rewriter
-                .transform(&term.transforms, &value, dialect_of(term));
+            let value = column.value(key).unwrap_or_default();
+            let value = (self.rewriter).transform(&term.transforms, &value, column.dialect);
             // The counts are in the store, so a value that cannot be read is still shown.
             let value = value.unwrap_or(b"-");
             if self.columns.is_empty() {
@@ -193,19 +215,12 @@ impl KeyFilter {
     }
 }
 
-fn column_of(key: &[u8], index: usize, is_raw: bool) -> Cow<'_, [u8]> {
-    match is_raw {
-        true => key.into(),
-        false => split_columns(key).nth(index).unwrap_or_default(),
-    }
-}
-
-/// What every key that meets `conditions` has in `column`, as it is stored.
-fn pinned(conditions: &[(usize, Condition)], column: usize, is_raw: bool) -> Option<Vec<u8>> {
-    let mut on_column = conditions.iter().filter(|(index, _)| *index == column);
-    let text = on_column.find_map(|(_, test)| test.sole_text())?;
+/// What every key that meets `conditions` has in the column with this `index`, as it is stored.
+fn pinned(conditions: &[(KeyColumn, Condition)], index: usize) -> Option<Vec<u8>> {
+    let mut on_column = (conditions.iter()).filter(|(column, _)| column.index == index);
+    let (column, text) = on_column.find_map(|(column, test)| Some((column, test.sole_text()?)))?;
     let mut stored = Vec::new();
-    match is_raw {
+    match column.is_raw {
         true => stored.extend(text.bytes()),
         false => push_column(&mut stored, text.as_bytes()),
     }
@@ -216,8 +231,8 @@ fn pinned(conditions: &[(usize, Condition)], column: usize, is_raw: bool) -> Opt
 #[derive(Clone, Debug)]
 pub struct ColumnSampler {
     tables: Vec<MeasureTable>,
-    /// Beside `tables`; `None` for the whole of a raw key.
-    columns: Vec<Option<usize>>,
+    /// Beside `tables`.
+    columns: Vec<KeyColumn>,
     rewriter: Rewriter,
 }
 
@@ -228,20 +243,16 @@ impl ColumnSampler {
         tables: Vec<MeasureTable>,
         resources: &Resources,
     ) -> Result<ColumnSampler, Box<MeasureTable>> {
-        let column = |table: &MeasureTable| match &table.subject.term {
-            term if columns.is_empty() && term.name == RAW_COLUMN => Ok(None),
-            term => {
-                (locate("--measure", term, columns).map(Some)).map_err(|_| Box::new(table.clone()))
-            }
+        let column = |table: &MeasureTable| {
+            let term = &table.subject.term;
+            let column = KeyColumn::of("--measure", term, columns).ok();
+            (column.filter(|column| !column.is_raw || term.name == RAW_COLUMN))
+                .ok_or_else(|| Box::new(table.clone()))
         };
         Ok(ColumnSampler {
             columns: tables.iter().map(column).collect::<Result<_, _>>()?,
             tables,
-            rewriter: Rewriter::new(
-                TimeZone::system(),
-                Timestamp::now().as_second(),
-                resources.geo.clone(),
-            ),
+            rewriter: local_rewriter(resources),
         })
     }
 
@@ -253,10 +264,7 @@ impl ColumnSampler {
     /// The terms that it reads, each with the index of its column.
     pub fn terms(&self) -> impl Iterator<Item = (usize, &Term)> {
         let terms = self.tables.iter().map(|table| &table.subject.term);
-        self.columns
-            .iter()
-            .map(|index| index.unwrap_or(0))
-            .zip(terms)
+        self.columns.iter().map(|column| column.index).zip(terms)
     }
 
     pub fn tables(&self) -> &[MeasureTable] {
@@ -285,8 +293,8 @@ impl ColumnSampler {
         let mut is_unreadable = false;
         for (index, (table, column)) in self.tables.iter().zip(&self.columns).enumerate() {
             let term = &table.subject.term;
-            let dialect = dialect_of(term);
-            let value = column.and_then(|index| split_columns(stored).nth(index));
+            let dialect = column.dialect;
+            let value = column.value(stored);
             let value = value.as_deref().unwrap_or(stored);
             let value = match table.leaves_out(value, NumberMarks::Plain) {
                 true => Ok(value),
@@ -299,27 +307,4 @@ impl ColumnSampler {
         }
         Ok(is_unreadable)
     }
-}
-
-fn dialect_of(term: &Term) -> Dialect {
-    Dialect {
-        marks: NumberMarks::Plain.or_list_for(term.name),
-        dates: DateOrder::Unknown,
-    }
-}
-
-fn locate(option: &'static str, term: &Term, names: &[String]) -> Result<usize, SpecError> {
-    (names.iter().position(|name| name == term.name))
-        .or_else(|| {
-            names
-                .iter()
-                .position(|name| name.eq_ignore_ascii_case(term.name))
-        })
-        .ok_or_else(|| {
-            let problem = format!(
-                "the view has no such column; its columns are: {}",
-                names.join(", ")
-            );
-            SpecError::invalid(option, term.name, problem)
-        })
 }

@@ -2,7 +2,7 @@
 //! of the regex crate directly, since that tells how much memory a pattern takes, which is charged
 //! to the memory limit.
 
-use std::{iter::Sum, ops::Range};
+use std::ops::Range;
 
 use regex_automata::{
     Input, PatternID,
@@ -33,15 +33,6 @@ const BACKTRACKER_BYTES: usize = 256 << 10;
 pub struct KeyMemory {
     pub shared: usize,
     pub per_thread: usize,
-}
-
-impl Sum for KeyMemory {
-    fn sum<I: Iterator<Item = KeyMemory>>(parts: I) -> KeyMemory {
-        parts.fold(KeyMemory::default(), |total, part| KeyMemory {
-            shared: total.shared + part.shared,
-            per_thread: total.per_thread + part.per_thread,
-        })
-    }
 }
 
 /// Compiles the patterns of one view, and stops as soon as they outgrow their share of the memory limit.
@@ -118,14 +109,9 @@ fn with_literal_braces(pattern: &str) -> String {
     let mut escaped = String::new();
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
-        let counts = chars
-            .as_str()
-            .split_once('}')
-            .map(|(counts, _)| counts.strip_suffix(',').unwrap_or(counts));
-        let repeats = counts.is_some_and(|counts| {
-            counts
-                .splitn(2, ',')
-                .all(|count| all_digits(count.as_bytes()))
+        let repeats = chars.as_str().split_once('}').is_some_and(|(counts, _)| {
+            let mut counts = counts.strip_suffix(',').unwrap_or(counts).splitn(2, ',');
+            counts.all(|count| all_digits(count.as_bytes()))
         });
         escaped.extend((c == '{' && !repeats).then_some('\\'));
         escaped.push(c);
@@ -210,12 +196,8 @@ impl Groups {
 
     /// The name of each group, or else its number, from group 1.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        let groups = self
-            .regex
-            .group_info()
-            .pattern_names(PatternID::ZERO)
-            .enumerate()
-            .skip(1);
+        let names = self.regex.group_info().pattern_names(PatternID::ZERO);
+        let groups = names.enumerate().skip(1);
         groups.map(|(number, name)| name.map_or_else(|| number.to_string(), str::to_owned))
     }
 
@@ -281,11 +263,8 @@ impl Sed {
             }
             let group = groups.index(name).ok_or_else(|| {
                 let hint = "write ${1}x for a group before a letter, and $$ for a dollar sign";
-                SpecError::invalid(
-                    "--sed",
-                    replacement,
-                    format!("the pattern has no group '{name}'; {hint}"),
-                )
+                let problem = format!("the pattern has no group '{name}'; {hint}");
+                SpecError::invalid("--sed", replacement, problem)
             })?;
             pieces.push((literal.to_owned(), Some(group)));
             rest = tail;

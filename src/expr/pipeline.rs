@@ -17,7 +17,7 @@ use super::timing::OwnTime;
 use super::transform::Rewriter;
 use super::view::{BlockContext, BoundView};
 use crate::format::{Block, BlockSize, FieldReader, Format, Record};
-use crate::value::{NewestLine, SourceZones, Ticket};
+use crate::value::{NewestLine, SourceZones, Ticket, intern};
 
 /// The largest block, whose lines and columns stay in the processor's cache from step to step.
 const LARGEST_BLOCK: BlockSize = BlockSize {
@@ -59,28 +59,27 @@ struct FormatGroup {
 
 impl FormatGroup {
     fn new(format: Option<&Format>, inputs: &[ViewInput], zone: &TimeZone) -> FormatGroup {
-        let members = || (inputs.iter().enumerate()).filter(|(_, input)| input.format == format);
+        let members = (inputs.iter().enumerate()).filter(|(_, input)| input.format == format);
         let plain = Format::plain();
         let has_format = format.is_some();
         let format = format.unwrap_or(&plain);
         let mut reader = FieldReader::new(format);
         let mut terms = Terms::default();
         let mut views = Vec::new();
-        for (
-            view,
-            &ViewInput {
-                spec, wants_time, ..
-            },
-        ) in members()
-        {
+        for (view, input) in members {
             let mut binder = Binder {
                 view,
-                spec,
+                spec: input.spec,
                 format,
                 reader: &mut reader,
                 terms: &mut terms,
             };
-            views.push(BoundView::new(&mut binder, has_format, wants_time, zone));
+            views.push(BoundView::new(
+                &mut binder,
+                has_format,
+                input.wants_time,
+                zone,
+            ));
         }
         let wants_own_time = views.iter().any(BoundView::wants_own_time);
         FormatGroup {
@@ -100,9 +99,7 @@ impl Pipeline {
     pub fn new(inputs: &[ViewInput], zone: TimeZone) -> Pipeline {
         let mut formats = Vec::new();
         for input in inputs {
-            if !formats.contains(&input.format) {
-                formats.push(input.format);
-            }
+            intern(&mut formats, input.format);
         }
         let groups: Vec<_> = (formats.into_iter())
             .map(|format| FormatGroup::new(format, inputs, &zone))
@@ -161,10 +158,8 @@ impl Pipeline {
     /// that there is.
     pub fn set_tickets(&mut self, tickets: &[Ticket]) {
         for view in self.groups.iter_mut().flat_map(|group| &mut group.views) {
-            view.turn = tickets
-                .get(view.index)
-                .map(Ticket::turn)
-                .unwrap_or_default();
+            let ticket = tickets.get(view.index);
+            view.turn = ticket.map(Ticket::turn).unwrap_or_default();
         }
     }
 
@@ -216,12 +211,8 @@ impl Pipeline {
                 Columns::new(&fields, &group.terms, &self.provenance, &mut self.rewriter);
             for view in &mut group.views {
                 let index = view.index;
-                view.run(
-                    &context,
-                    &mut columns,
-                    &mut self.key_buffers,
-                    &mut |outcomes| emit(index, outcomes),
-                );
+                let emit = &mut |outcomes: &Outcomes| emit(index, outcomes);
+                view.run(&context, &mut columns, &mut self.key_buffers, emit);
                 columns.trim();
             }
         }

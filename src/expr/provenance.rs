@@ -1,7 +1,7 @@
 //! The fields that come from a log's name and not from its lines: `_file`, and the `_namespace`,
 //! `_pod` and `_container` that the kubelet puts in the paths of container logs.
 
-use std::path::{Component, Path, absolute};
+use std::path::{Path, absolute};
 
 const NAMES: [&str; 4] = ["_file", "_namespace", "_pod", "_container"];
 
@@ -16,13 +16,9 @@ pub struct Provenance(Vec<String>);
 impl Provenance {
     pub fn of(log: &str) -> Provenance {
         let path = absolute(log).unwrap_or_else(|_| log.into());
-        Provenance(
-            [log]
-                .into_iter()
-                .chain(kubelet_names(&path).into_iter().flatten())
-                .map(str::to_owned)
-                .collect(),
-        )
+        let mut values = vec![log];
+        values.extend(kubelet_names(&path).into_iter().flatten());
+        Provenance(values.into_iter().map(str::to_owned).collect())
     }
 
     /// `own` is the line's field of that name. GELF has a `_file` that means another file, and keeps
@@ -41,11 +37,7 @@ impl Provenance {
 /// From `NAMESPACE_POD_UID/CONTAINER/0.log`, or from the link to it, `POD_NAMESPACE_CONTAINER-ID.log`.
 /// No name in Kubernetes has an underscore.
 fn kubelet_names(path: &Path) -> Option<[&str; 3]> {
-    let mut parts = path
-        .components()
-        .rev()
-        .map(Component::as_os_str)
-        .map(|part| part.to_str());
+    let mut parts = path.iter().rev().map(|part| part.to_str());
     let (stem, _) = parts.next()??.rsplit_once(".log")?;
     let is_id =
         |text: &str| text.len() >= 32 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');

@@ -43,9 +43,10 @@ impl Resources {
         &self,
         terms: impl Iterator<Item = &'a Term>,
     ) -> Result<(), SpecError> {
-        let loaded = terms
-            .map(|term| term.transforms.load_geo(&self.geo, self.room()))
-            .sum::<Result<_, _>>()?;
+        let mut loaded = 0;
+        for (fact, name) in terms.flat_map(|term| term.transforms.geo_facts()) {
+            loaded += self.geo.require(fact, &name, self.room())?;
+        }
         self.take(loaded);
         Ok(())
     }

@@ -68,85 +68,61 @@ impl ViewSpec {
     pub fn within(options: &KeyOptions, resources: &Resources) -> Result<ViewSpec, SpecError> {
         let (input, options) = &resolve_input(options, resources)?;
         refuse_conflicts(options, *input)?;
-        let rules = options.grep.len()
-            + options.vgrep.len()
-            + options.conditions.len()
-            + options.sed.len() / 2;
+        let filters = options.grep.len() + options.vgrep.len() + options.conditions.len();
+        let rules = filters + options.sed.len() / 2;
         SpecError::at_most(MAX_RULES, rules, "filters and substitutions", "the view")?;
         let (seds, unpaired) = options.sed.as_chunks();
         if let [pattern] = unpaired {
-            return Err(SpecError::invalid(
-                "--sed",
-                pattern,
-                "the replacement is missing",
-            ));
+            let problem = "the replacement is missing";
+            return Err(SpecError::invalid("--sed", pattern, problem));
         }
-        let others = usize::from(options.regex.is_some() || options.field_separator.is_some());
-        let patterns = &mut PatternCompiler::new(
-            resources,
-            rules + others + usize::from(options.multiline.is_some()),
-        );
+        let splitters = usize::from(options.regex.is_some() || options.field_separator.is_some());
+        let others = splitters + usize::from(options.multiline.is_some());
+        let patterns = &mut PatternCompiler::new(resources, rules + others);
         let is_detected = input.is_none() && options.log_format.is_none();
-        let own_formats = resources
-            .formats
-            .iter()
-            .filter(|_| is_detected)
-            .map(|(_, text)| text);
-        let regex = options
-            .regex
-            .as_deref()
-            .map(|text| Ok((Groups::new("--regex", text, patterns)?, label(text))))
-            .transpose()?;
+        let own_formats = resources.formats.iter().filter(|_| is_detected);
+        let own_formats = own_formats.map(|(_, text)| text.as_str());
+        let log_format = options.log_format.as_deref();
+        let sum = options.sum.as_deref();
         let mut spec = ViewSpec {
             key: Vec::new(),
+            regex: match &options.regex {
+                Some(text) => Some((Groups::new("--regex", text, patterns)?, label(text))),
+                None => None,
+            },
             separator: match &options.field_separator {
                 Some(pattern) => Separator::pattern(pattern, patterns)?,
                 None if options.quoted_fields => Separator::BlanksOutsideQuotes,
                 None => Separator::Blanks,
             },
-            regex,
             multiline: (options.multiline.as_ref())
                 .map(|text| patterns.compile("--multiline", text))
                 .transpose()?,
             greps: Greps::new(&options.grep, &options.vgrep, patterns)?,
-            conditions: options
-                .conditions
-                .iter()
+            conditions: (options.conditions.iter())
                 .map(|text| Condition::parse(text, patterns))
                 .collect::<Result<_, _>>()?,
-            seds: seds
-                .iter()
+            seds: (seds.iter())
                 .map(|[pattern, replacement]| Sed::new(pattern, replacement, patterns))
                 .collect::<Result<_, _>>()?,
-            sum: options
-                .sum
-                .as_deref()
-                .map(|text| Term::parse("--sum", text))
-                .transpose()?,
-            tables: MeasureTable::for_all(&Measure::parse_lists(&options.measures, patterns)?),
+            sum: sum.map(|text| Term::parse("--sum", text)).transpose()?,
+            tables: MeasureTable::for_all(&Measure::parse_lists(&options.measures, &[], patterns)?),
             time: Term::parse_lists("--time", options.time.as_slice())?,
             requires_time: options.time.is_some(),
             input: *input,
-            own_formats: own_formats
-                .clone()
-                .map(|text| parse_template(text))
-                .collect::<Result<_, _>>()?,
+            own_formats: (own_formats.clone().map(parse_template)).collect::<Result<_, _>>()?,
             max_key: resources.max_line,
             geo: Arc::clone(&resources.geo),
             source_zones: Arc::clone(&resources.source_zones),
             key_zone: None,
             memory: patterns.used,
-            template: options
-                .log_format
-                .as_deref()
-                .map(parse_template)
-                .transpose()?,
+            template: log_format.map(parse_template).transpose()?,
             options: options.clone(),
             columns: Vec::new(),
             definition: String::new(),
             input_choice: format!("--input {}", input.map_or("auto", KnownFormat::name)),
         };
-        for text in options.log_format.iter().chain(own_formats) {
+        for text in log_format.into_iter().chain(own_formats) {
             spec.input_choice += &format!(" --log-format {}", quote(text));
         }
         if options.no_header {
@@ -155,11 +131,8 @@ impl ViewSpec {
         spec.choose_key(options)?;
         spec.check_numbers()?;
         if let Some(term) = spec.time.iter().find(|term| !term.transforms.is_empty()) {
-            return Err(SpecError::invalid(
-                "--time",
-                term.name,
-                "a time takes no transforms",
-            ));
+            let problem = "a time takes no transforms";
+            return Err(SpecError::invalid("--time", term.name, problem));
         }
         let has_numbers = spec.counted_terms().any(|term| term.number.is_some());
         let splits_line = has_numbers && spec.regex.is_none();
@@ -180,11 +153,8 @@ impl ViewSpec {
         if !options.fields.is_empty() {
             self.key = Term::parse_lists("--fields", &options.fields)?;
             if let Some(named) = self.key.iter().find(|term| term.number.is_none()) {
-                return Err(SpecError::invalid(
-                    "--fields",
-                    named.name,
-                    "expected field numbers such as 1,2,3; names go with -k",
-                ));
+                let problem = "expected field numbers such as 1,2,3; names go with -k";
+                return Err(SpecError::invalid("--fields", named.name, problem));
             }
             is_raw = true;
         } else if let Some((groups, _)) = self.regex.as_ref().filter(|_| options.key.is_empty()) {
@@ -272,16 +242,16 @@ impl ViewSpec {
     }
 
     /// What the patterns of `specs` take, and the memo that their transforms share in each thread.
-    pub fn memory_of<'a>(specs: impl Iterator<Item = &'a ViewSpec> + Clone) -> KeyMemory {
-        let remembers = specs
-            .clone()
-            .flat_map(ViewSpec::terms)
-            .any(|term| term.transforms.is_remembered());
-        let memo = KeyMemory {
-            shared: 0,
-            per_thread: usize::from(remembers) * MEMO_BYTES,
-        };
-        specs.map(|spec| spec.memory).chain([memo]).sum()
+    pub fn memory_of<'a>(specs: impl Iterator<Item = &'a ViewSpec>) -> KeyMemory {
+        let mut total = KeyMemory::default();
+        let mut remembers = false;
+        for spec in specs {
+            total.shared += spec.memory.shared;
+            total.per_thread += spec.memory.per_thread;
+            remembers |= spec.terms().any(|term| term.transforms.is_remembered());
+        }
+        total.per_thread += usize::from(remembers) * MEMO_BYTES;
+        total
     }
 
     pub fn tables(&self) -> &[MeasureTable] {

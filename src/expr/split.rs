@@ -55,15 +55,10 @@ impl Separator {
         let mut edges = Vec::new();
         let mut each_line = |split: &dyn Fn(&[u8], &mut Vec<usize>)| {
             for &row in rows {
+                let line = texts[row];
                 edges.clear();
-                split(texts[row], &mut edges);
-                pick(
-                    edges.iter().copied(),
-                    numbers,
-                    texts[row],
-                    row,
-                    &mut columns,
-                );
+                split(line, &mut edges);
+                pick(edges.iter().copied(), numbers, line, row, &mut columns);
             }
         };
         match self {

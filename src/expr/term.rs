@@ -32,13 +32,8 @@ impl Term {
             return Err(invalid("double quotes must enclose a whole name"));
         }
         SpecError::at_most(MAX_NAME_BYTES, name.len(), "bytes in a name", option)?;
-        let number = all_digits(written.as_bytes())
-            .then(|| {
-                written
-                    .parse::<u32>()
-                    .map_err(|_| invalid("no line has that many fields"))
-            })
-            .transpose()?;
+        let number = all_digits(written.as_bytes()).then(|| written.parse::<u32>());
+        let number = (number.transpose()).map_err(|_| invalid("no line has that many fields"))?;
         Ok(Term {
             name: label(name),
             number: number.map(|number| number as usize),
@@ -57,15 +52,9 @@ impl Term {
 
     /// The terms of several comma-separated lists.
     pub fn parse_lists(option: &'static str, lists: &[String]) -> Result<Vec<Term>, SpecError> {
-        let texts: Vec<&str> = lists
-            .iter()
-            .flat_map(|list| split_outside(list, ','))
-            .collect();
+        let texts = list_items(lists);
         SpecError::at_most(MAX_COLUMNS, texts.len(), "fields", option)?;
-        texts
-            .into_iter()
-            .map(|text| Term::parse(option, text))
-            .collect()
+        texts.iter().map(|text| Term::parse(option, text)).collect()
     }
 }
 
@@ -103,7 +92,13 @@ pub fn outside(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-pub fn split_outside(text: &str, separator: char) -> Vec<&str> {
+/// The items of several comma-separated lists.
+pub fn list_items(lists: &[String]) -> Vec<&str> {
+    let items = lists.iter().flat_map(|list| split_outside(list, ','));
+    items.collect()
+}
+
+fn split_outside(text: &str, separator: char) -> Vec<&str> {
     let mut parts = Vec::new();
     let mut from = 0;
     for (at, _) in outside(text).filter(|&(_, c)| c == separator) {

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::columns::Columns;
 use super::terms::{Locator, TermId, Terms};
-use crate::format::{Column, Field, FieldReader, Fields, Format, Reason, joined};
+use crate::format::{Field, FieldReader, Fields, Format, Reason, joined};
 use crate::value::{Clock, Moment};
 
 /// What the timestamps of a block say.
@@ -60,22 +60,9 @@ impl OwnTime {
     }
 
     pub fn read(&mut self, fields: &Fields, now: i64) -> Moments {
-        match self.reader.take() {
-            None => self.read_fields(fields, now),
-            Some(mut reader) => {
-                let moments = self.read_fields(&reader.read(fields.lines), now);
-                self.reader = Some(reader);
-                moments
-            }
-        }
-    }
-
-    fn read_fields(&mut self, fields: &Fields, now: i64) -> Moments {
-        let parts: Vec<Column> = self
-            .fields
-            .iter()
-            .map(|&part| fields.column(part))
-            .collect();
+        let own = self.reader.as_mut().map(|reader| reader.read(fields.lines));
+        let fields = own.as_ref().unwrap_or(fields);
+        let parts = fields.columns(&self.fields);
         let mut moments = Moments::of(fields.lines.len());
         let mut buffer = Vec::new();
         for row in 0..fields.lines.len() {
@@ -136,11 +123,7 @@ impl NamedTime {
         now: i64,
     ) -> Moments {
         self.parts.iter().for_each(|&part| columns.load(part));
-        let parts: Vec<Column> = self
-            .parts
-            .iter()
-            .map(|&part| columns.input(part).clone())
-            .collect();
+        let parts = Vec::from_iter(self.parts.iter().map(|&part| columns.input(part).clone()));
         let name = columns.terms.operand(self.parts[0]).name;
         let mut moments = Moments::of(texts.len());
         let mut buffer = Vec::new();

@@ -126,15 +126,11 @@ impl BoundView {
             (self.named_time.is_some() && self.regex.is_none()).then(|| selection.rows().to_vec());
 
         self.greps.filter(fields.lines, &mut selection);
-        selection.reject(
-            fields
-                .not_data
-                .iter()
-                .filter_map(|&(row, kind)| match kind {
-                    LineKind::Broken(fault) => Some((row, Reason::Malformed(fault))),
-                    _ => None,
-                }),
-        );
+        let broken = |&(row, kind): &(usize, LineKind)| match kind {
+            LineKind::Broken(fault) => Some((row, Reason::Malformed(fault))),
+            _ => None,
+        };
+        selection.reject(fields.not_data.iter().filter_map(broken));
         self.match_regex(columns, texts, &mut selection);
         let timed_rows = timed_rows.as_deref().unwrap_or(selection.rows());
         self.split(columns, texts, timed_rows);
@@ -161,13 +157,8 @@ impl BoundView {
         let mut next_row = 0;
         while next_row < texts.len() {
             let mut failed = Vec::new();
-            let keys = (self.key).build(
-                columns,
-                texts,
-                &selection.rows()[done..],
-                buffers,
-                &mut failed,
-            );
+            let rest = &selection.rows()[done..];
+            let keys = self.key.build(columns, texts, rest, buffers, &mut failed);
             selection.reject(failed);
             let rows = &selection.rows()[done..][..keys.len()];
             done += keys.len();

@@ -72,6 +72,10 @@ impl<'a> Fields<'a> {
         }
     }
 
+    pub fn columns(&self, fields: &[Field]) -> Vec<Column<'a>> {
+        fields.iter().map(|&field| self.column(field)).collect()
+    }
+
     fn layer_of(&self, field: Field) -> Option<(&Parsed<'a>, usize)> {
         match field {
             Field::Payload(slot) => Some((&self.payload, slot)),
@@ -86,7 +90,7 @@ impl<'a> Fields<'a> {
     /// Visits each row that has all of `fields`, with their values joined by spaces.
     #[inline]
     pub fn each_joined(&self, fields: &[Field], mut visit: impl FnMut(usize, &[u8])) {
-        let columns: Vec<Column> = fields.iter().map(|&field| self.column(field)).collect();
+        let columns = self.columns(fields);
         let mut buffer = Vec::new();
         for row in 0..self.lines.len() {
             if let Some(text) = joined(&columns, row, &mut buffer) {

@@ -5,6 +5,23 @@ pub fn position_of(names: &[impl AsRef<str>], name: &str) -> Option<usize> {
     (names.iter()).position(|known| known.as_ref().eq_ignore_ascii_case(name))
 }
 
+/// What `name` stands for in a table of names.
+pub fn value_named<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    Some(table.iter().find(|(known, _)| *known == name)?.1)
+}
+
+/// The name that `value` has in such a table; empty if it has none.
+pub fn name_in<T: PartialEq>(table: &[(&'static str, T)], value: T) -> &'static str {
+    let row = table.iter().find(|(_, known)| *known == value);
+    row.map_or("", |(name, _)| name)
+}
+
+/// Splits `name(argument)`. Any other text is all name.
+pub fn split_call(text: &str) -> (&str, Option<&str>) {
+    let call = text.strip_suffix(')').and_then(|call| call.split_once('('));
+    call.map_or((text, None), |(name, argument)| (name, Some(argument)))
+}
+
 /// Where `item` is among `items`, to which it is added if it is new.
 pub fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     let known = items.iter().position(|known| *known == item);

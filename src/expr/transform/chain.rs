@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::geo::{GeoFact, GeoFiles};
-use crate::expr::error::SpecError;
+use super::geo::GeoFact;
 use crate::format::{Label, label};
+use crate::value::{name_in, split_call, value_named};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transform {
@@ -47,10 +47,8 @@ const NAMED: &[(&str, Transform)] = &[
 
 impl Transform {
     fn parse(text: &str) -> Result<Transform, String> {
-        let called = text.strip_suffix(')').and_then(|call| call.split_once('('));
-        let (name, argument) = called.map_or((text, None), |(name, argument)| {
-            (name, Some(argument.trim()))
-        });
+        let (name, argument) = split_call(text);
+        let argument = argument.map(str::trim);
         let name = name.trim().to_ascii_lowercase();
         let (parsed, usage) = match name.as_str() {
             "cidr" => (
@@ -71,10 +69,8 @@ impl Transform {
                 "round takes the significant digits to keep, from 1 to 29, as in round(3)",
             ),
             _ => {
-                let named = NAMED
-                    .iter()
-                    .find(|(known, _)| *known == name && argument.is_none());
-                return named.map(|(_, transform)| *transform).ok_or_else(|| {
+                let named = value_named(NAMED, &name).filter(|_| argument.is_none());
+                return named.ok_or_else(|| {
                     let names = Vec::from_iter(NAMED.iter().map(|(name, _)| *name)).join(", ");
                     format!(
                         "no transform '{text}'; there are cidr, {names}, param(NAME) and round(N)"
@@ -106,12 +102,18 @@ impl Transform {
         )
     }
 
-    fn reads_number(self) -> bool {
+    pub(super) fn reads_number(self) -> bool {
         matches!(self, Transform::Seconds | Transform::Round(_))
     }
 
-    fn reads_time(self) -> bool {
-        matches!(self, Transform::Minute | Transform::Hour | Transform::Day)
+    /// The seconds in a `minute`, `hour` or `day`.
+    fn time_unit(self) -> Option<u32> {
+        match self {
+            Transform::Minute => Some(60),
+            Transform::Hour => Some(3600),
+            Transform::Day => Some(86_400),
+            _ => None,
+        }
     }
 }
 
@@ -121,12 +123,7 @@ impl fmt::Display for Transform {
             Transform::Cidr { v4, v6 } => write!(f, "cidr({v4},{v6})"),
             Transform::Param(name) => write!(f, "param({name})"),
             Transform::Round(digits) => write!(f, "round({digits})"),
-            _ => f.write_str(
-                NAMED
-                    .iter()
-                    .find(|(_, known)| known == self)
-                    .map_or("", |(name, _)| name),
-            ),
+            _ => f.write_str(name_in(NAMED, *self)),
         }
     }
 }
@@ -144,10 +141,7 @@ impl Chain {
             steps: steps.map(Transform::parse).collect::<Result<_, _>>()?,
             memo_key: None,
         };
-        let needs_dialect = chain
-            .steps
-            .iter()
-            .any(|step| step.reads_number() || step.reads_time());
+        let needs_dialect = chain.respells_numbers() || chain.reads_time();
         if chain.steps.iter().any(|step| step.is_costly()) && !needs_dialect {
             chain.memo_key = Some(label(&chain.to_string()));
         }
@@ -158,40 +152,21 @@ impl Chain {
         self.steps.is_empty()
     }
 
-    /// Has `files` loaded if it looks addresses up, and returns the bytes that this newly took.
-    /// Fails if that is more than `room`, or if they lack the data.
-    pub fn load_geo(&self, files: &GeoFiles, room: usize) -> Result<usize, SpecError> {
-        let mut loaded = 0;
-        for step in &self.steps {
-            if let Transform::Geo(fact) = step {
-                if !files.is_loaded() {
-                    loaded = files.bytes();
-                }
-                if loaded > room {
-                    return Err(SpecError::GeoMemory {
-                        bytes: loaded,
-                        room,
-                    });
-                }
-                files.require(*fact, &step.to_string())?;
-            }
-        }
-        Ok(loaded)
+    /// What it looks up of an address, each with the name of its transform.
+    pub fn geo_facts(&self) -> impl Iterator<Item = (GeoFact, String)> {
+        self.steps.iter().filter_map(|step| match step {
+            Transform::Geo(fact) => Some((*fact, step.to_string())),
+            _ => None,
+        })
     }
 
     pub fn reads_time(&self) -> bool {
-        self.steps.iter().any(|step| step.reads_time())
+        self.time_unit().is_some()
     }
 
     /// The seconds in the longest of its `minute`, `hour` and `day`.
     pub fn time_unit(&self) -> Option<u32> {
-        let seconds = |step: &Transform| match step {
-            Transform::Minute => Some(60),
-            Transform::Hour => Some(3600),
-            Transform::Day => Some(86_400),
-            _ => None,
-        };
-        self.steps.iter().filter_map(seconds).max()
+        self.steps.iter().filter_map(|step| step.time_unit()).max()
     }
 
     pub fn is_remembered(&self) -> bool {

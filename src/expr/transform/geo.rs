@@ -113,12 +113,13 @@ impl GeoFiles {
         !self.paths.is_empty()
     }
 
-    pub fn is_loaded(&self) -> bool {
-        self.readers.get().is_some()
-    }
-
-    /// Loads the files if need be. Fails unless one of them has `fact`, which is called `name`.
-    pub fn require(&self, fact: GeoFact, name: &str) -> Result<(), SpecError> {
+    /// Loads the files if need be, and returns the bytes that this newly took. Fails if that is more
+    /// than `room`, or if none of them has `fact`, which is called `name`.
+    pub fn require(&self, fact: GeoFact, name: &str, room: usize) -> Result<usize, SpecError> {
+        let bytes = self.readers.get().map_or_else(|| self.bytes(), |_| 0);
+        if bytes > room {
+            return Err(SpecError::GeoMemory { bytes, room });
+        }
         let open = |path: &Path| {
             Reader::open_readfile(path).map_err(|error| {
                 let problem = format!("cannot read it as an unpacked .mmdb file: {error}");
@@ -129,16 +130,12 @@ impl GeoFiles {
             .readers
             .get_or_init(|| self.paths.iter().map(|path| open(path)).collect());
         let has_fact = |reader: &Reader<Vec<u8>>| {
-            let mut records = reader
-                .networks(Default::default())
-                .into_iter()
-                .flatten()
-                .take(PROBED_NETWORKS)
-                .flatten();
+            let networks = reader.networks(Default::default()).into_iter().flatten();
+            let mut records = networks.take(PROBED_NETWORKS).flatten();
             records.any(|record| matches!(fact.read(&record), Ok(Some(_))))
         };
         if readers.as_ref().map_err(Clone::clone)?.iter().any(has_fact) {
-            return Ok(());
+            return Ok(bytes);
         }
         let problem = "it needs a MaxMind, DB-IP or IPinfo file that has such data: give one with --geo FILE, or `geo` in the configuration";
         Err(SpecError::invalid("the transform", name, problem))

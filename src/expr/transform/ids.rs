@@ -74,17 +74,15 @@ fn is_hex(word: &[u8]) -> bool {
 pub fn mask(value: &[u8], out: &mut Vec<u8>) {
     let mut at = 0;
     while let Some(&byte) = value.get(at) {
-        if !byte.is_ascii_alphanumeric() && byte != b':' {
-            out.push(byte);
-            at += 1;
-        } else if let Some((length, placeholder)) = compound(value, at) {
+        let may_start = byte.is_ascii_alphanumeric() || byte == b':';
+        if may_start && let Some((length, placeholder)) = compound(value, at) {
             out.extend_from_slice(placeholder);
             at += length;
-        } else if byte == b':' {
+        } else if byte.is_ascii_alphanumeric() {
+            at = mask_word(value, at, out);
+        } else {
             out.push(byte);
             at += 1;
-        } else {
-            at = mask_word(value, at, out);
         }
     }
 }

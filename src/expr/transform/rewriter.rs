@@ -139,18 +139,14 @@ impl Rewriter {
                 Transform::Host => urls::host(value, out),
                 Transform::Param(name) => urls::param(value, name, out),
                 Transform::Seconds => {
-                    numbers::seconds(value, mem::replace(&mut marks, NumberMarks::Plain), out)
-                        .map_err(TransformError::Number)?;
+                    numbers::seconds(value, marks, out).map_err(TransformError::Number)?
                 }
                 Transform::Round(digits) => {
-                    numbers::round(
-                        value,
-                        digits,
-                        mem::replace(&mut marks, NumberMarks::Plain),
-                        out,
-                    )
-                    .map_err(TransformError::Number)?;
+                    numbers::round(value, digits, marks, out).map_err(TransformError::Number)?
                 }
+            }
+            if step.reads_number() {
+                marks = NumberMarks::Plain;
             }
             mem::swap(&mut self.current, &mut self.next);
         }
@@ -204,12 +200,8 @@ impl Calendar {
             let instant = Timestamp::from_second(minute * 60).map_err(|_| TimeError::Unreadable)?;
             *shown = minute;
             text.clear();
-            write!(
-                text,
-                "{}",
-                self.zone.to_datetime(instant).strftime("%Y-%m-%d %H:%M")
-            )
-            .map_err(|_| TimeError::Unreadable)?;
+            let local = self.zone.to_datetime(instant).strftime("%Y-%m-%d %H:%M");
+            write!(text, "{local}").map_err(|_| TimeError::Unreadable)?;
         }
         out.extend_from_slice(text.get(..length).ok_or(TimeError::Unreadable)?);
         Ok(())

@@ -26,12 +26,8 @@ pub fn cidr(value: &[u8], v4: u8, v6: u8, out: &mut Vec<u8>) -> Option<()> {
 }
 
 pub fn host(url: &[u8], out: &mut Vec<u8>) {
-    out.extend(
-        web::host(url)
-            .unwrap_or(b"-")
-            .iter()
-            .map(u8::to_ascii_lowercase),
-    );
+    let host = web::host(url).unwrap_or(b"-");
+    out.extend(host.iter().map(u8::to_ascii_lowercase));
 }
 
 /// Writes the first value of a parameter, decoded, from a URL or a bare query string.

@@ -109,8 +109,7 @@ fn served(format: &Format, needs: &Needs, lines: &[&[u8]]) -> usize {
             time => fields.extend(time),
         }
     }
-    let parsed = reader.read(lines);
-    let columns: Vec<_> = fields.iter().map(|&field| parsed.column(field)).collect();
+    let columns = reader.read(lines).columns(&fields);
     let has_all = |&row: &usize| columns.iter().all(|column| column[row].is_some());
     (0..lines.len()).filter(has_all).count()
 }
