@@ -162,7 +162,7 @@ impl Combiner {
         // With all hashes known, the processor never waits for one to learn that it guessed wrong.
         for ((hash, key), &group) in slots.iter_mut().zip(keys).zip(groups) {
             *hash = self.quick_hash(run_of(group), key);
-            prefetch(&self.places[*hash & mask]);
+            prefetch(&raw const self.places[*hash & mask]);
         }
         if self.keys.text_bytes() > CACHED_BYTES {
             let text = self.keys.text_from(0).as_ptr();
@@ -290,14 +290,14 @@ impl Combiner {
     /// Asks for what a batch takes of a key.
     #[inline(always)]
     pub fn prefetch(&self, key: usize, keeps_text: bool) {
-        prefetch(&self.hashes[key]);
+        prefetch(&raw const self.hashes[key]);
         if keeps_text {
             let text = self.keys.get(key).as_ptr();
             for line in [0, 64, 127] {
                 prefetch(text.wrapping_add(line));
             }
         } else {
-            prefetch(&self.positions[key]);
+            prefetch(&raw const self.positions[key]);
         }
         self.slots_of(key).for_each(|slot| self.prefetch_slot(slot));
     }

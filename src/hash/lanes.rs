@@ -130,8 +130,8 @@ impl Part<'_> {
         let zero = u32x16::splat(simd, 0);
         let mut states = [[zero; 4]; VECTORS];
         for state in &mut states {
-            for word in 0..4 {
-                state[word] += self.start[word];
+            for (word, start) in state.iter_mut().zip(self.start) {
+                *word += start;
             }
         }
         let mut finished = states;
