@@ -106,3 +106,15 @@ fn a_newer_or_foreign_file_is_refused_and_left_as_it_is() {
     edit(&sandbox, "of another program", b"key", b"value");
     refused("not a topnd store");
 }
+
+#[test]
+fn a_quote_in_a_request_that_nginx_does_not_escape_is_part_of_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "log",
+        "2026/03/01 10:00:00 [error] 31#31: *40 failed, client: 203.0.113.7, server: _, \
+         request: \"GET /q?a=\"b\" HTTP/1.1\", host: \"example.com\"\n",
+    );
+    let rows = sandbox.ok(&["top", "-k", "url,vhost", "log"]);
+    assert_eq!(rows, "1\t/q?a=\"b\"\texample.com\n");
+}

@@ -254,7 +254,10 @@ impl TemplateParser {
         } else {
             self.mismatch
         };
-        let mut from = start;
+        let mut from = match step.shape {
+            Shape::Request if !self.has_escapes => last_word_of_request(line, start),
+            _ => start,
+        };
         loop {
             let end = if self.has_escapes {
                 closing_quote(line, from).map(|(end, _)| end)
@@ -330,14 +333,17 @@ fn open_end(step: &ValueStep, line: &[u8], start: usize) -> Option<usize> {
     })
 }
 
+/// Where the protocol starts, if there is one. Before it a visitor may have put spaces and quotes.
+fn last_word_of_request(line: &[u8], start: usize) -> usize {
+    memchr::memmem::find(&line[start..], b" HTTP/").map_or(start, |at| start + at + 1)
+}
+
 /// Where `then` follows the unquoted value at `start`.
 #[inline(always)]
 fn bare_end(line: &[u8], start: usize, then: &[u8], shape: Shape) -> Option<usize> {
     let mut from = match shape {
         Shape::LocalTime if then[0] == b' ' => find(line, start, [b' '])? + 1,
-        Shape::Request if then[0] == b' ' => {
-            memchr::memmem::find(&line[start..], b" HTTP/").map_or(start, |at| start + at + 1)
-        }
+        Shape::Request if then[0] == b' ' => last_word_of_request(line, start),
         _ => start,
     };
     loop {
