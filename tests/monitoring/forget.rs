@@ -384,6 +384,18 @@ fn no_later_reading_of_a_log_brings_a_key_back() {
             990,
         ),
         ("true", "sed -i /203.0.113.9/d f", "f", 990),
+        (
+            "true",
+            "cp f whole; sed -i /203.0.113.9/d f; topnd ingest f; mv whole f",
+            "f",
+            990,
+        ),
+        (
+            "true",
+            "zcat f.5.gz | sed 5d | gzip > g; mv g f.5.gz",
+            "'f*'",
+            1979,
+        ),
         ("true", "sed -i 1,30d f", "f", 960),
         ("true", "sed -i s/status/state/ f", "f", 990),
         ("true", "sed -i 5d f; topnd ingest f; sed -i 7d f", "f", 988),
@@ -408,6 +420,42 @@ fn no_later_reading_of_a_log_brings_a_key_back() {
         assert_eq!(
             total_and_gaps(&sandbox, "new", &script),
             (total, 0),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn erased_lines_stay_out_of_an_unread_log_a_spool_and_a_log_with_two_erasures() {
+    let cases = [
+        (
+            "mv f f.1; cp more f; $forget; sed -i 5d f; $ingest f",
+            1979,
+            0,
+        ),
+        (
+            "$forget; topnd forget -g 10:00:51; sed -i 5d f; $ingest --mode replace f",
+            988,
+            1,
+        ),
+        (
+            "topnd append q < more; $ingest spool:q; topnd backup --to b; $forget --store b
+             cp b/counts.redb store; $ingest --mode replace spool:q",
+            0,
+            1,
+        ),
+    ];
+    for (steps, total, gaps) in cases {
+        let sandbox = Sandbox::new();
+        sandbox.write("f", requests(0..1000));
+        sandbox.write("more", requests(1000..2000));
+        let script = format!("set -e; $ingest f; {steps}")
+            .replace("$ingest", "topnd ingest --view v -k ip,time --no-windows")
+            .replace("$forget", "topnd forget --where ip=203.0.113.9");
+        sandbox.shell(&script).ok();
+        assert_eq!(
+            total_and_gaps(&sandbox, "v", &script),
+            (total, gaps),
             "{script}"
         );
     }

@@ -60,6 +60,48 @@ fn three_rounds(reader: Reader, written_to: &str, script: &str) {
     assert_eq!(status["gapCount"], 0, "{script}: {}", status["gaps"]);
 }
 
+#[test]
+fn a_new_view_gets_the_lines_of_a_replaced_file_or_is_told_of_a_gap() {
+    // What is done to a thousand lines that were read, a new view's total, and whether there is a gap.
+    let cases = [
+        ("sed -i.bak 5d f; $ingest; mv f.bak f", 1000, None),
+        ("mv f f.1; cat f.1 more > f", 1040, Some(false)),
+        (
+            "mv f f.1; tail -n 300 f.1 | cat - more > f",
+            1340,
+            Some(true),
+        ),
+        (
+            "mv f f.1; tail -n 900 f.1 | cat - more > f",
+            940,
+            Some(true),
+        ),
+        (
+            "cat more >> f; mv f f.1; (tail -n 30 f.1; seq 40) > f",
+            1110,
+            Some(true),
+        ),
+    ];
+    for (steps, total, has_gap) in cases {
+        let sandbox = Sandbox::new();
+        sandbox.write("f", distinct_lines("first", 1000));
+        sandbox.write("more", distinct_lines("more", 40));
+        let script = format!("set -e; $ingest; {steps}; $ingest; $ingest --mode replace");
+        let script = script.replace("$ingest", "topnd ingest --no-windows 'f*'");
+        sandbox.shell(&script).ok();
+        assert_eq!(
+            sandbox.json(&["query", "-o", "json"])["total"],
+            total,
+            "{steps}"
+        );
+        let gaps = &sandbox.status()["gapCount"];
+        assert!(
+            has_gap.is_none_or(|has_gap| has_gap == (gaps != 0)),
+            "{steps}"
+        );
+    }
+}
+
 fn with_every_reader(written_to: &str, scripts: &[&str]) {
     let cases = scripts
         .iter()

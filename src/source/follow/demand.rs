@@ -161,7 +161,7 @@ impl FamilyOptions<'_> {
         let generation = file.generation.map(|id| ledger.generation(id));
         let skipped = generation.is_some_and(|generation| generation.skipped)
             || !file.is_live() && self.skips_archives;
-        generation.is_some_and(|generation| !generation.cursors.all().is_empty())
+        generation.is_some_and(|generation| generation.cursors.of_readers().next().is_some())
             || self
                 .covering(file)
                 .any(|(_, is_named)| is_named || !skipped)

@@ -29,7 +29,8 @@ pub enum Resemblance {
     Unknown,
     /// It starts with lines of the old file, as any repetitive log may.
     Start,
-    /// It has the last lines of the old file, but too few or too alike to prove anything.
+    /// It has the last lines of the old file, or starts with some from its middle, but too few or too
+    /// alike to prove anything.
     End,
     /// Its head ends with lines that the old file has once and in that order, or has all the same timestamps.
     SoFar,
@@ -101,10 +102,11 @@ impl Sample {
         let start = self.first.first().and_then(|line| self.only_place(line));
         let kept = start.map_or(0, |start| (self.old_lines + 1 - start) as usize);
         let places_of_kept = (self.first.iter().take(kept)).map(|line| self.only_place(line));
-        let keeps_end = (1..=FEW).contains(&kept)
-            && start.is_some_and(|start| {
-                start > 1 && places_of_kept.eq((start..=self.old_lines).map(Some))
-            });
+        let keeps_end = start.is_some_and(|start| {
+            let is_past_banner = start > if kept > FEW { FIRST_LINES as u64 } else { 1 };
+            let places = (start..=self.old_lines).take(FIRST_LINES);
+            is_past_banner && places_of_kept.eq(places.map(Some))
+        });
         let shared = self.first.iter().filter(|line| self.found[line].0 > 0);
         if is_in_a_row && places.last() > Some(&self.lines) {
             Resemblance::Inside

@@ -108,7 +108,18 @@ impl LogSurvey {
     /// Once all has been read.
     pub fn unseen(&self) -> impl Iterator<Item = Unseen> {
         let ledger = &self.follower.ledger;
-        (ledger.generations.iter()).filter_map(move |(&generation, record)| {
+        // A backup has no spool.
+        let in_spools = ledger.spools.values().filter_map(|spool| {
+            let cursors = spool.cursors.all();
+            let own = cursors.iter().find(|cursor| cursor.reader == SURVEYOR);
+            let last = cursors.iter().map(|cursor| cursor.at.lines).max()?;
+            Some(Unseen {
+                generation: spool.generation,
+                lines: own.map_or(0, |own| own.at.lines) + 1..last + 1,
+                problem: None,
+            })
+        });
+        let in_files = (ledger.generations.iter()).filter_map(move |(&generation, record)| {
             let cursors = record.cursors.all();
             let own = cursors.iter().find(|cursor| cursor.reader == SURVEYOR);
             let length = record.length().filter(|_| record.is_readable());
@@ -124,14 +135,14 @@ impl LogSurvey {
             };
             let problem = (ledger.problems).get(&ProblemSubject::File(record.path.clone()));
             let cause = problem.map_or("it cannot be read", |problem| &problem.description);
-            let unseen = Unseen {
+            Some(Unseen {
                 generation,
                 lines: own.map_or(0, |own| own.at.lines) + 1..last + 1,
                 problem: (record.presence == Presence::Present)
                     .then(|| format!("{}: {cause}", record.path)),
-            };
-            (!unseen.lines.is_empty()).then_some(unseen)
-        })
+            })
+        });
+        (in_files.chain(in_spools)).filter(|unseen| !unseen.lines.is_empty())
     }
 
     /// The gaps that the survey has come upon.
@@ -163,6 +174,7 @@ impl LogSurvey {
                 if let Some(file) = file.and_then(Result::ok).filter(is_intact) {
                     anchor_now(&mut erasure, file, self.limits);
                 }
+                ledger.edit(id).cursors.put_bookmark();
             }
             ledger.erase(id, erasure);
         }

@@ -10,6 +10,9 @@ use crate::source::follow::interface::ReaderId;
 
 /// As `skip_to`: the reader wants nothing of an archive, whose length is not known.
 pub const SKIP_ALL: u64 = u64::MAX;
+/// No reader's. In a generation with erasures it stands where any reader has come furthest, so that
+/// an edited file is recognised even if no view has read it.
+const BOOKMARK: ReaderId = ReaderId(u32::MAX - 1);
 /// While a newcomer catches up, those in front get one turn in this many.
 const TURNS_PER_LEADING_READ: u32 = 4;
 
@@ -40,6 +43,22 @@ pub struct Cursors {
 impl Cursors {
     pub fn all(&self) -> &[ReaderCursor] {
         &self.all
+    }
+
+    /// Without the bookmark.
+    pub fn of_readers(&self) -> impl Iterator<Item = &ReaderCursor> {
+        self.all.iter().filter(|cursor| cursor.reader != BOOKMARK)
+    }
+
+    pub fn put_bookmark(&mut self) {
+        if let Some(&at) = self.positions().last() {
+            self.all.retain(|cursor| cursor.reader != BOOKMARK);
+            self.all.push(ReaderCursor {
+                reader: BOOKMARK,
+                at,
+                skip_to: 0,
+            });
+        }
     }
 
     pub fn has(&self, reader: ReaderId) -> bool {
@@ -141,7 +160,7 @@ impl Cursors {
     }
 
     pub fn retain(&mut self, known: &[ReaderId]) {
-        self.all.retain(|cursor| known.contains(&cursor.reader));
+        (self.all).retain(|cursor| cursor.reader == BOOKMARK || known.contains(&cursor.reader));
         let active = self.active.iter().filter(|reader| known.contains(reader));
         self.active = active.copied().collect();
     }
@@ -161,9 +180,7 @@ impl Cursors {
 
     /// The offset up to which each reader, active or not, has what it wants.
     pub fn settled_offsets(&self) -> impl Iterator<Item = u64> {
-        self.all
-            .iter()
-            .map(|cursor| cursor.at.offset.max(cursor.skip_to))
+        (self.of_readers()).map(|cursor| cursor.at.offset.max(cursor.skip_to))
     }
 
     /// The offsets at which some reader starts to want lines.
@@ -200,6 +217,8 @@ impl Cursors {
             if cursor.at.offset == from && self.active.contains(&cursor.reader) {
                 cursor.at = to;
                 readers.extend((cursor.skip_to < to.offset).then_some(cursor.reader));
+            } else if cursor.reader == BOOKMARK && cursor.at.offset < to.offset {
+                cursor.at = to;
             }
         }
         if readers.len() == self.active.len() {

@@ -19,7 +19,9 @@ use serde_json::from_slice;
 
 pub use cursors::{Cursors, ReaderCursor, SKIP_ALL};
 pub use notice::{Gap, Notice, Problem, ProblemSubject};
-pub use record::{CopyOf, Family, FileWatch, Generation, Interest, Presence, SpoolRecord, Writer};
+pub use record::{
+    CopyOf, Family, FileWatch, Generation, Interest, Presence, SpoolRecord, Successor, Writer,
+};
 use tracked::Tracked;
 
 use super::erasure::{Erasure, ErasureId};
@@ -312,12 +314,16 @@ impl Ledger {
             (ledger.erasures_of(id))
                 .any(|erasure| erasure.lines.contains(line) || erasure.unseen.contains(&line))
         };
+        let all = self.erasures_of(id).flat_map(|erasure| &erasure.anchors);
+        let mut spared = Vec::from_iter(all.filter(|it| !is_erased(self, it.number)).copied());
+        spared.sort_unstable_by_key(|anchor| anchor.number);
+        spared.dedup_by_key(|anchor| anchor.number);
         for id in ids {
-            let Some(mut anchors) = self.erasures.get(&id).map(|it| it.anchors.clone()) else {
-                continue;
-            };
-            anchors.retain(|anchor| !is_erased(self, anchor.number));
-            self.erasures.edit(&id).anchors = anchors;
+            let anchors = self.erasures.get(&id).map_or(&[][..], |it| &it.anchors);
+            // Those of the other erasures then lie beside its lines.
+            if anchors.iter().any(|anchor| is_erased(self, anchor.number)) {
+                self.erasures.edit(&id).anchors.clone_from(&spared);
+            }
         }
     }
 

@@ -43,9 +43,9 @@ pub struct Generation {
     /// Its file only repeats the start of another generation, or is an edited form of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy_of: Option<CopyOf>,
-    /// Its file was replaced by one that has its lines up to this offset, and counts only beyond.
+    /// Its file was replaced by one that has its lines up to some offset, and counts only beyond.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaced_to: Option<u64>,
+    pub successor: Option<Successor>,
     /// Files that hold this archive unpacked or recompressed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<(Handle, Stamp)>,
@@ -64,6 +64,17 @@ pub struct CopyOf {
     pub generation: GenerationId,
     /// One of the two has been edited, so the original's offsets do not fit the copy.
     pub is_outdated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Successor {
+    pub generation: GenerationId,
+    /// The offset in the old file up to which the successor stands for it.
+    pub repeats_to: u64,
+    /// Of the lines that had been read, how many the successor has, and how many it lacks.
+    pub kept_lines: u64,
+    pub lacking_lines: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -138,7 +149,7 @@ impl Generation {
             cursors: Cursors::default(),
             trails: Vec::new(),
             copy_of: None,
-            replaced_to: None,
+            successor: None,
             copies: Vec::new(),
             sealed: false,
             erasures: Vec::new(),
@@ -148,7 +159,7 @@ impl Generation {
 
     /// Whether it is a generation in its own right: no copy, and no file that was replaced.
     pub fn is_original(&self) -> bool {
-        self.copy_of.is_none() && self.replaced_to.is_none()
+        self.copy_of.is_none() && self.successor.is_none()
     }
 
     /// Whether it is a copy, and its file has been renamed to `path`.

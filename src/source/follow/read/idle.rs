@@ -39,7 +39,7 @@ impl IdleRules {
 
 /// How long a file that is gone from its family is kept open without a write.
 pub fn longest_silence(record: &Generation, now: Now) -> Duration {
-    let is_pulled = record.replaced_to.is_some() && !record.live;
+    let is_pulled = record.successor.is_some() && !record.live;
     match record.watch.writer {
         Writer::Absent => Duration::ZERO,
         Writer::Present => LONGEST_SILENCE,

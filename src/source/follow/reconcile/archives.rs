@@ -159,7 +159,7 @@ fn namesakes<'a>(
             }
         };
         archive.mark.length > 0
-            && (archive.replaced_to.is_none() || archive.compressed)
+            && (archive.successor.is_none() || archive.compressed)
             && is_namesake()
             && archive.path != file.path
     })
@@ -278,7 +278,7 @@ pub fn examination(
             .collect(),
         members: (family.files.iter())
             .filter_map(|file| Some((file, family.ledger.generation(file.generation?))))
-            .filter(|(_, record)| record.replaced_to.is_none() && !has_original(record))
+            .filter(|(_, record)| record.successor.is_none() && !has_original(record))
             .map(|(file, record)| (file.clone(), record.mark.clone()))
             .collect(),
         predecessor: family.predecessor,

@@ -123,9 +123,9 @@ fn fits(family: &FamilyView, claim: Claim, id: GenerationId, found: &Examined) -
     let fits = match claim {
         _ if orphan.presence == Presence::Present => false,
         Claim::Backup => {
-            orphan.replaced_to.is_some() && (is_equal || continues && found.originals.is_empty())
+            orphan.successor.is_some() && (is_equal || continues && found.originals.is_empty())
         }
-        _ if orphan.replaced_to.is_some() => false,
+        _ if orphan.successor.is_some() => false,
         Claim::Continuation if orphan.copy_of.is_some() => is_equal,
         _ if orphan.copy_of.is_some() => false,
         Claim::Replacement => false,
@@ -171,7 +171,7 @@ pub fn search_targets(family: &FamilyView, files: &[UnknownFile]) -> Vec<SearchT
         let record = family.ledger.generation(id);
         let is_predecessor = family.predecessor == Some(id);
         let is_expected = record.presence != Presence::Present
-            && record.replaced_to.is_none()
+            && record.successor.is_none()
             && !record.has_given_up()
             && record
                 .cursors

@@ -4,7 +4,7 @@ use super::copies::{is_fresh, longest_copy};
 use super::records::Records;
 use crate::source::follow::evidence::{Action, Examined, ResumePoint, ScannedFile};
 use crate::source::follow::interface::GenerationId;
-use crate::source::follow::ledger::{FileWatch, Generation, Presence};
+use crate::source::follow::ledger::{FileWatch, Generation, Presence, Successor};
 
 /// Goes on with a generation in the file that it has claimed.
 pub fn take_over(
@@ -34,10 +34,15 @@ pub fn take_over(
                      so some lines may be missed or read again";
         records.ledger.add_recount(&file.path, cause);
     }
-    if let Some(edit) = edit {
-        let moved = edit.erasures.iter().cloned();
-        let ids = (moved.map(|erasure| records.ledger.add_erasure(erasure))).collect();
-        records.ledger.set_erasures(id, ids);
+    let mut erasures = match edit.map(|edit| edit.erasures.iter().cloned()) {
+        Some(moved) => (moved.map(|erasure| records.ledger.add_erasure(erasure))).collect(),
+        None => records.ledger.generation(id).erasures.clone(),
+    };
+    // The file may have lines again that an earlier edit removed.
+    erasures.retain(|erasure| !found.erasures.contains(erasure));
+    erasures.extend(&found.erasures);
+    records.ledger.set_erasures(id, erasures);
+    if edit.is_some() {
         for member in records.ledger.families[records.key].members.clone() {
             if let Some(copy) = &mut records.ledger.edit(member).copy_of {
                 copy.is_outdated |= copy.generation == id;
@@ -90,6 +95,9 @@ fn leave_behind(
     };
     // Lines that the old file never had show that the log is written elsewhere.
     let is_pulled = resume.edit.is_none() && new.stat.stamp.size > repeats_to;
+    let read_lines = old.cursors.positions().last().map_or(0, |at| at.lines);
+    let last_move = resume.edit.as_ref().and_then(|edit| edit.moves.last());
+    let kept_lines = last_move.map_or(read_lines, |step| step.to.lines);
     let mut rest = Generation {
         family: old.family.clone(),
         path: old.path.clone(),
@@ -98,7 +106,12 @@ fn leave_behind(
         trails: old.trails.clone(),
         erasures: old.erasures.clone(),
         copies: Vec::new(),
-        replaced_to: Some(repeats_to),
+        successor: Some(Successor {
+            generation: id,
+            repeats_to,
+            kept_lines,
+            lacking_lines: read_lines.saturating_sub(kept_lines),
+        }),
         live: old.live && !is_pulled,
         watch: FileWatch::default(),
         ..*old
