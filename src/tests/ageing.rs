@@ -152,13 +152,17 @@ fn erasing_removes_just_its_keys_at_every_stage_of_merging() {
         lasting.append(&text_of(&new));
         lines.extend(new);
         lasting.ingest(&mut store, &mut rng, now).unwrap();
-        for _ in 0..rng.usize(..30) {
+        let is_merging = |store: &Store| runs(store).iter().any(Run::is_merging);
+        for _ in 0..rng.usize(..100) {
             let budget = &lasting.settings.budget;
             store
-                .compact_step(Effort::USEFUL, 20_000, budget, now)
+                .compact_step(Effort::USEFUL, 5_000, budget, now)
                 .unwrap();
+            if step % 3 > 0 && is_merging(&store) {
+                break;
+            }
         }
-        merging += usize::from(runs(&store).iter().any(Run::is_merging));
+        merging += usize::from(is_merging(&store));
         store::erase(&mut store, &mut Erasing(first), 1 << 20).unwrap();
         lines.retain(|line| line.1.as_bytes()[0] != first);
         verify(&store);

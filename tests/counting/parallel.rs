@@ -42,7 +42,7 @@ fn archives_that_are_unpacked_at_once_count_as_their_text_does() {
 
 #[test]
 fn keys_that_turn_from_skewed_to_unique_to_alike_and_back_count_exactly() {
-    const START: u32 = 1_772_359_200;
+    let start = jiff::Timestamp::now().as_second() - 900;
     let sandbox = Sandbox::new();
     let mut rng = fastrand::Rng::with_seed(3);
     let mut log = String::new();
@@ -53,9 +53,9 @@ fn keys_that_turn_from_skewed_to_unique_to_alike_and_back_count_exactly() {
             5 => 1,
             _ => 100_000_f64.powf(rng.f64()) as u32,
         };
-        let seconds = rng.u32(..600);
+        let seconds = rng.i64(0..600);
         let size = rng.u32(..50);
-        log += &format!("{} {key:060} {size}\n", START + seconds);
+        log += &format!("{} {key:060} {size}\n", start + seconds);
         if seconds < 300 {
             early.entry(key).or_default().push(size);
         }
@@ -63,7 +63,8 @@ fn keys_that_turn_from_skewed_to_unique_to_alike_and_back_count_exactly() {
     sandbox.write("log", log);
     let sum: fn(&[u32]) -> usize = |sizes| sizes.iter().sum::<u32>() as usize;
     let distinct: fn(&[u32]) -> usize = |sizes| BTreeSet::from_iter(sizes).len();
-    let window = "--all --until 2026-03-01T10:05:00Z";
+    let until = jiff::Timestamp::from_second(start + 300).unwrap();
+    let window = format!("--all --until {until}");
     for (figures, figure) in [("--sum 3", sum), ("-m 'distinct(3),count'", distinct)] {
         let row =
             |(key, sizes): (_, &Vec<_>)| format!("{}\t{}\t{key:060}", figure(sizes), sizes.len());

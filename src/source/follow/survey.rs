@@ -167,6 +167,11 @@ impl LogSurvey {
         }
         // The stored ones are those of the views.
         ledger.problems = Default::default();
+        ledger.generations.edit_all(|record| {
+            if record.watch.is_unjudged && matches!(record.presence, Presence::Lost { .. }) {
+                record.presence = Presence::Orphan;
+            }
+        });
         for (id, mut erasure) in erasures {
             if let Some(record) = ledger.generations.get(&id) {
                 let file = record.handle.map(|handle| handle.open(&record.path));

@@ -114,6 +114,8 @@ pub struct FileWatch {
     pub replaced: Option<Instant>,
     /// It was last seen under a name that is no rotation's.
     pub is_relative: bool,
+    /// A survey has found it gone, and has reported no gap.
+    pub is_unjudged: bool,
 }
 
 impl FileWatch {

@@ -382,7 +382,10 @@ impl Placement<'_, '_> {
             let has_successor =
                 record.live && !is_blank && self.records.evidence.live_head.is_some();
             let ledger = &mut *self.records.ledger;
-            if is_needed && self.records.evidence.repeated.contains(&id) {
+            // The logs of a backup may only be elsewhere, so a survey leaves this to the next reading.
+            if is_needed && self.records.demand.surveyor.is_some() {
+                ledger.edit(id).watch.is_unjudged = true;
+            } else if is_needed && self.records.evidence.repeated.contains(&id) {
                 let cause = "it was replaced by a file with the same start, too short to prove it the same log, \
                              so that is counted from its first line";
                 ledger.add_recount(&path, cause);
