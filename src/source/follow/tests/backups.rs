@@ -85,7 +85,10 @@ fn a_log_that_continues_a_rotated_file_is_the_same_log() {
                 rig.replace("f", new);
                 rig.catch_up(state);
                 rig.expect_in((case, state, backup), &all, 0);
-                rig.expect_afresh(&[backup], new);
+                // A new view also reads a rotated file of which little was kept.
+                let is_read = case == 3 && backup != "f.bak";
+                let old = requests(0..if is_read { 3000 } else { 0 });
+                rig.expect_afresh(&[backup], &(old + new));
             }
         }
     }
@@ -315,11 +318,15 @@ fn an_archive_that_is_changed_throughout_counts_again_with_a_gap() {
     for state in STATES {
         for (name, is_rotated_again) in [("f.1", false), ("f.2", false), ("f.1", true)] {
             let mut rig = Rig::after_all_in(&requests(0..500), state);
+            // Files that are written in one tick of the kernel's clock show no order.
+            let next_tick = || std::thread::sleep(std::time::Duration::from_millis(20));
             for lines in [500..1000, 1000..1500] {
+                next_tick();
                 rig.rotate();
                 rig.write("f", requests(lines));
                 rig.catch_up(state);
             }
+            next_tick();
             let changed = fs::read_to_string(rig.path(name))
                 .unwrap()
                 .replace('-', "+");
