@@ -135,8 +135,8 @@ impl<'a> Columns<'a> {
             };
             self.rewriter.line_time = times.get(row).copied().flatten();
             let start = text.len();
-            match (self.rewriter).transform(&operand.transforms, value, operand.dialect) {
-                Ok(value) => text.extend_from_slice(value),
+            match (self.rewriter).append(&operand.transforms, value, operand.dialect, text) {
+                Ok(()) => {}
                 Err(_) if self.blank_rows.binary_search(&row).is_ok() => {}
                 Err(error) => {
                     cells[row] = Cell::Failed(failures.len() as u32);

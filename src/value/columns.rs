@@ -25,11 +25,16 @@ pub fn may_need_escaping(value: &[u8]) -> bool {
 }
 
 /// Appends the escaped value. The caller adds the tabs between columns.
-#[inline]
+#[inline(always)]
 pub fn push_column(key: &mut Vec<u8>, value: &[u8]) {
-    if !may_need_escaping(value) {
-        return key.extend_from_slice(value);
+    match may_need_escaping(value) {
+        true => push_escaped(key, value),
+        false => key.extend_from_slice(value),
     }
+}
+
+#[inline(never)]
+fn push_escaped(key: &mut Vec<u8>, value: &[u8]) {
     let mut from = 0;
     while let Some(at) = find(value, from, SPECIAL) {
         key.extend_from_slice(&value[from..at]);

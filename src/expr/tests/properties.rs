@@ -75,7 +75,9 @@ fn damaged_lines_never_panic_and_no_view_is_affected_by_another() {
         };
         let views: Vec<_> = (names.split(','))
             .flat_map(|name| {
-                let transformed = format!("{name}|mask,{name}|route|lower,{name}|cidr");
+                let transformed = format!(
+                    "{name}|mask,{name}|route|lower,{name}|cidr,{name}|param(a),{name}|template"
+                );
                 [
                     view(&["-k", name]),
                     view(&["-k", &transformed]),

@@ -27,7 +27,11 @@ pub fn route(value: &[u8], out: &mut Vec<u8>) {
         // `42.json` is an id with an extension; `1.2.3` is a version.
         let has_stem =
             stem_end == end || path.get(stem_end + 1).is_some_and(u8::is_ascii_alphabetic);
-        if has_stem && is_id(&path[from..stem_end]) {
+        // Sought in all of the path, since a search in a few bytes has branches that cannot be guessed.
+        let not_digits = |block: &[u8; 16]| within(block, b'0', b'9') ^ 0xffff;
+        let digits_end = find_by(path, from, not_digits).unwrap_or(path.len());
+        let is_number = from < stem_end && digits_end == stem_end;
+        if has_stem && (is_number || is_other_id(&path[from..stem_end])) {
             out.extend_from_slice(&path[copied..from]);
             out.extend_from_slice(b":id");
             copied = stem_end;
@@ -37,16 +41,13 @@ pub fn route(value: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&path[copied..]);
 }
 
-#[inline]
-fn is_id(segment: &[u8]) -> bool {
+fn is_other_id(segment: &[u8]) -> bool {
     let is_token = || {
         segment.len() >= 20
             && segment.iter().all(u8::is_ascii_alphanumeric)
             && segment.iter().filter(|byte| byte.is_ascii_digit()).count() >= 2
     };
-    let not_digits = |block: &[u8; 16]| within(block, b'0', b'9') ^ 0xffff;
-    let is_number = !segment.is_empty() && find_by(segment, 0, not_digits).is_none();
-    is_number || is_uuid(segment) || is_hex(segment) || is_token()
+    is_uuid(segment) || is_hex(segment) || is_token()
 }
 
 fn is_uuid(text: &[u8]) -> bool {

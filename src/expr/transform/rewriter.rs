@@ -44,6 +44,7 @@ pub struct Rewriter {
     memo: Memo,
     current: Vec<u8>,
     next: Vec<u8>,
+    result: Vec<u8>,
 }
 
 impl Rewriter {
@@ -57,6 +58,7 @@ impl Rewriter {
             memo: Memo::default(),
             current: Vec::new(),
             next: Vec::new(),
+            result: Vec::new(),
         }
     }
 
@@ -78,15 +80,37 @@ impl Rewriter {
         if chain.is_empty() {
             return Ok(value);
         }
-        match chain.memo_key.map(|key| (key, self.memo.find(key, value))) {
-            Some((_, Recall::Hit(index))) => return Ok(self.memo.result(index)),
-            Some((key, Recall::Miss(vacancy))) => {
-                self.work_out(chain, value, dialect)?;
-                self.memo.keep(vacancy, key, value, &self.current);
-            }
-            _ => self.work_out(chain, value, dialect)?,
+        let mut result = mem::take(&mut self.result);
+        result.clear();
+        let outcome = self.append(chain, value, dialect, &mut result);
+        self.result = result;
+        outcome.map(|()| &self.result[..])
+    }
+
+    /// Appends the result of a chain that is not empty, or nothing if it fails.
+    #[inline(always)]
+    pub fn append(
+        &mut self,
+        chain: &Chain,
+        value: &[u8],
+        dialect: Dialect,
+        out: &mut Vec<u8>,
+    ) -> Result<(), TransformError> {
+        let start = out.len();
+        let recall = chain.memo_key.map(|key| (key, self.memo.find(key, value)));
+        if let Some((_, Recall::Hit(index))) = recall {
+            out.extend_from_slice(self.memo.result(index));
+            return Ok(());
         }
-        Ok(&self.current)
+        let outcome = self.work_out(chain, value, dialect, out);
+        match recall {
+            _ if outcome.is_err() => out.truncate(start),
+            Some((key, Recall::Miss(vacancy))) => {
+                self.memo.keep(vacancy, key, value, &out[start..])
+            }
+            _ => {}
+        }
+        outcome
     }
 
     /// Frees what a long value has left in its buffers.
@@ -97,18 +121,25 @@ impl Rewriter {
         }
     }
 
-    /// Leaves the result in `current`.
+    /// The last step appends to `result`.
+    #[inline(always)]
     fn work_out(
         &mut self,
         chain: &Chain,
         first: &[u8],
         dialect: Dialect,
+        result: &mut Vec<u8>,
     ) -> Result<(), TransformError> {
         let Dialect { mut marks, dates } = dialect;
         for (index, step) in chain.steps.iter().enumerate() {
             let value = if index == 0 { first } else { &self.current };
-            let out = &mut self.next;
-            out.clear();
+            let is_last = index + 1 == chain.steps.len();
+            self.next.clear();
+            let out = if is_last {
+                &mut *result
+            } else {
+                &mut self.next
+            };
             let mut local = |length| {
                 let calendar = &mut self.calendars[self.view];
                 (calendar.read(value, dates, self.now, self.line_time))
@@ -144,6 +175,9 @@ impl Rewriter {
                 Transform::Round(digits) => {
                     numbers::round(value, digits, marks, out).map_err(TransformError::Number)?
                 }
+            }
+            if is_last {
+                break;
             }
             if step.reads_number() {
                 marks = NumberMarks::Plain;

@@ -36,9 +36,10 @@ pub fn param(value: &[u8], name: &str, out: &mut Vec<u8>) {
     let is_url = find(value, 0, *b"/?=&").is_some_and(|at| matches!(value[at], b'/' | b'?'));
     for pair in if is_url { web::query(value) } else { value }.split_str("&") {
         let (written, value) = pair.split_once_str("=").unwrap_or((pair, b""));
+        let start = out.len();
         web::decode_form(written, out);
-        let is_it = out == name.as_bytes();
-        out.clear();
+        let is_it = out[start..] == *name.as_bytes();
+        out.truncate(start);
         if is_it {
             return web::decode_form(value, out);
         }
