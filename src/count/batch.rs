@@ -6,7 +6,8 @@
 
 use std::ops::Range;
 
-use super::combiner::{Combiner, Group, in_table, run_of, step_of};
+use super::combiner::Combiner;
+use super::group::{Group, in_table, run_of, step_of};
 use super::memory::{Footprint, in_huge_pages, prefetch};
 use super::pending::{Buckets, Distributor, Pending, SEGMENT_BITS, leading_bits};
 use super::values::{self, ValueSorter, Word};
@@ -467,7 +468,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::count::combiner::STEP_BITS;
+    use crate::count::group::STEP_BITS;
     use crate::hash::Hasher;
 
     #[test]

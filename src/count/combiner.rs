@@ -10,11 +10,12 @@ use std::hint::select_unpredictable;
 use foldhash::SharedSeed;
 use foldhash::fast::{FoldHasher, RandomState};
 
+use super::group::{Group, run_of};
 use super::measures::Measures;
 use super::memory::{Footprint, in_huge_pages, prefetch};
 use super::pending::Distributor;
 use crate::hash::{Hash, Hasher, KeyBatch};
-use crate::store::{Amount, MOST_STEPS, Result, StoreError, TableId};
+use crate::store::{Amount, Result, StoreError};
 
 /// As many short keys as stay in a near cache between two looks at them.
 pub const KEYS_AT_ONCE: usize = 256;
@@ -28,26 +29,6 @@ const BYTES_PER_PLACE: usize = 48;
 const OFFSET_MASK: u32 = MOST_BYTES as u32 - 1;
 /// So much text is in cache without being asked for.
 const CACHED_BYTES: usize = 16 << 10;
-
-/// Where a key is counted: the number of a run that is being gathered, above that of a step in it.
-pub type Group = u32;
-pub const STEP_BITS: u32 = MOST_STEPS.ilog2();
-
-/// The group of the same view and span in another table.
-#[inline(always)]
-pub fn in_table(group: Group, table: TableId) -> Group {
-    group + (Group::from(table.0) << STEP_BITS)
-}
-
-#[inline(always)]
-pub fn run_of(group: Group) -> u32 {
-    group >> STEP_BITS
-}
-
-#[inline(always)]
-pub fn step_of(group: Group) -> u32 {
-    group % (1 << STEP_BITS)
-}
 
 #[derive(Clone, Copy)]
 pub struct Slot {

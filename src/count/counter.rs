@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::batch::{Batch, Gathered, Outlet};
-use super::combiner::{Combiner, Group, KEYS_AT_ONCE, STEP_BITS, run_of, step_of};
+use super::combiner::{Combiner, KEYS_AT_ONCE};
+use super::group::{Group, STEP_BITS, run_of, step_of};
 use super::lookups::Lookups;
 use crate::hash::{Hash, Hasher};
 use crate::store::{

@@ -5,6 +5,7 @@ mod batch;
 mod combiner;
 mod counter;
 mod findings;
+mod group;
 mod job;
 mod lookups;
 mod measures;
@@ -17,9 +18,9 @@ mod scratch;
 mod sink;
 mod values;
 
-pub use combiner::Group;
 pub use counter::Counter;
 pub use findings::Findings;
+pub use group::Group;
 pub use job::{
     Body, InputByte, Job, Numbering, RecordNumber, Source, Target, Timing, chunk_records,
     line_records,

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::combiner::{Group, run_of};
+use super::group::{Group, run_of};
 use super::memory::prefetch;
 use crate::hash::Hash;
 use crate::store::Result;

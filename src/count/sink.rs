@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::combiner::Group;
 use super::counter::Counter;
 use super::counter::Rows;
 use super::findings::{Findings, FirstReject};
+use super::group::Group;
 use super::job::{Job, Timing};
 use crate::expr::{Outcome, Outcomes};
 use crate::format::{FieldReader, LinePlace, Reason, Record};

@@ -4,7 +4,7 @@
 //! The usual number, of one line, is the word itself. Any other value is *long*: its word has only
 //! the leading bits of its order, and says where the rest is written.
 
-use super::combiner::STEP_BITS;
+use super::group::STEP_BITS;
 use super::memory::prefetch;
 use crate::store::{
     Amount, Result, Step, StoreError, add_up_steps, push_value, push_varint, take_rank, take_varint,

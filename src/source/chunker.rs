@@ -8,23 +8,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::content::{OPENING_BYTES, UTF8_BOM, append_from};
+use super::limits::Limits;
 use super::lines::{count_newlines, leading_nuls, whole_lines_length};
 use super::pread::append_at;
 
 /// How much of an overlong line is kept to show what it was.
 pub(super) const OVERLONG_SAMPLE: usize = 256;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Limits {
-    /// How much is read at a time.
-    pub chunk_bytes: usize,
-    /// The longest line that is sure to be delivered, not counting its ending.
-    pub max_line: usize,
-    /// The most that a decompressor may keep of what it has unpacked.
-    pub window_bytes: usize,
-    /// The longest line that there is room for beside such a window.
-    pub max_line_beside_window: usize,
-}
 
 #[derive(Debug)]
 pub struct Chunk {

@@ -7,8 +7,8 @@ use flate2::bufread::GzDecoder;
 use liblzma::bufread::XzDecoder;
 use liblzma::stream::{CONCATENATED, Stream};
 
-use super::chunker::Limits;
 use super::error::Cause;
+use super::limits::Limits;
 use super::lines::whole_lines_length;
 
 pub(super) const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";

@@ -9,6 +9,7 @@ mod chunker;
 mod content;
 mod error;
 mod follow;
+mod limits;
 mod lines;
 mod open;
 mod plain;
@@ -19,12 +20,13 @@ mod stream;
 mod tests;
 mod text;
 
-pub use chunker::{Chunk, FirstLines, Limits};
+pub use chunker::{Chunk, FirstLines};
 pub use error::SourceError;
 pub use follow::{
     Checkpoint, Erased, Erasure, FollowOptions, FollowStep, Follower, GenerationId, IdleState,
     LogSurvey, OpenLogs, Piece, ReaderId, Rows, SourcesStatus, Subscription, describe, live_path,
 };
+pub use limits::Limits;
 pub use lines::lines;
 pub use open::{Opened, decoder_bytes, is_stdin, name_of, open, stream_of};
 pub use plain::PlainFile;

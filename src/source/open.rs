@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::chunker::{FirstLines, Limits};
+use super::chunker::FirstLines;
 use super::content::{self, Content, OPENING_BYTES};
 use super::error::{Cause, InFile, SourceError};
+use super::limits::Limits;
 use super::plain::PlainFile;
 use super::stream::LineStream;
 use super::text::{Text, Utf16};

@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::chunker::{FirstLines, Limits};
+use super::chunker::FirstLines;
 use super::content::{OPENING_BYTES, UTF8_BOM};
 use super::error::{Cause, InFile, SourceError};
+use super::limits::Limits;
 use super::lines::{count_newlines, first_line_length, whole_lines_length};
 use super::pread::{FileRange, append_at};
 use super::stream::LineStream;

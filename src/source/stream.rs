@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::chunker::{Chunk, Chunker, FirstLines, Limits};
+use super::chunker::{Chunk, Chunker, FirstLines};
 use super::error::{InFile, SourceError};
+use super::limits::Limits;
 use super::text::Text;
 
 pub struct LineStream {

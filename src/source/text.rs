@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use encoding_rs_io::DecodeReaderBytes;
 
 use super::ahead::{AHEAD_BYTES, ReadAhead};
-use super::chunker::Limits;
 use super::content::{self, ByteStream, Compression, Content, OPENING_BYTES};
 use super::error::Cause;
+use super::limits::Limits;
 use super::pread::FileRange;
 
 /// What to do with UTF-16. A followed file cannot be decoded, since its offsets must be the file's.

@@ -15,8 +15,9 @@ use super::names::Lineage;
 use super::path::SharedPath;
 use super::resemblance::Resemblance;
 use super::trail::Trail;
-use crate::source::chunker::{Limits, Position};
+use crate::source::chunker::Position;
 use crate::source::error::Cause;
+use crate::source::limits::Limits;
 use crate::source::text::Text;
 
 /// What a file's name makes it in its family.

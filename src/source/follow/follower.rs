@@ -22,8 +22,9 @@ use super::path::SharedPath;
 use super::pattern::SourcePattern;
 use super::read::{FileReader, OpenLogs, SpoolReader};
 use super::reconcile::{Reconciler, expire_lost};
-use crate::source::chunker::{Limits, Position};
+use crate::source::chunker::Position;
 use crate::source::error::{InFile, SourceError};
+use crate::source::limits::Limits;
 use crate::source::spool;
 
 /// How long `next` works before it returns without a piece.

@@ -8,7 +8,7 @@ use super::ledger::{Ledger, Presence};
 use super::mark::Mark;
 use super::read::Descriptors;
 use super::resemblance::{Resemblance, resemblance};
-use crate::source::chunker::Limits;
+use crate::source::limits::Limits;
 use crate::source::text::{Text, is_compressed};
 
 pub fn inspect(

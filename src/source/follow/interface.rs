@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::opening::Opening;
-use crate::source::chunker::{Chunk, Limits};
+use crate::source::chunker::Chunk;
+use crate::source::limits::Limits;
 
 /// A view, known here only by its number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -16,8 +16,8 @@ use super::interface::{
     FollowOptions, FollowStep, GenerationId, Piece, ReaderId, Rows, Subscription,
 };
 use super::ledger::{Gap, Ledger, Presence, ProblemSubject};
-use crate::source::chunker::Limits;
 use crate::source::error::SourceError;
+use crate::source::limits::Limits;
 use crate::source::spool::source_name;
 
 /// No view has this number.

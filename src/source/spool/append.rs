@@ -13,9 +13,10 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::files::{create_shared_file, no_follow, prepare};
 use super::{LAST_LINE_FILE, PREFIX, Spool, last_line_of, source_name, whole_length};
-use crate::source::chunker::{Chunk, Chunker, Limits};
+use crate::source::chunker::{Chunk, Chunker};
 use crate::source::content::{self, Content};
 use crate::source::error::{Cause, InFile, SourceError, display_name};
+use crate::source::limits::Limits;
 use crate::source::lines::{count_newlines, first_line_length, whole_lines_length};
 
 const READ_BYTES: usize = 256 << 10;

@@ -6,11 +6,11 @@ use std::task::{Context, Waker};
 
 use super::align::LandmarkIndex;
 use super::scanner::{Line, Scanner};
-use crate::source::chunker::Limits;
 use crate::source::error::Cause;
 use crate::source::follow::erasure::{Cut, Erasure};
 use crate::source::follow::mark::LEAST_EVIDENCE;
 use crate::source::follow::trail::DENSE_LINES;
+use crate::source::limits::Limits;
 
 /// Does not pause. If the file cannot be read, the erasure does without anchors and a mark.
 pub fn anchor_now(erasure: &mut Erasure, file: Arc<File>, limits: Limits) {

@@ -6,7 +6,6 @@
 use super::resume::resume_point;
 use super::scanner::Scanner;
 use super::{BLOCK, DISTINCTIVE, information, pause, read_and_compare};
-use crate::source::chunker::Limits;
 use crate::source::error::Cause;
 use crate::source::follow::evidence::{
     Examination, Examined, Original, Overlap, ScannedFile, SearchTarget, SharedLines, WholeFile,
@@ -14,6 +13,7 @@ use crate::source::follow::evidence::{
 use crate::source::follow::mark::{LEAST_EVIDENCE, Mark, MarkBuilder};
 use crate::source::follow::resemblance::{Resemblance, Sample, resemblance};
 use crate::source::follow::trail::DENSE_LINES;
+use crate::source::limits::Limits;
 use crate::source::text::is_compressed;
 
 pub async fn find(examination: &Examination, examined: &mut [Examined], limits: Limits) {

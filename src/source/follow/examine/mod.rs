@@ -24,9 +24,9 @@ pub use anchors::anchor_now;
 use super::evidence::{Examination, Examined, ScannedFile, UnknownFile};
 use super::mark::{Mark, MarkBuilder};
 use super::names::without_compression;
-use crate::source::chunker::Limits;
 use crate::source::content::OPENING_BYTES;
 use crate::source::error::Cause;
+use crate::source::limits::Limits;
 use crate::source::pread::read_range;
 use crate::source::text::{Text, is_compressed};
 

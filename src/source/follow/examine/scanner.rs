@@ -5,10 +5,11 @@ use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use super::{BLOCK, pause};
-use crate::source::chunker::{Limits, Position};
+use crate::source::chunker::Position;
 use crate::source::error::Cause;
 use crate::source::follow::mark::{Mark, MarkBuilder};
 use crate::source::follow::trail::Landmark;
+use crate::source::limits::Limits;
 use crate::source::lines::leading_nuls;
 use crate::source::text::Text;
 

@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use super::descriptors::Descriptors;
 use super::pass::{Pass, Turn};
-use crate::source::chunker::{FirstLines, Limits, Position};
+use crate::source::chunker::{FirstLines, Position};
 use crate::source::content::{OPENING_BYTES, is_truncation};
 use crate::source::error::Cause;
 use crate::source::follow::interface::GenerationId;
 use crate::source::follow::ledger::Generation;
 use crate::source::follow::mark::MarkBuilder;
 use crate::source::follow::opening::Opening;
+use crate::source::limits::Limits;
 use crate::source::pread::end_of_data;
 use crate::source::text::{Text, unpacking_bytes};
 

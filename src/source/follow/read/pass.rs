@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::source::chunker::{Chunk, Chunker, Limits, Position};
+use crate::source::chunker::{Chunk, Chunker, Position};
 use crate::source::follow::interface::ReaderId;
 use crate::source::follow::ledger::{Cursors, Generation};
 use crate::source::follow::opening::Opening;
 use crate::source::follow::trail::Trail;
+use crate::source::limits::Limits;
 
 /// A chunk and the readers that have yet to see it.
 pub struct Delivery {

@@ -8,7 +8,6 @@ use super::descriptors::Descriptors;
 use super::idle::IdleRules;
 use super::pass::{Pass, Turn};
 use super::writers::writer_of;
-use crate::source::chunker::Limits;
 use crate::source::content::UTF8_BOM;
 use crate::source::error::Cause;
 use crate::source::follow::clock::Now;
@@ -17,6 +16,7 @@ use crate::source::follow::interface::GenerationId;
 use crate::source::follow::ledger::{Generation, Presence, Writer};
 use crate::source::follow::opening::Opening;
 use crate::source::follow::trail::{Trail, read_back};
+use crate::source::limits::Limits;
 use crate::source::pread::end_of_data;
 use crate::source::text::Text;
 

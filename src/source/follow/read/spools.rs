@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use super::pass::{Delivery, Pass};
-use crate::source::chunker::{Limits, Position};
+use crate::source::chunker::Position;
 use crate::source::error::SourceError;
 use crate::source::follow::clock::{Now, QUIET};
 use crate::source::follow::handle::{Nanos, Stamp, is_absent};
@@ -14,6 +14,7 @@ use crate::source::follow::interface::{FollowOptions, GenerationId, IdleState, P
 use crate::source::follow::ledger::{Ledger, ProblemSubject, SpoolRecord};
 use crate::source::follow::opening::Opening;
 use crate::source::follow::path::SharedPath;
+use crate::source::limits::Limits;
 use crate::source::spool::{Spool, source_name, whole_length};
 
 pub struct SpoolReader {

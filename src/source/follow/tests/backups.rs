@@ -319,7 +319,7 @@ fn an_archive_that_is_changed_throughout_counts_again_with_a_gap() {
         for (name, is_rotated_again) in [("f.1", false), ("f.2", false), ("f.1", true)] {
             let mut rig = Rig::after_all_in(&requests(0..500), state);
             // Files that are written in one tick of the kernel's clock show no order.
-            let next_tick = || std::thread::sleep(std::time::Duration::from_millis(20));
+            let next_tick = || std::thread::sleep(Duration::from_millis(20));
             for lines in [500..1000, 1000..1500] {
                 next_tick();
                 rig.rotate();
