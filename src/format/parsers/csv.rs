@@ -189,20 +189,21 @@ impl Iterator for Cells<'_> {
     }
 }
 
-/// Lists where each cell starts, and where one more would, 64 bytes at a time. False unless each
-/// quote is at one end of a cell that has one at the other.
+/// So many cells are listed at a time, whether or not there are any, since their number cannot be guessed.
+const LISTED_AT_ONCE: usize = 4;
+
+/// Lists where each cell starts, and where one more would, 64 bytes at a time. Returns how many cells
+/// there are, if `starts` has room and each quote is at one end of a cell that has one at the other.
 #[inline(always)]
-fn list_cells(simd: impl Simd, line: &[u8], separator: u8, starts: &mut Vec<usize>) -> bool {
-    const LONGEST: usize = 16 << 10;
-    starts.clear();
-    starts.push(0);
+fn list_cells(simd: impl Simd, line: &[u8], separator: u8, starts: &mut [u32]) -> Option<usize> {
+    let mut cells = 0;
     // What the last byte of the block before was.
     let mut was_quoted = 0_u64;
     let mut was_end = 1;
     let mut was_closing = 0;
+    let mut strays = 0;
     let mut base = 0;
-    let mut strays = u64::from(line.len() > LONGEST);
-    while strays == 0 && base <= line.len() {
+    while base <= line.len() {
         let [quotes, separators] = block_matches(simd, line, base, [[b'"'], [separator]]);
         // A byte is quoted if an odd number of quotes come up to it.
         let odd = [1, 2, 4, 8, 16, 32]
@@ -216,26 +217,25 @@ fn list_cells(simd: impl Simd, line: &[u8], separator: u8, starts: &mut Vec<usiz
         };
         let mut ends = (separators | line_end) & !quoted;
         let closing = quotes & !quoted;
-        strays = quotes & quoted & !(ends << 1 | was_end) | (closing << 1 | was_closing) & !ends;
+        strays |= quotes & quoted & !(ends << 1 | was_end) | (closing << 1 | was_closing) & !ends;
         was_quoted = quoted >> 63;
         was_end = ends >> 63;
         was_closing = closing >> 63;
-        // Four at a time, whether or not there are so many, since their number cannot be guessed.
-        let listed = starts.len() + ends.count_ones() as usize;
+        let mut next = 1 + cells;
+        cells += ends.count_ones() as usize;
         loop {
-            let mut four = [0; 4];
-            for start in &mut four {
-                *start = base + ends.trailing_zeros() as usize + 1;
+            for start in starts.get_mut(next..next + LISTED_AT_ONCE)? {
+                *start = base as u32 + ends.trailing_zeros() + 1;
                 ends &= ends.wrapping_sub(1);
             }
-            starts.extend_from_slice(&four);
             if ends == 0 {
-                break starts.truncate(listed);
+                break;
             }
+            next += LISTED_AT_ONCE;
         }
         base += 64;
     }
-    strays | was_quoted == 0
+    (strays | was_quoted == 0).then_some(cells)
 }
 
 pub struct CsvParser {
@@ -244,7 +244,8 @@ pub struct CsvParser {
     slots: Vec<Option<usize>>,
     /// For each slot, its column.
     wanted: Vec<usize>,
-    starts: Vec<usize>,
+    /// With room to list past the last cell.
+    starts: Vec<u32>,
 }
 
 impl CsvParser {
@@ -253,7 +254,7 @@ impl CsvParser {
             slots: vec![None; table.columns.len()],
             table: table.clone(),
             wanted: Vec::new(),
-            starts: Vec::new(),
+            starts: vec![0; table.columns.len() + LISTED_AT_ONCE],
         }
     }
 
@@ -275,8 +276,8 @@ impl CsvParser {
         line: &[u8],
         record: &mut Slots,
     ) -> Result<(), LineKind> {
-        let is_listed = list_cells(simd, line, self.table.separator as u8, &mut self.starts);
-        match is_listed && self.take_regular(line, record) {
+        let cells = list_cells(simd, line, self.table.separator as u8, &mut self.starts);
+        match cells == Some(self.slots.len()) && self.take_regular(line, record) {
             true => Ok(()),
             false => self.walk(line, record),
         }
@@ -323,11 +324,8 @@ impl CsvParser {
     #[inline(always)]
     fn take_regular(&self, line: &[u8], record: &mut Slots) -> bool {
         let width = self.slots.len();
-        if self.starts.len() != width + 1 {
-            return false;
-        }
         let cell = |column: usize| {
-            let range = self.starts[column]..self.starts[column + 1] - 1;
+            let range = self.starts[column] as usize..self.starts[column + 1] as usize - 1;
             match line[range.clone()] {
                 [b'"', ..] => Some(range.start + 1..range.end - 1),
                 [..=b' ', ..] | [.., ..=b' '] => None,
@@ -392,7 +390,7 @@ mod tests {
     #[test]
     fn cells_that_are_listed_start_where_a_walk_finds_them() {
         let mut rng = fastrand::Rng::with_seed(6);
-        let mut starts = Vec::new();
+        let mut starts = [0; 40];
         let mut listed = 0;
         let pieces = [
             ",",
@@ -410,14 +408,14 @@ mod tests {
                 .map(|_| pieces[rng.usize(..pieces.len())])
                 .collect();
             let separator = [',', '\t'][rng.usize(..2)];
-            if dispatch!(Level::new(), simd => list_cells(simd, line.as_bytes(), separator as u8, &mut starts))
+            if let Some(count) = dispatch!(Level::new(), simd => list_cells(simd, line.as_bytes(), separator as u8, &mut starts))
             {
                 let mut cells = Cells::new(line.as_bytes(), separator);
                 let mut walked = vec![0];
                 while cells.next().is_some() {
-                    walked.push(cells.at);
+                    walked.push(cells.at as u32);
                 }
-                assert!(!cells.is_open && walked == starts, "{line:?}");
+                assert!(!cells.is_open && walked == starts[..=count], "{line:?}");
                 listed += usize::from(line.len() > 64 && line.contains('"'));
             }
         }
