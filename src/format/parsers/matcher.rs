@@ -2,17 +2,22 @@
 //! text after it is first found, and is never tried again at another length. Only a choice goes back,
 //! to try its next part, so no line can make matching slow.
 //!
-//! All lines of a block take each step together. In one line every step waits for the one before.
+//! Many lines take each step together. In one line every step waits for the one before.
 
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::app::is_level;
-use super::steps::{Alternative, Beyond, TemplateStep, ValueStep, has_at, number_end, steps_of};
+use super::steps::{
+    Alternative, Beyond, Shortcut, TemplateStep, ValueStep, has_at, number_end, steps_of,
+};
 use super::template::{Shape, Template};
 use crate::format::reason::LineFault;
 use crate::format::slots::Slots;
 use crate::value::scan::{closing_quote, find, skip, word_end};
 use crate::value::{position_of, timestamp_length, web};
+
+/// So many stay in the nearest cache from one step to the next.
+const LINES_AT_ONCE: usize = 128;
 
 /// How far one line has been matched.
 #[derive(Clone, Copy)]
@@ -33,19 +38,20 @@ impl Progress<'_> {
     /// Moves each line to where `step` says that it ends.
     #[inline(always)]
     fn advance(&mut self, mut step: impl FnMut(Cursor) -> Result<usize, LineFault>) {
-        let cursors = &mut self.fitting[..];
-        let mut kept = 0;
-        for index in 0..cursors.len() {
-            let cursor = cursors[index];
-            match step(cursor) {
-                Ok(at) => {
-                    cursors[kept] = Cursor { at, ..cursor };
-                    kept += 1;
+        const FAILED: usize = usize::MAX;
+        let failed_before = self.failed.len();
+        for cursor in &mut self.fitting {
+            cursor.at = match step(*cursor) {
+                Ok(at) => at,
+                Err(fault) => {
+                    self.failed.push((*cursor, fault));
+                    FAILED
                 }
-                Err(fault) => self.failed.push((cursor, fault)),
-            }
+            };
         }
-        self.fitting.truncate(kept);
+        if self.failed.len() > failed_before {
+            self.fitting.retain(|cursor| cursor.at != FAILED);
+        }
     }
 }
 
@@ -98,7 +104,8 @@ impl TemplateParser {
         }
         let mut faults = Vec::new();
         while !lines.is_empty() {
-            for (Cursor { row, line, .. }, fault) in self.fill(std::mem::take(&mut lines), slots) {
+            let some = lines.split_off(lines.len().saturating_sub(LINES_AT_ONCE));
+            for (Cursor { row, line, .. }, fault) in self.fill(some, slots) {
                 if fault != LineFault::CutOff {
                     slots.go_to(row);
                     slots.clear();
@@ -150,10 +157,15 @@ impl TemplateParser {
                     let end = text.is_at(line, at).then_some(at + text.bytes.len());
                     end.ok_or(self.mismatch)
                 }),
-                TemplateStep::Value(value) => dispatch!(Level::new(), simd => progress.advance(
-                    #[inline(always)]
-                    |cursor| self.take_value(simd, value, cursor, slots)
-                )),
+                TemplateStep::Value(value) => {
+                    dispatch!(Level::new(), simd => value.shortcut.as_constant(
+                        #[inline(always)]
+                        |shortcut| progress.advance(
+                            #[inline(always)]
+                            |cursor| self.take_value(simd, value, shortcut, cursor, slots)
+                        )
+                    ))
+                }
                 TemplateStep::Choice(parts) => self.choose(parts, progress, slots),
             }
         }
@@ -164,13 +176,14 @@ impl TemplateParser {
         &self,
         simd: impl Simd,
         value: &ValueStep,
+        shortcut: Shortcut,
         Cursor { row, line, mut at }: Cursor,
         slots: &mut Slots,
     ) -> Result<usize, LineFault> {
         let mut may_escape = self.has_escapes;
-        let end = match value.shortcut.end(simd, line, at) {
+        let end = match shortcut.end(simd, line, at) {
             Some(end) if value.then.is_at(line, end) => {
-                may_escape &= value.shortcut.passes_backslashes();
+                may_escape &= shortcut.passes_backslashes();
                 end
             }
             _ => {

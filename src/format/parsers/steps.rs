@@ -70,6 +70,18 @@ impl Shortcut {
         }
     }
 
+    /// Has the loop in `visit` compiled for each of the commonest kinds, so that it need not ask which.
+    #[inline(always)]
+    pub fn as_constant(self, mut visit: impl FnMut(Shortcut)) {
+        match self {
+            Shortcut::At(stops) => visit(Shortcut::At(stops)),
+            Shortcut::Far(stops) => visit(Shortcut::Far(stops)),
+            Shortcut::Item => visit(Shortcut::Item),
+            Shortcut::Digits => visit(Shortcut::Digits),
+            other => visit(other),
+        }
+    }
+
     /// Whether the value that it finds may have an escape.
     #[inline(always)]
     pub fn passes_backslashes(self) -> bool {
