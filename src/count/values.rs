@@ -9,7 +9,7 @@ use super::memory::prefetch;
 use crate::store::{
     Amount, Result, Step, StoreError, add_up_steps, push_value, push_varint, take_rank, take_varint,
 };
-use crate::value::{Rank, Value};
+use crate::value::{GOLDEN_RATIO, Rank, Value};
 
 /// How many values before its use memory is asked for.
 pub const AHEAD: usize = 8;
@@ -97,7 +97,6 @@ impl LongValues {
     /// Returns its offset.
     #[inline(never)]
     fn add(&mut self, value: Value, lines: u64, step: u32) -> usize {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let start = self.bytes.len();
         push_varint(lines, &mut self.bytes);
         push_varint(step, &mut self.bytes);

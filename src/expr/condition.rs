@@ -287,7 +287,6 @@ impl Condition {
     }
 
     /// Fails if `value` must be a number to be compared, and is not.
-    #[inline(always)]
     pub fn holds(&self, value: &[u8], marks: NumberMarks) -> Result<bool, NumberError> {
         match &self.test {
             Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),

@@ -11,6 +11,7 @@ use super::error::SpecError;
 use super::pattern::PatternCompiler;
 use super::resources::Resources;
 use super::term::{Term, list_items, outside};
+use super::tester::Tester;
 use crate::value::{
     Decimal, Number, NumberError, NumberMarks, Sample, name_in, split_call, value_named,
 };
@@ -219,18 +220,31 @@ impl MeasureTable {
         marks.is_missing(value) && !asked().is_some_and(|text| marks.is_missing(text.as_bytes()))
     }
 
+    pub(super) fn sampler(&self, marks: NumberMarks) -> ColumnSampler<'_> {
+        let condition = self.subject.condition.as_ref();
+        ColumnSampler {
+            table: self,
+            marks,
+            tester: condition.map(|condition| Tester::new(condition, marks)),
+        }
+    }
+}
+
+/// Reads the values of one column for a table.
+pub(super) struct ColumnSampler<'t> {
+    table: &'t MeasureTable,
+    marks: NumberMarks,
+    tester: Option<Tester<'t>>,
+}
+
+impl ColumnSampler<'_> {
     /// What a line with `value` counts as.
     #[inline(always)]
-    pub(super) fn sample<'v>(
-        &self,
-        value: &'v [u8],
-        marks: NumberMarks,
-    ) -> Result<Sample<'v>, NumberError> {
-        Ok(match (self.kind, &self.subject.condition) {
-            _ if self.leaves_out(value, marks) => Sample::Missing,
-            (_, Some(condition)) => {
-                Sample::Total(i128::from(condition.holds(value, marks)?) * 1_000_000_000)
-            }
+    pub fn sample<'v>(&mut self, value: &'v [u8]) -> Result<Sample<'v>, NumberError> {
+        let marks = self.marks;
+        Ok(match (self.table.kind, &mut self.tester) {
+            _ if self.table.leaves_out(value, marks) => Sample::Missing,
+            (_, Some(tester)) => Sample::Total(i128::from(tester.holds(value)?) * 1_000_000_000),
             (TableKind::Sum, _) => Sample::Total(Number::read(value, marks)?.nearest()?),
             // A number is kept as it was written, unless only its file's marks can read it.
             (TableKind::Numbers, _) => Sample::Number(

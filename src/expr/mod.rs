@@ -26,6 +26,7 @@ mod spec;
 mod split;
 mod term;
 mod terms;
+mod tester;
 #[cfg(test)]
 mod tests;
 mod timing;

@@ -300,7 +300,7 @@ impl ColumnSampler {
                 true => Ok(value),
                 false => self.rewriter.transform(&term.transforms, value, dialect),
             };
-            match value.map(|value| table.sample(value, dialect.marks)) {
+            match value.map(|value| table.sampler(dialect.marks).sample(value)) {
                 Ok(Ok(sample)) => visit(index, sample)?,
                 _ => is_unreadable = true,
             }

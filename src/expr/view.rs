@@ -15,6 +15,7 @@ use super::pattern::{Greps, Groups};
 use super::selection::{Selection, gather};
 use super::split::Separator;
 use super::terms::{Binder, InputId, TermId};
+use super::tester::Tester;
 use super::timing::{Moments, NamedTime};
 use crate::format::{Block, Label, LineKind, Reason};
 use crate::value::{Number, Sample, Turn};
@@ -265,10 +266,10 @@ impl BoundView {
             columns.prepare(term, selection.rows(), times);
             let values = columns.values(term);
             let operand = columns.terms.operand(term);
+            let mut tester = Tester::new(condition, operand.marks);
             selection.filter(Outcome::Filtered(Filter::Where(condition.label)), |row| {
                 let holds = columns.present(values, term, row).and_then(|value| {
-                    (condition.holds(value, operand.marks))
-                        .map_err(|error| Reason::Number(operand.name, error))
+                    (tester.holds(value)).map_err(|error| Reason::Number(operand.name, error))
                 });
                 holds.unwrap_or_else(|reason| {
                     if !std::mem::replace(&mut is_untestable[row], true) {
@@ -320,12 +321,14 @@ impl BoundView {
             let values = columns.values(term);
             let operand = columns.terms.operand(term);
             let mut samples = vec![Sample::Missing; input.len()];
+            let mut sampler = table.sampler(operand.marks);
+            let is_left_out = |value| table.leaves_out(value, operand.dialect.marks);
             selection.try_each(|row| {
-                if input[row].is_some_and(|value| table.leaves_out(value, operand.dialect.marks)) {
+                if !operand.transforms.is_empty() && input[row].is_some_and(is_left_out) {
                     return Ok(());
                 }
                 samples[row] = match columns.present(values, term, row) {
-                    Ok(value) => (table.sample(value, operand.marks))
+                    Ok(value) => (sampler.sample(value))
                         .map_err(|error| Reason::Number(operand.name, error))?,
                     Err(Reason::NoField(_) | Reason::NotLogged(_)) => Sample::Missing,
                     Err(reason) => return Err(reason),

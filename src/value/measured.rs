@@ -17,6 +17,9 @@ const FORM_BITS: u32 = 4;
 /// Above any number that [`Number::nearest`] gives.
 const FIRST_TEXT: i128 = 1 << 100;
 
+/// Multiplying by it spreads any difference over the leading bits.
+pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// What orders values, as far as that can be told without their text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(pub i128);
@@ -173,7 +176,6 @@ fn trailing_zeros(text: &[u8], number: i128) -> Option<Form> {
 /// Part of the store's format. Texts that share one are told apart by their bytes.
 #[inline]
 fn checksum(text: &[u8]) -> u32 {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |state: u64, word: [u8; 8]| {
         (state.rotate_left(29) ^ u64::from_le_bytes(word)).wrapping_mul(GOLDEN_RATIO)
     };

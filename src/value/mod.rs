@@ -13,7 +13,7 @@ pub mod web;
 
 pub use columns::{may_need_escaping, push_column, split_columns};
 pub use decimal::{Decimal, Number, NumberError, NumberMarks};
-pub use measured::{Rank, TEXT, Value, ValueBuf};
+pub use measured::{GOLDEN_RATIO, Rank, TEXT, Value, ValueBuf};
 pub use names::{intern, name_in, position_of, split_call, unique_names, value_named};
 pub use printable::printable;
 pub use sample::Sample;

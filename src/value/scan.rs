@@ -78,6 +78,12 @@ pub fn find<const N: usize>(text: &[u8], from: usize, needles: [u8; N]) -> Optio
     find_by(text, from, |block| matches(block, needles))
 }
 
+/// The same, apart from a loop that seldom needs it. The optimiser would prepare it for every line.
+#[inline(never)]
+fn find_rarely<const N: usize>(text: &[u8], from: usize, needles: [u8; N]) -> Option<usize> {
+    find(text, from, needles)
+}
+
 /// The same, for the bytes that `bits_of` picks out of a block.
 #[inline(always)]
 pub fn find_by(text: &[u8], mut from: usize, bits_of: impl Fn(&[u8; 16]) -> u64) -> Option<usize> {
@@ -105,7 +111,7 @@ pub fn find_far<const N: usize>(
     needles: [u8; N],
 ) -> Option<usize> {
     let Some(last) = text.len().checked_sub(64) else {
-        return find(text, from, needles);
+        return find_rarely(text, from, needles);
     };
     while from < text.len() {
         let base = from.min(last);

@@ -113,7 +113,16 @@ impl AccessParser {
         }
 
         let start = time.end + 3;
-        let (end, escaped) = request_end(simd, line, start)?;
+        let first = far_closing_quote(simd, line, start);
+        let mut status = first.and_then(|(end, _)| status_length(&line[end + 1..]));
+        let (end, escaped) = match first.filter(|_| status.is_some()) {
+            Some(found) => found,
+            None => {
+                let (end, escaped) = odd_request_end(line, start, first)?;
+                status = status_length(&line[end + 1..]);
+                (end, escaped)
+            }
+        };
         if self.wants(REQUEST, PROTOCOL) {
             self.request(simd, line, start..end, escaped, record);
         }
@@ -121,7 +130,7 @@ impl AccessParser {
             return Ok(());
         }
 
-        let status = end + 2..end + 2 + status_length(&line[end + 1..]).ok_or(LineFault::CutOff)?;
+        let status = end + 2..end + 2 + status.ok_or(LineFault::CutOff)?;
         self.set(record, STATUS, line, status.clone(), false);
         if !self.wants(BYTES, AFTER_AGENT) {
             return Ok(());
@@ -131,6 +140,9 @@ impl AccessParser {
             return Err(LineFault::CutOff);
         }
         self.set(record, BYTES, line, bytes.clone(), false);
+        if !self.wants(REFERER, AFTER_AGENT) {
+            return Ok(());
+        }
 
         let mut at = bytes.end;
         for field in [REFERER, AGENT] {
@@ -274,12 +286,8 @@ impl AccessParser {
 #[inline(always)]
 fn find_time(simd: impl Simd, line: &[u8]) -> Option<Range<usize>> {
     let mut quote = find_far(simd, line, 0, [b'"']);
-    // Apache writes an empty user name as two quotes, and a quote in one with a backslash.
     while let Some(at) = quote.filter(|&at| !line[..at].ends_with(b"] ")) {
-        let is_in_user = line[..at].ends_with(b"\\")
-            || line[at.saturating_sub(1)..].starts_with(b" \"\" [")
-            || line[at..].starts_with(b"\" [");
-        quote = find(line, is_in_user.then_some(at + 1)?, [b'"']);
+        quote = quote_after_users(line, at)?;
     }
     let close = match quote {
         Some(at) => at - 2,
@@ -293,16 +301,24 @@ fn find_time(simd: impl Simd, line: &[u8]) -> Option<Range<usize>> {
     (open >= 2 && line[open - 1] == b' ' && line[0] != b' ').then_some(open + 1..close)
 }
 
-/// The quote that closes the request, and whether the request has escapes.
-#[inline(always)]
-fn request_end(simd: impl Simd, line: &[u8], start: usize) -> Result<(usize, bool), LineFault> {
-    let first = far_closing_quote(simd, line, start);
-    if let Some((end, escaped)) = first
-        && status_length(&line[end + 1..]).is_some()
-    {
-        return Ok((end, escaped));
-    }
-    // Some servers escape nothing. Then the request ends at the first quote before a status.
+/// The next quote, provided that the one at `at` is in a user name. Apache writes an empty name as two
+/// quotes, and a quote in one with a backslash.
+#[cold]
+fn quote_after_users(line: &[u8], at: usize) -> Option<Option<usize>> {
+    let is_in_user = line[..at].ends_with(b"\\")
+        || line[at.saturating_sub(1)..].starts_with(b" \"\" [")
+        || line[at..].starts_with(b"\" [");
+    is_in_user.then(|| find(line, at + 1, [b'"']))
+}
+
+/// The quote that closes a request, and whether the request has escapes, where no status follows the
+/// `first` quote. Some servers escape nothing. Then it is the first quote before a status.
+#[cold]
+fn odd_request_end(
+    line: &[u8],
+    start: usize,
+    first: Option<(usize, bool)>,
+) -> Result<(usize, bool), LineFault> {
     let rest = line.get(start..).unwrap_or_default();
     let mut quotes = memchr::memchr_iter(b'"', rest).map(|at| start + at);
     match first {

@@ -44,6 +44,8 @@ pub enum Shortcut {
     At([u8; 2]),
     /// The same, for a quoted value, which is often long.
     Far([u8; 2]),
+    /// The same, if that is the line's last byte.
+    Last([u8; 2]),
     /// At the first space, unless a list goes on there.
     Item,
     Digits,
@@ -55,14 +57,16 @@ pub enum Shortcut {
 
 impl Shortcut {
     fn of(shape: Shape, then: &[u8], has_escapes: bool) -> Shortcut {
+        let quote_or_escape = [b'"', if has_escapes { b'\\' } else { b'"' }];
         match (shape, then) {
             (Shape::Number, _) => Shortcut::Digits,
             (Shape::Seconds, _) => Shortcut::Seconds,
-            (_, [] | [b'"']) | (Shape::Time | Shape::Level, _) => Shortcut::None,
-            (Shape::Status | Shape::Address, [b'0'..=b'9' | b'.', ..]) => Shortcut::None,
+            (_, []) | (Shape::Time | Shape::Level, _) => Shortcut::None,
+            (Shape::Status | Shape::Address, [b'"'] | [b'0'..=b'9' | b'.', ..]) => Shortcut::None,
             (Shape::Status, _) => Shortcut::Status,
             (Shape::Address, _) => Shortcut::Ipv4,
-            (_, [b'"', ..]) => Shortcut::Far([b'"', if has_escapes { b'\\' } else { b'"' }]),
+            (_, [b'"']) => Shortcut::Last(quote_or_escape),
+            (_, [b'"', ..]) => Shortcut::Far(quote_or_escape),
             (Shape::List, [b' ', ..]) => Shortcut::Item,
             (Shape::LocalTime | Shape::Request, [b' ', ..]) => Shortcut::None,
             (Shape::Word, [first, ..]) => Shortcut::At([*first, b' ']),
@@ -93,6 +97,9 @@ impl Shortcut {
         match self {
             Shortcut::At(stops) => find(line, start, stops),
             Shortcut::Far(stops) => find_far(simd, line, start, stops),
+            Shortcut::Last(stops) => {
+                find_far(simd, line, start, stops).filter(|end| end + 1 == line.len())
+            }
             Shortcut::Item => find(line, start, *b" ,:")
                 .filter(|&end| matches!(line[end..], [b' ', next, ..] if next != b':')),
             Shortcut::Digits => number_end(line, start),
