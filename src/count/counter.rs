@@ -21,6 +21,8 @@ pub enum Output {
     Pages(Vec<Page>),
     /// A run with its last pages.
     Run(Box<Run>, Vec<Page>),
+    /// The reducer has written a batch, and goes on to fill another.
+    Pause,
     Rejects(RejectSet),
 }
 
@@ -287,7 +289,7 @@ impl<'a> Counter<'a> {
         self.combiners[route as usize].finish(&self.destination.hasher);
         let written = match self.batch.has_room_for(&self.combiners[route as usize]) {
             true => Ok(()),
-            false => self.write_runs(),
+            false => (self.write_runs()).and_then(|()| (self.destination.write)(Output::Pause)),
         };
         // Emptied even after a failure, since the rest of the chunk may still be added.
         let combiner = &mut self.combiners[route as usize];

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use redb::{Database, WriteTransaction};
@@ -112,12 +112,23 @@ impl<'a> TableWriter<'a> {
     }
 
     pub fn drain(&self, added: usize) -> Result<()> {
-        let most = match self.drain {
+        self.undrained_bytes.fetch_add(added, Relaxed);
+        self.drain_from(match self.drain {
             Drain::Commit => UNSEEN_COMMIT_BYTES,
             Drain::Flush(_) => FLUSH_BYTES,
-        };
-        let before = self.undrained_bytes.fetch_add(added, Ordering::Relaxed);
-        if before / most == (before + added) / most {
+        })
+    }
+
+    /// Says that the caller will write nothing for a while, so that a commit now would not hold it up.
+    pub fn pause(&self) -> Result<()> {
+        self.drain_from(FLUSH_BYTES)
+    }
+
+    /// Drains if at least so many bytes have come since the last time.
+    fn drain_from(&self, least: usize) -> Result<()> {
+        let empty = |bytes| (bytes >= least).then_some(0);
+        let emptied = (self.undrained_bytes).try_update(Relaxed, Relaxed, empty);
+        if emptied.is_err() {
             return Ok(());
         }
         match self.drain {
