@@ -6,13 +6,12 @@
 //! A run that the window cuts has no stored head, so one is made from its series.
 
 use anyhow::Result;
-use foldhash::HashMap;
 
 use super::workspace::{Workspace, in_parallel};
 use crate::hash::Hash;
 use crate::store::{HEAD_LEN, Record, Run, RunHead, RunSet, hash_ranges};
 
-/// A record in a head, and its key's entry in the table of candidates.
+/// A record in a head, and its key's entry among the candidates.
 const BYTES_PER_HEAD_RECORD: usize = 300;
 /// A look-up reads a page, which takes about as long as scanning this many records.
 const RECORDS_PER_LOOKUP: u64 = 1000;
@@ -87,23 +86,7 @@ fn prove(set: &RunSet, heads: &[RunHead], limit: usize) -> Result<Option<Vec<Can
         return Ok(None);
     };
     let sees_every_key = cuts.count() == 0;
-    let mut table: HashMap<Hash, Candidate> = HashMap::default();
-    for (run, head) in heads.iter().enumerate() {
-        for record in &head.records {
-            let new = || Candidate {
-                record: Record {
-                    amount: Default::default(),
-                    ..*record
-                },
-                run,
-                unknown: unseen_most,
-            };
-            let candidate = table.entry(record.hash).or_insert_with(new);
-            candidate.record.amount.add(record.amount)?;
-            candidate.unknown -= head.cut.unwrap_or(0);
-        }
-    }
-    let mut candidates: Vec<Candidate> = table.into_values().collect();
+    let mut candidates = candidates_in(heads, unseen_most)?;
     let least = |candidate: &Candidate| candidate.record.amount.measure(set.layout.sums);
     let most = |candidate: &Candidate| least(candidate).saturating_add(candidate.unknown);
     // Strictly more, since an unseen key that tied could sort first.
@@ -122,26 +105,57 @@ fn prove(set: &RunSet, heads: &[RunHead], limit: usize) -> Result<Option<Vec<Can
     Ok(beats_unseen(nth).then_some(candidates))
 }
 
+/// The keys of `heads`, in order of hash as each head is.
+fn candidates_in(heads: &[RunHead], unseen_most: i128) -> Result<Vec<Candidate>> {
+    let mut records = Vec::with_capacity(heads.iter().map(|head| head.records.len()).sum());
+    for (run, head) in heads.iter().enumerate() {
+        records.extend(head.records.iter().map(|record| (record, run)));
+    }
+    // This sort merges the parts that are in order already.
+    records.sort_by_key(|(record, _)| record.hash);
+    let mut candidates = Vec::with_capacity(records.len());
+    for same in records.chunk_by(|a, b| a.0.hash == b.0.hash) {
+        let (&first, run) = same[0];
+        let mut record = first;
+        for (later, _) in &same[1..] {
+            record.amount.add(later.amount)?;
+        }
+        let cuts = same.iter().filter_map(|&(_, run)| heads[run].cut);
+        candidates.push(Candidate {
+            record,
+            run,
+            unknown: unseen_most - cuts.sum::<i128>(),
+        });
+    }
+    Ok(candidates)
+}
+
+/// Tells whether `head` lacks each hash that it is given, in rising order.
+fn lacking_in(head: &RunHead) -> impl FnMut(Hash) -> bool {
+    let mut held = head.records.iter().map(|record| record.hash).peekable();
+    move |hash| {
+        while held.next_if(|&held| held < hash).is_some() {}
+        held.peek() != Some(&hash)
+    }
+}
+
 /// Adds what the heads left out. False, with nothing done, where a scan would be quicker.
 fn complete(set: &RunSet, candidates: &mut [Candidate], heads: &[RunHead]) -> Result<bool> {
-    let lacks = |head: &RunHead, candidate: &Candidate| {
-        (head.records)
-            .binary_search_by_key(&candidate.record.hash, |record| record.hash)
-            .is_err()
-    };
+    debug_assert!(candidates.is_sorted_by_key(|candidate| candidate.record.hash));
     let cut_runs = || (set.runs.iter().zip(heads)).filter(|(_, head)| head.cut.is_some());
     // Look-ups go in order of hash, so they never cost more than a pass over the run.
     let lookups = cut_runs().map(|(run, head)| {
-        let lacking = candidates.iter().filter(|candidate| lacks(head, candidate));
+        let mut lacks = lacking_in(head);
+        let lacking = candidates.iter().filter(|one| lacks(one.record.hash));
         (lacking.count() as u64).min(run.records.div_ceil(RECORDS_PER_LOOKUP))
     });
     if lookups.sum::<u64>() > FREE_LOOKUPS + set.records() / RECORDS_PER_LOOKUP / 2 {
         return Ok(false);
     }
-    candidates.sort_unstable_by_key(|candidate| candidate.record.hash);
     for (run, head) in cut_runs() {
         let mut lookup = set.lookup(run);
-        for candidate in candidates.iter_mut().filter(|one| lacks(head, one)) {
+        let mut lacks = lacking_in(head);
+        for candidate in candidates.iter_mut().filter(|one| lacks(one.record.hash)) {
             let Record { hash, amount, .. } = &mut candidate.record;
             lookup.find(*hash, |record, _| amount.add(record.amount))?;
         }

@@ -185,7 +185,8 @@ pub fn read_back(file: &File, end: Position, max_line: usize) -> io::Result<Vec<
 
 /// What follows the first `count` lines. Whole blocks are counted, which is faster than finding each.
 fn skip_lines(mut bytes: &[u8], mut count: u64) -> &[u8] {
-    while count > DENSE_LINES
+    const FEWEST_COUNTED: u64 = 8;
+    while count > FEWEST_COUNTED
         && let Some((block, rest)) = bytes.split_at_checked(1024)
         && let Some(left @ 1..) = count.checked_sub(count_newlines(block))
     {
