@@ -220,9 +220,9 @@ impl MeasureTable {
         marks.is_missing(value) && !asked().is_some_and(|text| marks.is_missing(text.as_bytes()))
     }
 
-    pub(super) fn sampler(&self, marks: NumberMarks) -> ColumnSampler<'_> {
+    pub(super) fn sampler(&self, marks: NumberMarks) -> TableSampler<'_> {
         let condition = self.subject.condition.as_ref();
-        ColumnSampler {
+        TableSampler {
             table: self,
             marks,
             tester: condition.map(|condition| Tester::new(condition, marks)),
@@ -231,13 +231,13 @@ impl MeasureTable {
 }
 
 /// Reads the values of one column for a table.
-pub(super) struct ColumnSampler<'t> {
+pub(super) struct TableSampler<'t> {
     table: &'t MeasureTable,
     marks: NumberMarks,
     tester: Option<Tester<'t>>,
 }
 
-impl ColumnSampler<'_> {
+impl TableSampler<'_> {
     /// What a line with `value` counts as.
     #[inline(always)]
     pub fn sample<'v>(&mut self, value: &'v [u8]) -> Result<Sample<'v>, NumberError> {
