@@ -207,8 +207,15 @@ impl Batch {
             } else {
                 push_varint(combiner.positions[key], &mut self.text);
             }
-            let step = |slot: usize| (combiner.slots[slot].group, combiner.amount(slot));
-            self.push_list(hash, start, combiner.slots_of(key).map(step));
+            let steps_start = self.text.len();
+            self.push_step(group, amount);
+            for &slot in combiner.later_slots(key) {
+                self.push_step(
+                    combiner.slots[slot as usize].group,
+                    combiner.amount(slot as usize),
+                );
+            }
+            self.end_list(hash, group, start, steps_start);
         } else if count > 0 {
             let place = if self.keeps_text {
                 combiner.keys.append_to(key, &mut self.text);
@@ -235,56 +242,48 @@ impl Batch {
         let mut most_values = 0;
         for &key in keys {
             let hash = combiner.hashes[key as usize];
-            let first = combiner.first_slots[key as usize];
-            let slots = combiner.slots_of(key as usize);
-            let start = self.words.len();
-            for slot in slots.clone() {
+            let first_group = group(combiner.first_slots[key as usize] as usize);
+            let first_word = self.words.len();
+            let start = self.text.len();
+            push_varint(0_u8, &mut self.text);
+            let steps_start = self.text.len();
+            for slot in combiner.slots_of(key as usize) {
                 if let words @ [_, ..] = measures.values(slot, table) {
                     (self.words).extend(words.iter().map(|word| word.moved(long_values)));
                     self.note_step(group(slot)).has_values = true;
+                } else if let total @ Amount { count: 1.., .. } = measures.total(slot, table) {
+                    self.push_step(group(slot), total);
+                    self.note_step(group(slot));
                 }
             }
-            if start < self.words.len() {
-                most_values = most_values.max(self.words.len() - start);
-                let place = place_of(start..self.words.len());
-                self.push(hash, group(first as usize), 0, place);
-            } else {
-                let start = self.text.len();
-                push_varint(0_u8, &mut self.text);
-                let step = |slot| (group(slot), measures.total(slot, table));
-                for (group, _) in slots.clone().map(step).filter(|(_, total)| total.count > 0) {
-                    self.note_step(group);
-                }
-                self.push_list(hash, start, slots.map(step));
+            self.end_list(hash, first_group, start, steps_start);
+            if first_word < self.words.len() {
+                most_values = most_values.max(self.words.len() - first_word);
+                self.push(hash, first_group, 0, place_of(first_word..self.words.len()));
             }
         }
         self.most_values += most_values;
         self.end_segment(first_record);
     }
 
-    /// Ends the list that begins at `start` in the text, and takes it back if no step has lines.
+    /// Adds to the open list, unless there are no lines.
     #[inline(always)]
-    fn push_list(
-        &mut self,
-        hash: Hash,
-        start: usize,
-        steps: impl Iterator<Item = (Group, Amount)>,
-    ) {
-        let mut last = None;
-        steps.for_each(|(group, Amount { count, sum })| {
-            if count == 0 {
-                return;
-            }
+    fn push_step(&mut self, group: Group, Amount { count, sum }: Amount) {
+        if count > 0 {
             push_varint(step_of(group) << 1 | u32::from(sum != 0), &mut self.text);
             push_varint(count, &mut self.text);
             if sum != 0 {
                 push_sum(sum, &mut self.text);
             }
-            last = Some(group);
-        });
-        match last {
-            Some(group) => self.push(hash, group, 0, place_of(start..self.text.len())),
-            None => self.text.truncate(start),
+        }
+    }
+
+    /// Ends the list that begins at `start` in the text, or takes it back if it has no steps.
+    #[inline(always)]
+    fn end_list(&mut self, hash: Hash, group: Group, start: usize, steps_start: usize) {
+        match self.text.len() > steps_start {
+            true => self.push(hash, group, 0, place_of(start..self.text.len())),
+            false => self.text.truncate(start),
         }
     }
 
@@ -468,6 +467,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::count::combiner::Keys;
     use crate::count::group::STEP_BITS;
     use crate::hash::Hasher;
 
@@ -513,9 +513,14 @@ mod tests {
                     .add(amount)
                     .unwrap();
                 let mut slots = [0];
+                let keys = Keys {
+                    texts: &[&key],
+                    groups: &[group],
+                    positions: &[position],
+                };
                 match looks_up {
-                    true => combiner.look_up(&[&key], &[group], &[position], &mut slots),
-                    false => combiner.append(&[&key], &[group], &[position], &mut slots),
+                    true => combiner.look_up(keys, false, &mut slots),
+                    false => combiner.append(keys, &mut slots),
                 }
                 combiner.add_lines(slots[0], amount.count).unwrap();
                 combiner.add_sums(&slots, &[amount.sum]).unwrap();

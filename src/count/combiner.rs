@@ -16,6 +16,7 @@ use super::memory::{Footprint, in_huge_pages, prefetch};
 use super::pending::Distributor;
 use crate::hash::{Hash, Hasher, KeyBatch};
 use crate::store::{Amount, Result, StoreError};
+use crate::value::scan::are_equal;
 
 /// As many short keys as stay in a near cache between two looks at them.
 pub const KEYS_AT_ONCE: usize = 256;
@@ -27,8 +28,15 @@ const GROWTH: usize = 8;
 const BYTES_PER_PLACE: usize = 48;
 /// A place is 0, or some bits of a key's quick hash above the offset of its label plus one.
 const OFFSET_MASK: u32 = MOST_BYTES as u32 - 1;
-/// So much text is in cache without being asked for.
-const CACHED_BYTES: usize = 16 << 10;
+
+/// Some keys of one view, as columns of equal length.
+#[derive(Clone, Copy)]
+pub struct Keys<'a> {
+    pub texts: &'a [&'a [u8]],
+    pub groups: &'a [Group],
+    /// These matter only where runs keep no text, and rise.
+    pub positions: &'a [u64],
+}
 
 #[derive(Clone, Copy)]
 pub struct Slot {
@@ -124,15 +132,14 @@ impl Combiner {
     }
 
     /// Fills `slots` with those of `keys`, which are added without lines if they are new. The table
-    /// must not be full.
+    /// must not be full. Those of a view that `has_few` are in cache without being asked for.
     #[inline(always)]
-    pub fn look_up(
-        &mut self,
-        keys: &[&[u8]],
-        groups: &[Group],
-        positions: &[u64],
-        slots: &mut [usize],
-    ) {
+    pub fn look_up(&mut self, keys: Keys, has_few: bool, slots: &mut [usize]) {
+        let Keys {
+            texts: keys,
+            groups,
+            positions,
+        } = keys;
         if self.places.is_empty() {
             let places = (self.footprint.limit / BYTES_PER_PLACE).max(8 * KEYS_AT_ONCE);
             // Pages that are zero already would be read first, and then be replaced at a high cost.
@@ -145,7 +152,7 @@ impl Combiner {
             *hash = self.quick_hash(run_of(group), key);
             prefetch(&raw const self.places[*hash & mask]);
         }
-        if self.keys.text_bytes() > CACHED_BYTES {
+        if !has_few {
             let text = self.keys.text_from(0).as_ptr();
             for (&hash, key) in slots.iter().zip(keys) {
                 // Where neither place has the key, this asks for the start of the text.
@@ -159,8 +166,10 @@ impl Combiner {
                 prefetch(label.wrapping_add(size_of::<Label>() + key.len()));
             }
         }
-        for (row, slot) in slots.iter_mut().enumerate() {
-            *slot = self.slot(*slot, groups[row], keys[row], positions[row]);
+        for (((slot, key), &group), &position) in
+            slots.iter_mut().zip(keys).zip(groups).zip(positions)
+        {
+            *slot = self.slot(*slot, group, key, position);
         }
     }
 
@@ -188,7 +197,7 @@ impl Combiner {
                 && let Some((bytes, text)) = text.split_first_chunk_mut()
                 && let label = Label::read(bytes)
                 && (label.len, run_of(label.group)) == (new.len, run_of(group))
-                && text[..key.len()] == *key
+                && are_equal(&text[..key.len()], key)
             {
                 if label.group == group {
                     self.prefetch_slot(label.slot as usize);
@@ -213,13 +222,12 @@ impl Combiner {
 
     /// Like [`look_up`](Self::look_up), but takes each key for a new one.
     #[inline(always)]
-    pub fn append(
-        &mut self,
-        keys: &[&[u8]],
-        groups: &[Group],
-        positions: &[u64],
-        slots: &mut [usize],
-    ) {
+    pub fn append(&mut self, keys: Keys, slots: &mut [usize]) {
+        let Keys {
+            texts: keys,
+            groups,
+            positions,
+        } = keys;
         let new = self.slots.len()..self.slots.len() + keys.len();
         self.keys.extend(keys);
         self.first_slots.extend(new.start as u32..new.end as u32);
@@ -280,7 +288,10 @@ impl Combiner {
         } else {
             prefetch(&raw const self.positions[key]);
         }
-        self.slots_of(key).for_each(|slot| self.prefetch_slot(slot));
+        self.prefetch_slot(self.first_slots[key] as usize);
+        for &slot in self.later_slots(key) {
+            self.prefetch_slot(slot as usize);
+        }
     }
 
     #[inline(always)]

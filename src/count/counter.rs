@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::batch::{Batch, Gathered, Outlet};
-use super::combiner::{Combiner, KEYS_AT_ONCE};
+use super::combiner::{Combiner, KEYS_AT_ONCE, Keys};
+use super::different::DifferentKeys;
 use super::group::{Group, STEP_BITS, run_of, step_of};
 use super::lookups::Lookups;
 use crate::hash::{Hash, Hasher};
@@ -28,10 +29,9 @@ pub enum Output {
 
 /// The counted lines of one view in one block, as columns of equal length.
 pub struct Rows<'a> {
-    pub keys: &'a [&'a [u8]],
-    pub groups: &'a [Group],
-    /// These matter only where runs keep no text, and rise.
-    pub positions: &'a [u64],
+    pub keys: Keys<'a>,
+    /// Keys with the same number here are equal. Empty where that is not known.
+    pub firsts: &'a [u16],
     /// Empty in a view without a sum.
     pub sums: &'a [i128],
     /// A column for each measured field.
@@ -166,12 +166,20 @@ impl<'a> Counter<'a> {
     /// Counts a block of lines: first a slot for each key, and then each measure in a loop of its own.
     pub fn add_rows(&mut self, rows: &Rows) -> Result<()> {
         let mut slots = [0; KEYS_AT_ONCE];
-        for first in (0..rows.keys.len()).step_by(KEYS_AT_ONCE) {
-            let some = first..rows.keys.len().min(first + KEYS_AT_ONCE);
+        let lines = rows.keys.texts.len();
+        for first in (0..lines).step_by(KEYS_AT_ONCE) {
+            let some = first..lines.min(first + KEYS_AT_ONCE);
             let slots = &mut slots[..some.len()];
-            let groups = &rows.groups[some.clone()];
-            let keys = &rows.keys[some.clone()];
-            let route = self.find_slots(keys, groups, &rows.positions[some.clone()], slots);
+            let groups = &rows.keys.groups[some.clone()];
+            let keys = Keys {
+                texts: &rows.keys.texts[some.clone()],
+                groups,
+                positions: &rows.keys.positions[some.clone()],
+            };
+            let route = match rows.firsts.get(some.clone()) {
+                None => self.find_slots(keys, slots),
+                Some(firsts) => self.find_repeated_slots(keys, firsts, slots),
+            };
             let combiner = &mut self.combiners[route as usize];
             for &slot in &*slots {
                 combiner.add_lines(slot, 1)?;
@@ -190,14 +198,8 @@ impl<'a> Counter<'a> {
 
     /// Gives each of some keys of one view a slot, and says in which combiner.
     #[inline(always)]
-    fn find_slots(
-        &mut self,
-        keys: &[&[u8]],
-        groups: &[Group],
-        positions: &[u64],
-        slots: &mut [usize],
-    ) -> Route {
-        let view = &mut self.views[self.runs[run_of(groups[0]) as usize].view];
+    fn find_slots(&mut self, keys: Keys, slots: &mut [usize]) -> Route {
+        let view = &mut self.views[self.runs[run_of(keys.groups[0]) as usize].view];
         let route = match view.lookups.are_paused() {
             true => Route::Appended,
             false => view.route,
@@ -205,11 +207,22 @@ impl<'a> Counter<'a> {
         let combiner = &mut self.combiners[route as usize];
         let before = combiner.keys.len();
         if route == Route::Appended {
-            combiner.append(keys, groups, positions, slots);
+            combiner.append(keys, slots);
         } else {
-            combiner.look_up(keys, groups, positions, slots);
+            combiner.look_up(keys, view.lookups.have_few_keys(), slots);
         }
-        (view.lookups).note(keys.len(), combiner.keys.len() - before);
+        (view.lookups).note(slots.len(), combiner.keys.len() - before);
+        route
+    }
+
+    /// The same, where keys with equal `firsts` are equal.
+    #[inline(never)]
+    fn find_repeated_slots(&mut self, keys: Keys, firsts: &[u16], slots: &mut [usize]) -> Route {
+        let mut room = DifferentKeys::new();
+        let different = room.among(keys, firsts, slots);
+        let mut found = [0; KEYS_AT_ONCE];
+        let route = self.find_slots(different, &mut found[..different.texts.len()]);
+        (slots.iter_mut()).for_each(|slot| *slot = found[*slot % KEYS_AT_ONCE]);
         route
     }
 
@@ -222,7 +235,12 @@ impl<'a> Counter<'a> {
         add: impl FnOnce(&mut Combiner, usize) -> Result<()>,
     ) -> Result<()> {
         let mut slots = [0];
-        let route = self.find_slots(&[key], &[group], &[0], &mut slots);
+        let keys = Keys {
+            texts: &[key],
+            groups: &[group],
+            positions: &[0],
+        };
+        let route = self.find_slots(keys, &mut slots);
         add(&mut self.combiners[route as usize], slots[0])?;
         self.make_room(route)
     }

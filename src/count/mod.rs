@@ -4,6 +4,7 @@
 mod batch;
 mod combiner;
 mod counter;
+mod different;
 mod findings;
 mod group;
 mod job;

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Result;
-use super::job::{Body, Job, Source};
+use super::job::{Body, Job, Source, Target};
 
 /// A pass counts about this many keys, which the smallest batch holds.
 const KEYS_PER_PASS: usize = 50_000;
@@ -54,11 +54,13 @@ fn split_off_views(job: &mut Job) -> VecDeque<Arc<Source>> {
         return later;
     };
     let enough = LEAST_TABLES.max(KEYS_PER_PASS / chunk.lines.max(1) as usize);
+    let tables_of = |target: &Target| 1 + target.spec.tables().len();
+    let mut left: usize = source.targets.iter().map(tables_of).sum();
     let mut tables = 0;
     for view in (1..source.targets.len()).rev() {
-        tables += 1 + source.targets[view].spec.tables().len();
-        if tables >= enough {
-            tables = 0;
+        tables += tables_of(&source.targets[view]);
+        if tables >= enough && left - tables >= enough {
+            left -= std::mem::take(&mut tables);
             later.push_front(Arc::new(Source {
                 id: source.id,
                 name: Arc::clone(&source.name),

@@ -1,16 +1,17 @@
 //! Takes the outcomes of one job: keys go to their span, and all lines go into tallies.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::counter::Counter;
-use super::counter::Rows;
+use super::combiner::Keys;
+use super::counter::{Counter, Rows};
 use super::findings::{Findings, FirstReject};
 use super::group::Group;
 use super::job::{Job, Target, Timing};
-use crate::expr::{Outcome, Outcomes};
+use crate::expr::{MOST_ROWS, Outcome, Outcomes};
 use crate::format::{FieldReader, LinePlace, Reason, Record};
 use crate::source::UNNUMBERED;
 use crate::store::{Horizons, Reject, RejectSet, Result, Spans, StoreError, Tallies};
@@ -90,7 +91,11 @@ impl<'a, 'c> Sink<'a, 'c> {
                 reason.spoils_later_lines(),
             );
         }
-        let untimed = match outcomes.times {
+        let times = match self.job.source.targets[target].timing {
+            Timing::Ignored => &[],
+            _ => outcomes.times,
+        };
+        let untimed = match times {
             [] => outcomes.rows.first(),
             times => (times.iter().position(Option::is_none)).map(|index| &outcomes.rows[index]),
         };
@@ -98,32 +103,28 @@ impl<'a, 'c> Sink<'a, 'c> {
             self.note_untimed(target, outcomes.block.texts[row]);
         }
         // Lines whose time is not wanted divide the others into parts.
-        let mut groups = Vec::with_capacity(outcomes.rows.len());
+        let mut groups = [0; MOST_ROWS];
         let undated = self.undated(target);
+        let mut first = 0;
         let mut index = 0;
         while index < outcomes.rows.len() {
-            let time = outcomes
-                .times
-                .get(index)
-                .copied()
-                .flatten()
-                .unwrap_or(undated);
+            let time = times.get(index).copied().flatten().unwrap_or(undated);
             if !self.lanes[target].times.contains(&time) && !self.choose_group(target, time) {
-                self.count(target, outcomes, index - groups.len(), &groups);
-                groups.clear();
+                self.count(target, outcomes, first, &groups[first..index]);
                 index += 1;
+                first = index;
                 continue;
             }
             let lane = &self.lanes[target];
             let is_alike = |time: &&Option<i64>| lane.times.contains(&time.unwrap_or(undated));
-            let alike = match outcomes.times.get(index + 1..) {
+            let alike = match times.get(index + 1..) {
                 Some(later) => 1 + later.iter().take_while(is_alike).count(),
                 None => outcomes.rows.len() - index,
             };
-            groups.extend(std::iter::repeat_n(lane.group, alike));
+            groups[index..][..alike].fill(lane.group);
             index += alike;
         }
-        self.count(target, outcomes, index - groups.len(), &groups);
+        self.count(target, outcomes, first, &groups[first..index]);
     }
 
     /// Counts a key for each of `groups`, from the key at `first`.
@@ -137,13 +138,16 @@ impl<'a, 'c> Sink<'a, 'c> {
             (self.job.numbering).place(block.first_index + row, block.places[row].offset)
         };
         let positions = match self.counter.keeps_text() {
-            true => vec![0; groups.len()],
-            false => Vec::from_iter(outcomes.rows[some.clone()].iter().map(position)),
+            true => Cow::Borrowed(&[0; MOST_ROWS][..groups.len()]),
+            false => outcomes.rows[some.clone()].iter().map(position).collect(),
         };
         let rows = Rows {
-            keys: &outcomes.keys[some.clone()],
-            groups,
-            positions: &positions,
+            keys: Keys {
+                texts: &outcomes.keys[some.clone()],
+                groups,
+                positions: &positions,
+            },
+            firsts: outcomes.firsts.get(some.clone()).unwrap_or_default(),
             sums: outcomes.sums.get(some.clone()).unwrap_or_default(),
             samples: &Vec::from_iter(outcomes.samples.iter().map(|column| &column[some.clone()])),
         };

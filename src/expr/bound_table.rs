@@ -71,17 +71,9 @@ impl BoundTable {
                 });
             }
             Subject::Condition(ref bound) => {
-                let mut testers = bound.testers(columns);
-                let is_share = self.table.kind == TableKind::Share;
-                selection.try_each(|row| {
-                    let holds = bound.condition.holds(|test| {
-                        match is_share && testers[test].lacks_value(row) {
-                            true => Err(Reason::NoField("")),
-                            false => testers[test].holds(row),
-                        }
-                    });
-                    note(row, holds.map(verdict_sample))
-                });
+                let mut testers = bound.testers(columns, self.table.kind == TableKind::Share);
+                selection
+                    .try_each(|row| note(row, bound.holds(&mut testers, row).map(verdict_sample)));
             }
             Subject::Time => {
                 selection

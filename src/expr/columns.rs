@@ -1,7 +1,11 @@
 //! The values of the terms in one block. A column is made when a view first asks for it, and a row is
-//! transformed only once a view has selected it. Later views find both done.
+//! transformed only once a view has selected it. Later views find both done. A value that [repeats](Repeats)
+//! is transformed in its first row alone.
+
+use std::borrow::Cow;
 
 use super::provenance::Provenance;
+use super::repeats::Repeats;
 use super::selection::Selection;
 use super::terms::{InputId, Locator, Operand, TermId, Terms};
 use super::transform::Rewriter;
@@ -10,6 +14,25 @@ use crate::value::NumberMarks;
 
 /// Transformed values of more bytes than this in all are freed between two steps.
 pub const TRANSFORMED_BYTES: usize = 512 << 10;
+
+/// Repeats are sought in a column once a view has selected one row in so many.
+const SELECTED_FOR_REPEATS: usize = 4;
+
+#[derive(Clone, Default)]
+struct Input<'a> {
+    /// Empty until it is asked for.
+    column: Column<'a>,
+    is_complete: bool,
+    /// `None` until they are sought.
+    repeats: Option<Option<Repeats>>,
+}
+
+impl Input<'_> {
+    fn repeats_for(&self, operand: &Operand) -> Option<&Repeats> {
+        // What a time becomes may depend on its line.
+        (self.repeats.as_ref()?.as_ref()).filter(|_| operand.view.is_none())
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -52,13 +75,15 @@ pub struct Columns<'a> {
     pub terms: &'a Terms,
     provenance: &'a Provenance,
     rewriter: &'a mut Rewriter,
-    /// Beside the inputs of `terms`. Empty until it is asked for.
-    inputs: Vec<Column<'a>>,
+    /// Beside the inputs of `terms`.
+    inputs: Vec<Input<'a>>,
     /// Beside the operands of `terms`.
     transformed: Vec<Transformed>,
     transformed_bytes: usize,
     /// Beside the conditions of `terms`: by row, what a view has found. Empty until one has tested it.
     pub verdicts: Vec<Vec<Option<bool>>>,
+    /// Beside the sums of `terms`, in the same way.
+    pub summands: Vec<Vec<i128>>,
     /// A blank line that a view keeps has every field, empty.
     blank_rows: Vec<usize>,
 }
@@ -76,10 +101,11 @@ impl<'a> Columns<'a> {
             terms,
             provenance,
             rewriter,
-            inputs: vec![Vec::new(); terms.inputs.len()],
+            inputs: vec![Input::default(); terms.inputs.len()],
             transformed: vec![Transformed::default(); terms.operands.len()],
             transformed_bytes: 0,
             verdicts: vec![Vec::new(); terms.conditions.len()],
+            summands: vec![Vec::new(); terms.sums.len()],
             blank_rows: blank.map(|&(row, _)| row).collect(),
         }
     }
@@ -93,13 +119,18 @@ impl<'a> Columns<'a> {
         for &row in &self.blank_rows {
             column[row].get_or_insert(b"");
         }
-        self.inputs[input.0] = column;
+        self.inputs[input.0] = Input {
+            is_complete: !column.contains(&None),
+            // A blank line fares otherwise than an empty value.
+            repeats: (!self.blank_rows.is_empty()).then_some(None),
+            column,
+        };
     }
 
     /// Makes the column of `term` before its transforms.
     pub fn load(&mut self, term: TermId) {
         let input = self.terms.operand(term).input;
-        if !self.inputs[input.0].is_empty() {
+        if !self.inputs[input.0].column.is_empty() {
             return;
         }
         let nothing = || vec![None; self.fields.lines.len()];
@@ -122,10 +153,16 @@ impl<'a> Columns<'a> {
     pub fn prepare(&mut self, term: TermId, rows: &[usize], times: &[Option<i64>]) {
         self.load(term);
         let operand = self.terms.operand(term);
+        let input = &mut self.inputs[operand.input.0];
+        if rows.len() * SELECTED_FOR_REPEATS >= input.column.len() {
+            (input.repeats).get_or_insert_with(|| Repeats::in_column(&input.column));
+        }
         if operand.transforms.is_empty() {
             return;
         }
-        let input = &self.inputs[operand.input.0];
+        let repeats = input.repeats_for(operand);
+        let firsts = repeats.map_or(Cow::Borrowed(rows), |it| it.firsts_of(rows));
+        let input = &input.column;
         let Transformed {
             cells,
             text,
@@ -142,7 +179,7 @@ impl<'a> Columns<'a> {
         };
         self.rewriter.view = operand.view.unwrap_or_default();
         self.rewriter.levels = operand.levels;
-        for &row in rows {
+        for &row in &*firsts {
             let start = text.len();
             let value = match (cells[row], input[row], default) {
                 (Cell::Pending, Some(value), _) => value,
@@ -165,6 +202,9 @@ impl<'a> Columns<'a> {
             }
             cells[row] = Cell::Text(start as u32, text.len() as u32);
         }
+        if let Some(firsts) = repeats.map(Repeats::firsts) {
+            (rows.iter()).for_each(|&row| cells[row] = cells[usize::from(firsts[row])]);
+        }
         self.rewriter.trim();
         self.transformed_bytes += text.len() - bytes_before;
     }
@@ -172,13 +212,22 @@ impl<'a> Columns<'a> {
     /// Like [`prepare`](Self::prepare), and rejects the rows that have no value.
     pub fn require(&mut self, term: TermId, selection: &mut Selection, times: &[Option<i64>]) {
         self.prepare(term, selection.rows(), times);
-        let values = self.values(term);
-        selection.try_each(|row| self.present(values, term, row).map(drop));
+        let input = &self.inputs[self.terms.operand(term).input.0];
+        if !(input.is_complete && self.transformed[term.0].failures.is_empty()) {
+            let values = self.values(term);
+            selection.try_each(|row| self.present(values, term, row).map(drop));
+        }
+    }
+
+    /// Those of a term that has been prepared, where they are known.
+    pub fn repeats(&self, term: TermId) -> Option<&Repeats> {
+        let operand = self.terms.operand(term);
+        self.inputs[operand.input.0].repeats_for(operand)
     }
 
     /// The values of a term that has been loaded, before its transforms.
     pub fn input(&self, term: TermId) -> &Column<'a> {
-        &self.inputs[self.terms.operand(term).input.0]
+        &self.inputs[self.terms.operand(term).input.0].column
     }
 
     /// The values of a term, in the rows for which it has been prepared.

@@ -2,6 +2,7 @@
 
 use super::columns::{Columns, Values};
 use super::pattern::Sed;
+use super::repeats::Repeats;
 use super::selection::Selection;
 use super::spec::ViewSpec;
 use super::terms::{Binder, TermId};
@@ -67,6 +68,14 @@ impl KeyBuilder {
         }
     }
 
+    /// Which rows have the same key, where that is known.
+    pub fn repeats<'c>(&self, columns: &'c Columns) -> Option<&'c Repeats> {
+        match self.parts[..] {
+            [only] => columns.repeats(only),
+            _ => None,
+        }
+    }
+
     fn check_length(&self, length: usize) -> Result<(), Reason> {
         match length > self.longest_joined() {
             true => Err(Reason::LongKey(self.limit)),
@@ -89,6 +98,13 @@ impl KeyBuilder {
             .iter()
             .map(|&part| columns.values(part))
             .collect();
+        if let Some(repeats) = self.repeats(columns).filter(|_| self.seds.is_empty()) {
+            let only = parts[0];
+            let is_key = |&row: &usize| only.get(row).is_none_or(|value| self.is_key(value));
+            if repeats.firsts_of(rows).iter().all(is_key) {
+                return (rows.iter().map(|&row| only.get(row).unwrap_or_default())).collect();
+            }
+        }
         let mut keys = Vec::with_capacity(rows.len());
         let mut copies = Vec::new();
         buffers.copied.clear();
@@ -118,6 +134,12 @@ impl KeyBuilder {
         keys
     }
 
+    /// Whether the value of an only part needs no escaping.
+    #[inline(always)]
+    fn is_key(&self, value: &[u8]) -> bool {
+        !(self.has_columns && may_need_escaping(value))
+    }
+
     /// Adds the keys of the first `rows`, for as long as each is a line or one field as it stands.
     #[inline(always)]
     fn take_uncopied<'k>(
@@ -133,9 +155,7 @@ impl KeyBuilder {
             [only] => {
                 for &row in rows {
                     match only.get(row) {
-                        Some(value) if !(self.has_columns && may_need_escaping(value)) => {
-                            keys.push(value)
-                        }
+                        Some(value) if self.is_key(value) => keys.push(value),
                         _ => break,
                     }
                 }

@@ -6,6 +6,7 @@
 //! [`Outcomes`] for each view. A view's outcomes never depend on the views beside it, or on where blocks end.
 
 mod advice;
+mod bound_sum;
 mod bound_table;
 mod columns;
 mod condition;
@@ -26,6 +27,7 @@ mod pattern;
 mod pipeline;
 mod predicate;
 mod provenance;
+mod repeats;
 mod resources;
 mod selection;
 mod spec;
@@ -53,8 +55,9 @@ pub use outcomes::Outcomes;
 pub use pipeline::{Pipeline, ViewInput};
 pub use predicate::{EXACTLY, differs, equals};
 pub use provenance::names_of_log;
+pub use repeats::MOST_ROWS;
 pub use resources::Resources;
 pub use spec::ViewSpec;
 pub use term::Term;
-pub use transform::GeoFiles;
+pub use transform::{GeoFiles, prepare_agents};
 pub use verdict_key::MOST_VERDICTS;

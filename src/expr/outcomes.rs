@@ -16,6 +16,8 @@ pub struct Outcomes<'a> {
     /// Those that gave a key. The other columns are beside these.
     pub rows: &'a [usize],
     pub keys: &'a [&'a [u8]],
+    /// Keys with the same number here are equal. Empty where that is not known.
+    pub firsts: &'a [u16],
     /// In Unix seconds. Empty where the view wants none, or the format has none.
     pub times: &'a [Option<i64>],
     /// In billionths. Empty in a view without a sum.

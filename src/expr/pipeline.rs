@@ -11,6 +11,7 @@ use super::key_builder::KeyBuffers;
 use super::outcome::Outcome;
 use super::outcomes::Outcomes;
 use super::provenance::Provenance;
+use super::repeats::MOST_ROWS;
 use super::spec::ViewSpec;
 use super::terms::{Binder, Terms};
 use super::timing::OwnTime;
@@ -21,7 +22,7 @@ use crate::value::{NewestLine, SourceZones, Ticket, intern};
 
 /// The largest block, whose lines and columns stay in the processor's cache from step to step.
 const LARGEST_BLOCK: BlockSize = BlockSize {
-    rows: 512,
+    rows: MOST_ROWS,
     bytes: 128 << 10,
 };
 /// A block has fewer rows where its columns would have more values than this in all.

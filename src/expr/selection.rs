@@ -60,6 +60,16 @@ impl Selection {
         self.rows.truncate(kept);
     }
 
+    /// Leaves out all that are left.
+    pub fn clear(&mut self, cause: Outcome<'static>) {
+        if !self.rows.is_empty() {
+            let cause = self.add_cause(cause, self.rows.len());
+            // Other causes are lower, and this needs no branch.
+            (self.cause_of.iter_mut()).for_each(|own| *own = cause.min(*own));
+            self.rows.clear();
+        }
+    }
+
     /// Leaves out these rows, each for the first of its causes, unless it is out already.
     pub fn remove(&mut self, rows: impl IntoIterator<Item = (usize, Outcome<'static>)>) {
         let causes = self.causes.len();

@@ -56,6 +56,8 @@ pub struct Terms {
     pub operands: Vec<Operand>,
     /// The label and the terms of each.
     pub conditions: Vec<(Label, Vec<TermId>)>,
+    /// The term of each, and whether it may be absent.
+    pub sums: Vec<(TermId, bool)>,
 }
 
 impl Terms {

@@ -1,19 +1,14 @@
-//! Tests a condition on the rows of a block. Short values, such as statuses, methods and levels,
-//! are few, so each is tested about once.
+//! Tests a condition on the rows of a block. A value that repeats is tested once.
 
 use std::borrow::Cow;
 
 use super::columns::{Columns, Values};
 use super::condition::Condition;
 use super::predicate::Predicate;
+use super::repeats::Repeats;
 use super::terms::{Binder, ConditionId, TermId};
 use crate::format::Reason;
-use crate::value::scan::short_word;
-use crate::value::{GOLDEN_RATIO, NumberError, NumberMarks, intern};
-
-const PLACES: usize = 128;
-/// A value shares one word with its length and its verdict.
-const LONGEST: usize = 7;
+use crate::value::{NumberMarks, intern};
 
 /// A condition with the term of each of its tests.
 pub struct BoundCondition {
@@ -51,9 +46,9 @@ impl BoundCondition {
         };
         verdicts.resize(columns.fields.lines.len(), None);
         self.prepare(columns, &pending, times);
-        let mut testers = self.testers(columns);
+        let mut testers = self.testers(columns, false);
         for &row in &*pending {
-            match self.condition.holds(|test| testers[test].holds(row)) {
+            match self.holds(&mut testers, row) {
                 Ok(holds) => verdicts[row] = Some(holds),
                 Err(reason) => untestable(row, reason),
             }
@@ -62,17 +57,35 @@ impl BoundCondition {
         &columns.verdicts[self.id.0]
     }
 
+    /// What its `testers` make of a row.
+    #[inline(always)]
+    pub fn holds(&self, testers: &mut [Tester], row: usize) -> Result<bool, Reason> {
+        self.condition.holds(
+            #[inline(always)]
+            |test| testers[test].holds(row),
+        )
+    }
+
     pub fn prepare(&self, columns: &mut Columns, rows: &[usize], times: &[Option<i64>]) {
         (self.terms.iter()).for_each(|&term| columns.prepare(term, rows, times));
     }
 
-    /// One for each test, in the rows that have been prepared.
-    pub fn testers<'c>(&'c self, columns: &'c Columns) -> Vec<Tester<'c>> {
-        let tester = |(&term, predicate)| Tester {
-            columns,
-            term,
-            values: columns.values(term),
-            memo: Verdicts::new(predicate, columns.terms.operand(term).marks),
+    /// One for each test, in the rows that have been prepared. If they `need_values`, one that stands for none is
+    /// missing, unless the test asks about that.
+    pub fn testers<'c>(&'c self, columns: &'c Columns, need_values: bool) -> Vec<Tester<'c>> {
+        let tester = |(&term, predicate): (&TermId, &'c Predicate)| {
+            let marks = columns.terms.operand(term).marks;
+            let firsts = columns.repeats(term).map_or(&[][..], Repeats::firsts);
+            Tester {
+                columns,
+                term,
+                values: columns.values(term),
+                predicate,
+                marks,
+                needs_value: need_values && !predicate.asks_for_missing(marks),
+                firsts,
+                verdicts: vec![None; firsts.len()],
+            }
         };
         let tests = self.terms.iter().zip(&self.condition.predicates);
         tests.map(tester).collect()
@@ -84,76 +97,34 @@ pub struct Tester<'c> {
     columns: &'c Columns<'c>,
     term: TermId,
     values: Values<'c>,
-    memo: Verdicts<'c>,
+    predicate: &'c Predicate,
+    marks: NumberMarks,
+    needs_value: bool,
+    /// Empty where no repeats are known.
+    firsts: &'c [u16],
+    /// By first row.
+    verdicts: Vec<Option<bool>>,
 }
 
 impl Tester<'_> {
     #[inline(always)]
     pub fn holds(&mut self, row: usize) -> Result<bool, Reason> {
-        let value = self.columns.present(self.values, self.term, row)?;
+        let Some(first) = self.firsts.get(row).copied().map(usize::from) else {
+            return self.test(row);
+        };
+        match self.verdicts[first] {
+            Some(holds) => Ok(holds),
+            None => (self.test(row)).inspect(|&holds| self.verdicts[first] = Some(holds)),
+        }
+    }
+
+    #[inline]
+    fn test(&self, row: usize) -> Result<bool, Reason> {
         let name = || self.columns.terms.operand(self.term).name;
-        (self.memo.holds(value)).map_err(|error| Reason::Number(name(), error))
-    }
-
-    /// Whether the row's value stands for none, and the test does not ask about that.
-    #[inline(always)]
-    pub fn lacks_value(&self, row: usize) -> bool {
-        self.columns.lacks_value(self.values, self.term, row)
-            && !self.memo.predicate.asks_for_missing(self.memo.marks)
-    }
-}
-
-struct Verdicts<'c> {
-    predicate: &'c Predicate,
-    marks: NumberMarks,
-    /// Each is 0, or a value above its length plus one, above whether it passed.
-    recent: [u64; PLACES],
-}
-
-impl Verdicts<'_> {
-    fn new(predicate: &Predicate, marks: NumberMarks) -> Verdicts<'_> {
-        Verdicts {
-            predicate,
-            marks,
-            recent: [0; PLACES],
+        if self.needs_value && self.columns.lacks_value(self.values, self.term, row) {
+            return Err(Reason::NoField(name()));
         }
-    }
-
-    /// What [`Predicate::holds`] says.
-    #[inline(always)]
-    fn holds(&mut self, value: &[u8]) -> Result<bool, NumberError> {
-        if value.len() > LONGEST {
-            return self.predicate.holds(value, self.marks);
-        }
-        let word = short_word(value) << 8 | (value.len() as u64 + 1) << 1;
-        let place = word.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - PLACES.ilog2());
-        let held = &mut self.recent[place as usize];
-        if *held & !1 != word {
-            *held = word | u64::from(self.predicate.holds(value, self.marks)?);
-        }
-        Ok(*held & 1 == 1)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::expr::pattern::PatternCompiler;
-    use crate::expr::resources::Resources;
-
-    #[test]
-    fn a_remembered_verdict_is_that_of_the_condition() {
-        let mut rng = fastrand::Rng::with_seed(9);
-        for text in ["v>=500", "v!=5", "v~^0*5$", "v~\\x00$", "v=\"\""] {
-            let patterns = &mut PatternCompiler::new(&Resources::default(), 1);
-            let condition = Predicate::comparing(text, &|_| false, patterns).unwrap();
-            let mut tester = Verdicts::new(&condition, NumberMarks::Plain);
-            for _ in 0..5_000 {
-                let bytes = (0..rng.usize(..10)).map(|_| b"0005\0-"[rng.usize(..6)]);
-                let value = Vec::from_iter(bytes);
-                let expected = condition.holds(&value, NumberMarks::Plain);
-                assert_eq!(tester.holds(&value), expected, "{text} of {value:?}");
-            }
-        }
+        let value = self.columns.present(self.values, self.term, row)?;
+        (self.predicate.holds(value, self.marks)).map_err(|error| Reason::Number(name(), error))
     }
 }

@@ -78,13 +78,18 @@ impl VerdictKey {
         times: &[Option<i64>],
     ) -> VerdictBits {
         let mut masks = vec![0_u64; columns.fields.lines.len()];
+        let mut bits = masks.clone();
         for (term, tests) in &self.terms {
             columns.prepare(*term, rows, times);
             let values = columns.values(*term);
             let marks = columns.terms.operand(*term).marks;
-            for &row in rows {
-                masks[row] |= values.get(row).map_or(0, |value| tests.bits(value, marks));
-            }
+            let bits_of = |row| values.get(row).map_or(0, |value| tests.bits(value, marks));
+            let Some(repeats) = columns.repeats(*term) else {
+                rows.iter().for_each(|&row| masks[row] |= bits_of(row));
+                continue;
+            };
+            (repeats.firsts_of(rows).iter()).for_each(|&row| bits[row] = bits_of(row));
+            (rows.iter()).for_each(|&row| masks[row] |= bits[usize::from(repeats.firsts()[row])]);
         }
         VerdictBits {
             masks: masks.into_iter().map(u64::to_le_bytes).collect(),

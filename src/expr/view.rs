@@ -8,20 +8,22 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
+use super::bound_sum::BoundSum;
 use super::bound_table::BoundTable;
 use super::columns::Columns;
 use super::key_builder::{KeyBuffers, KeyBuilder};
 use super::outcome::{Filter, Outcome};
 use super::outcomes::Outcomes;
 use super::pattern::{Greps, Groups};
+use super::repeats::Repeats;
 use super::selection::{Selection, gather};
 use super::split::Separator;
-use super::terms::{Binder, InputId, TermId};
+use super::terms::{Binder, InputId};
 use super::tester::BoundCondition;
 use super::timing::{Moments, NamedTime};
 use super::verdict_key::VerdictKey;
 use crate::format::{Block, Label, LineKind, Reason};
-use crate::value::{Number, Turn};
+use crate::value::Turn;
 
 /// What all views of a format share in one block, besides its columns.
 pub struct BlockContext<'a> {
@@ -54,7 +56,7 @@ pub struct BoundView {
     named_time: Option<NamedTime>,
     window: Option<Range<i64>>,
     conditions: Vec<BoundCondition>,
-    sum: Option<TermId>,
+    sum: Option<BoundSum>,
     key: KeyBuilder,
     /// In place of `key`.
     verdict_key: Option<VerdictKey>,
@@ -93,7 +95,7 @@ impl BoundView {
                 .map(|condition| BoundCondition::new(condition, binder))
                 .collect(),
             verdict_key: (spec.verdicts.as_ref()).map(|tests| VerdictKey::new(tests, binder)),
-            sum: spec.sum.as_ref().map(|term| binder.bind(term)),
+            sum: spec.sum.as_ref().map(|term| BoundSum::new(term, binder)),
             tables: (spec.tables.iter())
                 .map(|table| BoundTable::new(table, binder))
                 .collect(),
@@ -157,7 +159,7 @@ impl BoundView {
             match ends.map(|ends| ends.map(|end| end.time)) {
                 Some(ends) if ends.iter().all(|end| window.contains(end)) => {}
                 Some([first, last]) if last < window.start || first >= window.end => {
-                    selection.filter(cause, |_| false)
+                    selection.clear(cause)
                 }
                 _ => selection.filter(cause, |row| {
                     times[row].is_none_or(|it| window.contains(&it))
@@ -165,7 +167,9 @@ impl BoundView {
             }
         }
         self.test_conditions(columns, &mut selection, &times);
-        let sums = self.read_sums(columns, &mut selection, &times);
+        if let Some(sum) = &self.sum {
+            sum.read(columns, &mut selection, &times);
+        }
         self.key.prepare(columns, &mut selection, &times);
         let verdicts =
             (self.verdict_key.as_ref()).map(|key| key.read(columns, selection.rows(), &times));
@@ -177,9 +181,11 @@ impl BoundView {
         match named_time.as_ref().or(own_time) {
             _ if !(self.wants_time && self.requires_time) => {}
             Some(moments) => selection.reject(moments.unreadable.iter().cloned()),
-            None => selection.filter(Outcome::Rejected(Reason::NoTime), |_| false),
+            None => selection.clear(Outcome::Rejected(Reason::NoTime)),
         }
 
+        let sums = self.sum.as_ref().map_or(&[][..], |it| it.summands(columns));
+        let repeats = self.key.repeats(columns).filter(|_| verdicts.is_none());
         let mut done = 0;
         let mut next_row = 0;
         while next_row < texts.len() {
@@ -199,8 +205,9 @@ impl BoundView {
                 selection: &selection,
                 rows,
                 keys: &keys,
+                firsts: &gather(repeats.map_or(&[], Repeats::firsts), rows),
                 times: &gather(&times, rows),
-                sums: &gather(&sums, rows),
+                sums: &gather(sums, rows),
                 samples: &Vec::from_iter(samples.iter().map(|column| gather(column, rows))),
             });
             next_row = end;
@@ -233,7 +240,7 @@ impl BoundView {
             Some((row, outcome))
         }));
         if !self.has_format {
-            selection.filter(Outcome::Rejected(Reason::NoFormat), |_| false);
+            selection.clear(Outcome::Rejected(Reason::NoFormat));
         }
         selection
     }
@@ -310,35 +317,5 @@ impl BoundView {
             columns.trim();
         }
         selection.reject(untestable);
-    }
-
-    /// By row, and empty in a view without a sum.
-    fn read_sums(
-        &self,
-        columns: &mut Columns,
-        selection: &mut Selection,
-        times: &[Option<i64>],
-    ) -> Vec<i128> {
-        let Some(term) = self.sum else {
-            return Vec::new();
-        };
-        columns.prepare(term, selection.rows(), times);
-        let values = columns.values(term);
-        let operand = columns.terms.operand(term);
-        let mut sums = vec![0; columns.fields.lines.len()];
-        selection.try_each(|row| {
-            let value = match columns.present(values, term, row) {
-                Err(reason) if self.forgives_absence && reason.is_absence() => return Ok(()),
-                value => value?,
-            };
-            match Number::read(value, operand.marks).and_then(Number::summand) {
-                Ok(sum) => sums[row] = sum,
-                Err(_) if self.forgives_absence && operand.marks.is_missing(value) => {}
-                Err(_) if operand.marks.is_dash(value) || columns.is_blank(row) => {}
-                Err(error) => return Err(Reason::Number(operand.name, error)),
-            }
-            Ok(())
-        });
-        sums
     }
 }

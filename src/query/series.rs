@@ -112,7 +112,18 @@ impl TimeSeries {
             .reduce(Window::hull)
     }
 
+    #[inline]
     fn index_of(&self, time: i64) -> Option<usize> {
+        // Most steps are as long as the second.
+        if let Some(second) = self.steps.get(1)
+            && let Some(guess) = time
+                .saturating_sub(second.since)
+                .checked_div(second.seconds())
+            && let guess = (guess as usize).wrapping_add(1)
+            && self.steps.get(guess).is_some_and(|step| step.holds(time))
+        {
+            return Some(guess);
+        }
         let index = self.steps.partition_point(|step| step.until <= time);
         self.steps.get(index)?.holds(time).then_some(index)
     }
@@ -122,32 +133,20 @@ impl TimeSeries {
         (self.index_of(time)).map_or(self.steps[0].since - 1, |index| self.steps[index].since)
     }
 
-    /// Adds the amounts of one key, which are in order of time.
-    pub(super) fn add(&mut self, track: Track, amounts: &[Step]) -> Result<(), StoreError> {
+    /// Returns the index of the step that it went to, if any. A layer must [be there](Self::grow_to).
+    #[inline]
+    pub(super) fn add(&mut self, track: Track, step: Step) -> Result<Option<usize>, StoreError> {
         let shift = match track {
             Track::Layer(_) => 0,
             Track::Baseline => self.shift.unwrap_or(0),
         };
-        if let Track::Layer(layer) = track {
-            self.grow_to(layer + 1);
+        let index = self.index_of(step.time + shift);
+        match (index, track) {
+            (None, _) => {}
+            (Some(index), Track::Baseline) => self.baseline[index].add(step.amount)?,
+            (Some(index), Track::Layer(layer)) => self.layers[layer][index].add(step.amount)?,
         }
-        let mut current = None::<usize>;
-        for Step { time, amount } in amounts {
-            let time = time + shift;
-            let is_new = !current.is_some_and(|index| self.steps[index].holds(time));
-            if is_new {
-                current = self.index_of(time);
-            }
-            match (current, track) {
-                (None, _) => {}
-                (Some(index), Track::Baseline) => self.baseline[index].add(*amount)?,
-                (Some(index), Track::Layer(layer)) => {
-                    self.keys[index] += u64::from(is_new);
-                    self.layers[layer][index].add(*amount)?;
-                }
-            }
-        }
-        Ok(())
+        Ok(index)
     }
 
     pub(super) fn grow_to(&mut self, layers: usize) {

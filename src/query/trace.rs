@@ -22,9 +22,12 @@ pub fn trace_all(counts: &Counts, series: &mut TimeSeries) -> Result<()> {
     if series.steps.is_empty() {
         return Ok(());
     }
+    series.grow_to(1);
     for (set, track) in (counts.sides.iter()).zip([Track::Layer(0), Track::Baseline]) {
         for timeline in set.timelines() {
-            series.add(track, &timeline?)?;
+            for step in timeline? {
+                series.add(track, step)?;
+            }
         }
     }
     Ok(())
@@ -35,7 +38,7 @@ pub fn trace_keys(counts: &Counts, hashes: &[Hash], series: &mut TimeSeries) -> 
     series.layers.clear();
     series.grow_to(hashes.len());
     Ok(counts.runs().find_each(hashes, |layer, _, steps| {
-        steps.each(|step| series.add(Track::Layer(layer), &[step]))
+        steps.each(|step| series.add(Track::Layer(layer), step).map(drop))
     })?)
 }
 
@@ -55,7 +58,8 @@ impl SeriesScan<'_> {
         let mut filter = self.filter.clone();
         let mut regrouped = Vec::new();
         let mut slice = Slice::default();
-        let mut steps = Vec::new();
+        // For each step, how many keys had been read when it last counted one.
+        let mut counted_at = vec![0; series.steps.len()];
         let shifts = [0, self.blank.shift.unwrap_or(0)];
         for (side, (set, shift)) in self.counts.sides.iter().zip(shifts).enumerate() {
             let round = move |time| self.blank.start_of(time + shift) - shift;
@@ -72,8 +76,13 @@ impl SeriesScan<'_> {
                     series.grow_to(layer + 1);
                     series.totals[layer].side(side).add(total.amount)?;
                     series.keys_in_all[side] += u64::from(total.amount.count > 0);
-                    scanner.steps(&slice, index, &mut steps)?;
-                    series.add(track, &steps)?;
+                    let keys = series.keys_in_all[0];
+                    for step in slice.steps(index) {
+                        if let Some(place) = series.add(track, step)?.filter(|_| side == 0) {
+                            let last = std::mem::replace(&mut counted_at[place], keys);
+                            series.keys[place] += u64::from(last != keys);
+                        }
+                    }
                 }
             }
         }

@@ -299,19 +299,21 @@ impl Maker<'_> {
         survey
             .own_hosts()
             .for_each(|host| self.note_own_host(&host));
-        let state = survey.state()?;
-        for panel in panels {
-            if self.has_no_lines_left(panel) {
-                continue;
+        let page = &survey.plan.page;
+        let (regrouped, others): (Vec<_>, _) = panels.into_iter().partition(|it| it.regroups());
+        let regrouped = Vec::from_iter(regrouped.into_iter().map(|it| (it, self.ask(page, it))));
+        let regrouped = survey.answer_beside(regrouped, |state| {
+            for panel in others {
+                if !self.has_no_lines_left(panel)
+                    && let Some(answered) =
+                        survey.answer(state, panel, self.ask(page, panel), self.progress)?
+                {
+                    self.keep(answered);
+                }
             }
-            self.engine.space.budget.make_room();
-            let asked = self.ask(&survey.plan.page, panel);
-            let answered =
-                (self.engine).in_scratch(|| survey.answer(&state, panel, asked, self.progress))?;
-            answered
-                .into_iter()
-                .for_each(|answered| self.keep(answered));
-        }
+            Ok(())
+        })?;
+        regrouped.into_iter().for_each(|it| self.keep(it));
         let novelty = Novelty::of(&mut self.answers);
         novelty.map_or(Ok(()), |it| it.mark_by_logs(&survey, self.progress))
     }

@@ -75,6 +75,11 @@ impl Panel {
         self.counted_as.unwrap_or(self)
     }
 
+    /// Whether its rows are those of its view, counted again by another key.
+    pub fn regroups(&'static self) -> bool {
+        self.rows().is_some() && self.key != self.counted_view().key
+    }
+
     pub fn terms(&self) -> Vec<Term> {
         Term::parse_lists("--key", &[self.key.to_owned()]).unwrap_or_default()
     }

@@ -110,7 +110,7 @@ impl<'a> Value<'a> {
     }
 
     /// `text` reads as `number`. Without it the number is spelt as [`Decimal`] prints it.
-    #[inline]
+    #[inline(always)]
     pub fn of_number(number: i128, text: Option<&'a [u8]>) -> Value<'a> {
         debug_assert!(number.unsigned_abs() < FIRST_TEXT as u128);
         let plain = |zeros| Value {

@@ -154,6 +154,16 @@ pub fn jumbled(text: &[u8]) -> [u8; 16] {
     .to_le_bytes()
 }
 
+/// Comparing a few bytes is quicker than a call to do so.
+#[inline(always)]
+pub fn are_equal(text: &[u8], other: &[u8]) -> bool {
+    text.len() == other.len()
+        && match text.len() {
+            ..=16 => jumbled(text) == jumbled(other),
+            _ => text == other,
+        }
+}
+
 /// Up to eight bytes as one number, with the first lowest.
 #[inline(always)]
 pub fn short_word(text: &[u8]) -> u64 {

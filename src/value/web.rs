@@ -2,7 +2,6 @@
 //! this text, and servers log it however malformed, so it is cut apart as it stands, where a URL
 //! library would refuse or normalise it.
 
-use std::hint::select_unpredictable;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 
@@ -24,18 +23,23 @@ fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
     if !is_ipv4(text) {
         return None;
     }
-    let mut earlier = 0_u32;
-    let mut octet = 0_u32;
-    let mut is_after_digit = false;
+    let mut bytes = [0; 20];
+    bytes[..16].copy_from_slice(&padded(text));
+    let mut ends = matches(&padded(text), [b'.']) | 1 << text.len();
+    let mut start = 0;
+    let mut address = 0;
     let mut has_zero_in_front = false;
-    for &byte in text {
-        let is_digit = byte != b'.';
-        has_zero_in_front |= is_digit & is_after_digit & (octet == 0);
-        earlier = select_unpredictable(is_digit, earlier, earlier << 8 | octet);
-        octet = select_unpredictable(is_digit, 10 * octet + u32::from(byte & 0xf), 0);
-        is_after_digit = is_digit;
+    for _ in 0..4 {
+        let len = ends.trailing_zeros() as usize - start;
+        let word = u32::from_le_bytes(*bytes[start..].first_chunk()?);
+        has_zero_in_front |= (word as u8 == b'0') & (len > 1);
+        // One product adds up the hundreds, tens and ones in its third byte.
+        let digits = word << (8 * (3 - len)) & 0x000f_0f0f;
+        address = address << 8 | digits.wrapping_mul(100 << 16 | 10 << 8 | 1) >> 16 & 0xff;
+        start += len + 1;
+        ends &= ends - 1;
     }
-    (!has_zero_in_front).then(|| Ipv4Addr::from(earlier << 8 | octet))
+    (!has_zero_in_front).then(|| Ipv4Addr::from(address))
 }
 
 fn any_address(text: &[u8]) -> Option<IpAddr> {

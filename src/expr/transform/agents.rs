@@ -40,6 +40,12 @@ static CRAWLERS: LazyLock<AhoCorasick> = LazyLock::new(|| {
         .expect("a few thousand words fit")
 });
 
+/// Has another thread get `bot` and `browser` ready, which takes as long as counting 10,000 lines.
+pub fn prepare_agents() {
+    // Without a thread, the first agent waits for it.
+    let _ = std::thread::Builder::new().spawn(|| LazyLock::force(&CRAWLERS));
+}
+
 pub fn browser(agent: &[u8], out: &mut Vec<u8>) {
     let agent = shortened(agent);
     write(

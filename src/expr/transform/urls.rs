@@ -12,17 +12,27 @@ use crate::value::web;
 pub fn cidr(value: &[u8], v4: u8, v6: u8, out: &mut Vec<u8>) -> Option<()> {
     match web::address(value)? {
         IpAddr::V4(address) => {
-            let mut digits = itoa::Buffer::new();
-            let octets = Ipv4Net::new(address, v4).ok()?.network().octets();
-            for (octet, after) in octets.into_iter().zip(b".../") {
-                out.extend(digits.format(octet).bytes());
-                out.push(*after);
+            for octet in Ipv4Net::new(address, v4).ok()?.network().octets() {
+                push_octet(octet, out);
             }
-            out.extend(digits.format(v4).bytes());
+            out.pop();
+            out.push(b'/');
+            push_octet(v4, out);
+            out.pop();
             Some(())
         }
         IpAddr::V6(address) => write!(out, "{}", Ipv6Net::new(address, v6).ok()?.trunc()).ok(),
     }
+}
+
+/// Appends it with a dot, and has no branch on its length.
+#[inline(always)]
+fn push_octet(octet: u8, out: &mut Vec<u8>) {
+    let digits = u32::from_le_bytes([octet / 100, octet / 10 % 10, octet % 10, 0]);
+    let zeros = usize::from(octet < 100) + usize::from(octet < 10);
+    let text = (digits | u32::from_le_bytes(*b"000.")) >> (8 * zeros);
+    out.extend_from_slice(&text.to_le_bytes());
+    out.truncate(out.len() - zeros);
 }
 
 pub fn host(url: &[u8], out: &mut Vec<u8>) {

@@ -148,7 +148,7 @@ impl OneOff<'_> {
                 retention: needs_times(place).then(Retention::default),
             };
             let mut view = settings.to_view();
-            view.layout.indexed = view.has_windows();
+            view.layout.indexed = view.has_windows() || spec.has_sum();
             let mut target = self.target(transaction.catalog.add_view(view), spec);
             if settings.retention.is_some() {
                 target.timing = Timing::Minutes;

@@ -7,6 +7,7 @@ mod plan;
 pub use plan::SurveyPlan;
 
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Result;
 
@@ -17,9 +18,10 @@ use crate::count::{Findings, Scratch};
 use crate::expr::KeyOptions;
 use crate::format::Label;
 use crate::ingest::ShowProgress;
-use crate::query::{Answer, Logs, Query, Question, RecordReader, ScratchState, ViewShape};
+use crate::query::{Answer, Engine, Logs, Query, Question, RecordReader, ScratchState, ViewShape};
 use crate::render::show_lines;
 use crate::store::{Tallies, ViewId};
+use crate::threads::{join, spawn};
 use crate::value::add_new;
 use inputs::{InputPlanner, InputReading};
 
@@ -136,6 +138,34 @@ impl<'a> Survey<'a> {
         Ok([rejects, warnings].concat())
     }
 
+    /// Answers `panels` while `others` are being answered, where threads and memory allow. That pays for those
+    /// that spend their time in one thread, on setting up a scratch store.
+    pub fn answer_beside(
+        &self,
+        panels: Vec<(&'static Panel, Asked)>,
+        others: impl FnOnce(&ScratchState) -> Result<()>,
+    ) -> Result<Vec<Answered>> {
+        let answer_all = |state: &ScratchState| {
+            let answer = |(panel, asked)| self.answer(state, panel, asked, &|_, _| {}).transpose();
+            panels.into_iter().filter_map(answer).collect()
+        };
+        let engine = self.plan.engine;
+        let [own, rest] = [1, 3].map(|quarters| Engine {
+            space: (engine.space).with_budget(engine.space.budget.scaled(quarters, 4)),
+            ..engine.clone()
+        });
+        if own.space.budget.is_tight() || engine.space.budget.threads == 1 {
+            let state = self.state()?;
+            return others(&state).and_then(|()| answer_all(&state));
+        }
+        let state = |engine| ScratchState::of(engine, &self.scratch);
+        thread::scope(|scope| {
+            let beside = spawn(scope, "panels", || answer_all(&state(&own)?))?;
+            let outcome = others(&state(&rest)?);
+            outcome.and(join(beside))
+        })
+    }
+
     /// `None` if no input has what `panel` needs.
     pub fn answer(
         &self,
@@ -167,7 +197,9 @@ impl<'a> Survey<'a> {
             shape,
             progress,
         };
-        let (figures, mut notes) = holder.figures(panel, &mut question)?;
+        plan.engine.space.budget.make_room();
+        let (figures, mut notes) =
+            (plan.engine).in_scratch(|| holder.figures(panel, &mut question))?;
         notes.extend(self.left_out(view, place));
         asked.question.having = question.having;
         let call = self.call(panel.subject, place, asked)?;

@@ -92,15 +92,24 @@ pub fn take_varint(bytes: &mut &[u8]) -> Option<u128> {
     if first < 0x80 {
         return Some(first.into());
     }
-    let mut value = u128::from(first & 0x7f);
-    for shift in (7..128).step_by(7) {
+    // Shifting 128 bits is slow, and nine bytes hold 63.
+    let mut value = u64::from(first & 0x7f);
+    for shift in (7..63).step_by(7) {
         let byte = *bytes.split_off_first()?;
-        value |= u128::from(byte & 0x7f) << shift;
+        value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Some(value);
+            return Some(value.into());
         }
     }
-    None
+    take_high_bits(bytes).map(|high| high << 63 | u128::from(value))
+}
+
+/// The up to ten bytes that end a long varint.
+#[cold]
+fn take_high_bits(bytes: &mut &[u8]) -> Option<u128> {
+    let last = bytes.iter().take(10).position(|&byte| byte < 0x80)?;
+    let high_first = bytes.split_off(..=last)?.iter().rev();
+    Some(high_first.fold(0, |value, &byte| value << 7 | u128::from(byte & 0x7f)))
 }
 
 #[inline(always)]
@@ -109,17 +118,15 @@ pub fn unzigzag(value: u128) -> i128 {
 }
 
 /// Most sums are whole numbers or milliseconds, so their trailing zeros are left out.
-#[inline]
+#[inline(always)]
 pub fn push_sum(sum: i128, out: &mut Vec<u8>) {
     // Dividing 128 bits is slow, so a larger sum keeps its zeros.
-    let mut digits = sum;
-    let mut thousands = 0;
-    while let Ok(small) = i64::try_from(digits)
-        && thousands < 3
-        && small % 1000 == 0
-    {
-        (digits, thousands) = ((small / 1000).into(), thousands + 1);
-    }
+    let (digits, thousands) = match i64::try_from(sum) {
+        Ok(small) if small % 1_000_000_000 == 0 => ((small / 1_000_000_000).into(), 3),
+        Ok(small) if small % 1_000_000 == 0 => ((small / 1_000_000).into(), 2),
+        Ok(small) if small % 1000 == 0 => ((small / 1000).into(), 1),
+        _ => (sum, 0),
+    };
     let zigzag = ((digits << 1) ^ (digits >> 127)) as u128;
     let low = zigzag as u8 & 31;
     let high = zigzag >> 5;
@@ -129,10 +136,11 @@ pub fn push_sum(sum: i128, out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_sum(bytes: &mut &[u8]) -> Option<i128> {
+    static SCALES: [u32; 4] = [1, 1000, 1_000_000, 1_000_000_000];
     let first = *bytes.split_off_first()?;
     let high = if first < 0x80 { 0 } else { take_varint(bytes)? };
     let digits = unzigzag(high << 5 | u128::from(first >> 2 & 31));
-    Some(digits.wrapping_mul([1, 1000, 1_000_000, 1_000_000_000][usize::from(first & 3)]))
+    Some(digits.wrapping_mul(SCALES[usize::from(first & 3)].into()))
 }

@@ -82,13 +82,19 @@ impl Slice {
         self.baselines.get(index).copied().unwrap_or_default()
     }
 
+    /// The steps of the key at `index` in `totals`, in no order, and a time perhaps in several. There are none unless
+    /// the scan is [with steps](Scanner::with_steps).
+    #[inline]
+    pub fn steps(&self, index: usize) -> impl Iterator<Item = Step> {
+        linked(
+            &self.steps,
+            self.last_steps.get(index).copied().unwrap_or(0),
+        )
+    }
+
     /// The lists of values of the key at `index` in `totals`.
     pub(super) fn lists(&self, index: usize) -> impl Iterator<Item = ListAt> {
-        let linked = |link: u32| Some(self.lists[link.checked_sub(1)? as usize]);
-        std::iter::successors(linked(self.last_lists[index]), move |&(_, before)| {
-            linked(before)
-        })
-        .map(|(list, _)| list)
+        linked(&self.lists, self.last_lists[index])
     }
 
     #[inline(always)]
@@ -156,6 +162,13 @@ impl Slice {
             self.slots[slot] = position as u32 + 1;
         }
     }
+}
+
+/// The items from the one at position `last`, each of which has the position of the one before. Both count from 1.
+#[inline(always)]
+fn linked<T: Copy>(items: &[(T, u32)], last: u32) -> impl Iterator<Item = T> {
+    let at = |link: u32| Some(items[link.checked_sub(1)? as usize]);
+    std::iter::successors(at(last), move |&(_, before)| at(before)).map(|(item, _)| item)
 }
 
 pub struct Scanner<'a> {
@@ -369,13 +382,10 @@ impl<'a> Scanner<'a> {
         let Some(round) = &self.round else {
             return Ok(());
         };
-        let mut link = slice.last_steps[index];
-        while let Some(position) = link.checked_sub(1) {
-            let (Step { time, amount }, before) = slice.steps[position as usize];
-            let time = round(time);
-            steps.push(Step { time, amount });
-            link = before;
-        }
+        steps.extend(slice.steps(index).map(|step| Step {
+            time: round(step.time),
+            ..step
+        }));
         steps.reverse();
         add_up_steps(steps)
     }
