@@ -15,6 +15,8 @@ use crate::value::NumberMarks;
 /// Transformed values of more bytes than this in all are freed between two steps.
 pub const TRANSFORMED_BYTES: usize = 512 << 10;
 
+/// Of a transformed value.
+const USUAL_BYTES: usize = 32;
 /// Repeats are sought in a column once a view has selected one row in so many.
 const SELECTED_FOR_REPEATS: usize = 4;
 
@@ -66,6 +68,24 @@ impl<'c> Values<'c> {
                 Cell::Text(start, end) => Some(&column.text[start as usize..end as usize]),
                 Cell::Pending | Cell::Failed(_) => None,
             },
+        }
+    }
+
+    /// Those of `rows`, which all have one.
+    pub fn of_rows(self, rows: &[usize]) -> Vec<&'c [u8]> {
+        let rows = rows.iter();
+        // Apart, so that neither loop asks which it is.
+        match self {
+            Values::AsWritten(column) => rows.map(|&row| column[row].unwrap_or_default()).collect(),
+            Values::Transformed(_) => rows.map(|&row| self.get(row).unwrap_or_default()).collect(),
+        }
+    }
+
+    /// All end to end, where they lie so.
+    pub fn joined(self) -> Option<&'c [u8]> {
+        match self {
+            Values::AsWritten(_) => None,
+            Values::Transformed(column) => Some(&column.text),
         }
     }
 }
@@ -169,6 +189,7 @@ impl<'a> Columns<'a> {
             failures,
         } = &mut self.transformed[term.0];
         cells.resize(input.len(), Cell::Pending);
+        text.reserve(USUAL_BYTES * firsts.len());
         let bytes_before = text.len();
         let default = operand.transforms.default_value();
         let is_absent = |row| match self.terms.locator(term) {

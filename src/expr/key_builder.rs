@@ -98,70 +98,45 @@ impl KeyBuilder {
             .iter()
             .map(|&part| columns.values(part))
             .collect();
-        if let Some(repeats) = self.repeats(columns).filter(|_| self.seds.is_empty()) {
-            let only = parts[0];
-            let is_key = |&row: &usize| only.get(row).is_none_or(|value| self.is_key(value));
-            if repeats.firsts_of(rows).iter().all(is_key) {
-                return (rows.iter().map(|&row| only.get(row).unwrap_or_default())).collect();
+        match parts[..] {
+            _ if !self.seds.is_empty() => {}
+            [] => return rows.iter().map(|&row| texts[row]).collect(),
+            [only] if self.are_keys(only, self.repeats(columns), rows) => {
+                return only.of_rows(rows);
             }
+            _ => {}
         }
-        let mut keys = Vec::with_capacity(rows.len());
-        let mut copies = Vec::new();
+        let mut copies = Vec::with_capacity(rows.len());
         buffers.copied.clear();
-        let mut rest = rows;
-        loop {
-            let taken = keys.len();
-            self.take_uncopied(&parts, texts, rest, &mut keys);
-            let Some((&row, later)) = rest[keys.len() - taken..].split_first() else {
-                break;
-            };
-            rest = later;
+        for &row in rows {
             let start = buffers.copied.len();
             if let Err(reason) = self.assemble(&parts, texts[row], row, buffers) {
                 buffers.copied.truncate(start);
                 failed.push((row, reason));
                 continue;
             }
-            copies.push((keys.len(), start..buffers.copied.len()));
-            keys.push(&[]);
+            copies.push(start..buffers.copied.len());
             if buffers.copied.len() >= COPIED_BYTES {
                 break;
             }
         }
-        for (index, range) in copies {
-            keys[index] = &buffers.copied[range];
-        }
-        keys
+        copies
+            .into_iter()
+            .map(|range| &buffers.copied[range])
+            .collect()
     }
 
-    /// Whether the value of an only part needs no escaping.
-    #[inline(always)]
-    fn is_key(&self, value: &[u8]) -> bool {
-        !(self.has_columns && may_need_escaping(value))
-    }
-
-    /// Adds the keys of the first `rows`, for as long as each is a line or one field as it stands.
-    #[inline(always)]
-    fn take_uncopied<'k>(
-        &self,
-        parts: &[Values<'k>],
-        texts: &[&'k [u8]],
-        rows: &[usize],
-        keys: &mut Vec<&'k [u8]>,
-    ) {
-        match *parts {
-            _ if !self.seds.is_empty() => {}
-            [] => keys.extend(rows.iter().map(|&row| texts[row])),
-            [only] => {
-                for &row in rows {
-                    match only.get(row) {
-                        Some(value) if self.is_key(value) => keys.push(value),
-                        _ => break,
-                    }
-                }
+    /// Whether the `values` of an only part need no escaping in any of `rows`.
+    fn are_keys(&self, values: Values, repeats: Option<&Repeats>, rows: &[usize]) -> bool {
+        let any_needs_it = |rows: &[usize]| {
+            (rows.iter()).any(|&row| values.get(row).is_some_and(may_need_escaping))
+        };
+        !self.has_columns
+            || !match (values.joined(), repeats) {
+                (Some(joined), _) => may_need_escaping(joined),
+                (_, Some(repeats)) => any_needs_it(&repeats.firsts_of(rows)),
+                _ => any_needs_it(rows),
             }
-            _ => {}
-        }
     }
 
     /// Appends one key to those that are copied.

@@ -78,6 +78,7 @@ impl KeyColumn {
         })
     }
 
+    #[inline(always)]
     fn value(self, key: &[u8]) -> Option<Cow<'_, [u8]>> {
         match self.is_raw || self.index == 0 && !may_need_escaping(key) {
             true => Some(key.into()),

@@ -27,6 +27,21 @@ pub struct Outcomes<'a> {
 }
 
 impl<'a> Outcomes<'a> {
+    /// For a block of which nothing is selected.
+    pub(super) fn without_keys(block: &'a Block<'a>, selection: &'a Selection) -> Outcomes<'a> {
+        Outcomes {
+            block,
+            covered: 0..block.texts.len(),
+            selection,
+            rows: &[],
+            keys: &[],
+            firsts: &[],
+            times: &[],
+            sums: &[],
+            samples: &[],
+        }
+    }
+
     /// Why rows of the block gave no key, and how many for each cause. Only its last part tells.
     pub fn dropped(&self) -> &'a [(Outcome<'static>, usize)] {
         match self.covered.end == self.block.texts.len() {

@@ -106,7 +106,11 @@ impl Pipeline {
             .map(|format| FormatGroup::new(format, inputs, &zone))
             .collect();
         let operands = || groups.iter().flat_map(|group| &group.terms.operands);
-        let transformed = operands().filter(|operand| !operand.transforms.is_empty());
+        // What earlier views have transformed is freed if it is much.
+        let transformed = inputs
+            .iter()
+            .map(|input| input.spec.transformed_terms())
+            .max();
         let key_zone = |input: &ViewInput| input.spec.key_zone.as_ref().unwrap_or(&zone).clone();
         let key_zones: Vec<_> = inputs.iter().map(key_zone).collect();
         // All views draw on the same resources.
@@ -117,7 +121,8 @@ impl Pipeline {
         Pipeline {
             block_size: BlockSize {
                 rows: (MOST_VALUES / operands().count().max(1)).clamp(1, LARGEST_BLOCK.rows),
-                bytes: (TRANSFORMED_BYTES / transformed.count().max(1)).min(LARGEST_BLOCK.bytes),
+                bytes: (TRANSFORMED_BYTES / transformed.unwrap_or(0).max(1))
+                    .min(LARGEST_BLOCK.bytes),
             },
             groups,
             rewriter,

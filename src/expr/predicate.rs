@@ -3,7 +3,6 @@
 //! would pass every line or none by mistake are refused.
 
 use std::cmp::Ordering;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -59,6 +58,14 @@ enum Test {
     Network(IpNet, bool, String),
     /// Whether a value must be in the list or outside it.
     List(Arc<ValueList>, bool),
+}
+
+pub enum Wanted<'p> {
+    Text(&'p str),
+    /// In billionths.
+    Number(i128),
+    /// Its addresses, and its own text.
+    Network(IpNet, &'p str),
 }
 
 /// The results of a comparison that satisfy an operator.
@@ -274,17 +281,21 @@ impl Predicate {
         }
     }
 
-    /// The one text that meets it after its transforms, if there is only one.
-    pub fn equal_text(&self) -> Option<&str> {
-        let is_equality =
-            matches!(self.test, Test::Text(accepted, _) if !accepted.less && !accepted.greater);
-        self.text().filter(|_| is_equality)
+    /// What meets it after its transforms, if it is a test for equality.
+    pub fn wanted(&self) -> Option<Wanted<'_>> {
+        match &self.test {
+            _ if self.operator != "=" => None,
+            Test::Text(_, text) => Some(Wanted::Text(text)),
+            Test::Number(_, number) => number.summand().ok().map(Wanted::Number),
+            Test::Network(network, _, text) => Some(Wanted::Network(*network, text)),
+            _ => None,
+        }
     }
 
-    /// The same, for the field as it is.
+    /// The one text that meets it, in the field as it is.
     pub fn sole_text(&self) -> Option<&str> {
-        self.equal_text()
-            .filter(|_| self.term.transforms.is_empty())
+        self.text()
+            .filter(|_| self.operator == "=" && self.term.transforms.is_empty())
     }
 
     pub fn orders_time_as_text(&self) -> bool {
@@ -294,19 +305,6 @@ impl Predicate {
 
     /// Fails if `value` must be a number to be compared, and is not.
     pub fn holds(&self, value: &[u8], marks: NumberMarks) -> Result<bool, NumberError> {
-        let number = || Number::read(value, marks);
-        self.holds_as(value, marks, || web::address(value), number)
-    }
-
-    /// The same, for a caller that may already have read `value` as an address or a number.
-    #[inline(always)]
-    pub fn holds_as(
-        &self,
-        value: &[u8],
-        marks: NumberMarks,
-        address: impl FnOnce() -> Option<IpAddr>,
-        number: impl FnOnce() -> Result<Number, NumberError>,
-    ) -> Result<bool, NumberError> {
         match &self.test {
             Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),
             Test::Text(accepted, text) if !accepted.needs_order() => {
@@ -318,12 +316,12 @@ impl Predicate {
                 None => accepted.less && accepted.greater,
             }),
             Test::Network(network, wanted, text) => {
-                let is_inside =
-                    address().map_or_else(|| value == text.as_bytes(), |it| network.contains(&it));
+                let is_inside = web::address(value)
+                    .map_or_else(|| value == text.as_bytes(), |it| network.contains(&it));
                 Ok(is_inside == *wanted)
             }
             Test::List(list, wanted) => Ok(list.contains(value, marks)? == *wanted),
-            Test::Number(accepted, bound) => match number() {
+            Test::Number(accepted, bound) => match Number::read(value, marks) {
                 Ok(number) => Ok(accepted.includes(number.compare(*bound))),
                 Err(NumberError::NotANumber) if !accepted.needs_order() => Ok(!accepted.equal),
                 Err(_) if marks.is_missing(value) => Ok(false),

@@ -27,7 +27,7 @@ use crate::format::{
     Format, FormatError, FramingOptions, GivenNames, KnownFormat, Label, Needs, OwnFormat, Reads,
     label,
 };
-use crate::value::{SourceZones, unique_names};
+use crate::value::{SourceZones, add_new, unique_names};
 
 /// How many of `--grep`, `--vgrep`, `--where` and `--sed` one view may have in all.
 const MAX_RULES: usize = 256;
@@ -488,6 +488,17 @@ impl ViewSpec {
     /// The terms that decide the counts, which are all but the time.
     pub(super) fn counted_terms(&self) -> impl Iterator<Item = &Term> {
         self.unmeasured_terms().chain(self.measured_terms())
+    }
+
+    /// How many different ones of them have transforms.
+    pub(super) fn transformed_terms(&self) -> usize {
+        let mut terms = Vec::new();
+        add_new(
+            &mut terms,
+            self.counted_terms()
+                .filter(|term| !term.transforms.is_empty()),
+        );
+        terms.len()
     }
 
     fn unmeasured_terms(&self) -> impl Iterator<Item = &Term> {

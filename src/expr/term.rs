@@ -11,7 +11,7 @@ use crate::value::scan::all_digits;
 
 pub const MAX_COLUMNS: usize = 64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Term {
     pub name: Label,
     /// Set when the name is a number outside quotes.

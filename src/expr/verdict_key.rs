@@ -1,12 +1,13 @@
 //! A key that has a bit for each of some tests, and nothing else. Many tests are of one field, so each value
 //! is read as an address or a number only once.
 
-use std::cell::LazyCell;
+use std::net::IpAddr;
 
 use foldhash::HashMap;
+use ipnet::IpNet;
 
 use super::columns::Columns;
-use super::predicate::Predicate;
+use super::predicate::{Predicate, Wanted};
 use super::terms::{Binder, TermId};
 use crate::value::{Number, NumberMarks, web};
 
@@ -17,32 +18,81 @@ pub struct VerdictKey {
     width: usize,
 }
 
-/// Those of one term.
+/// Those of one term. Most are met by one text, one number or one network, and so are made all at once.
 #[derive(Default)]
 struct Tests {
-    /// The bits of those that one text meets, by that text.
     by_text: HashMap<Box<[u8]>, u64>,
+    /// In billionths.
+    by_number: HashMap<i128, u64>,
     /// Each with its bit.
+    networks: Vec<(u64, Network)>,
     others: Vec<(u64, Predicate)>,
+}
+
+/// An [`IpNet`] whose mask is worked out once.
+struct Network {
+    is_ipv4: bool,
+    first: u128,
+    mask: u128,
+}
+
+fn bits_of(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+impl Network {
+    fn new(network: IpNet) -> Network {
+        Network {
+            is_ipv4: network.addr().is_ipv4(),
+            first: bits_of(network.network()),
+            mask: bits_of(network.netmask()),
+        }
+    }
+
+    #[inline(always)]
+    fn contains(&self, address: IpAddr) -> bool {
+        (bits_of(address) & self.mask == self.first) & (address.is_ipv4() == self.is_ipv4)
+    }
 }
 
 impl Tests {
     fn add(&mut self, bit: u64, test: &Predicate) {
-        match test.equal_text() {
-            Some(text) => *self.by_text.entry(text.as_bytes().into()).or_default() |= bit,
+        match test.wanted() {
+            Some(Wanted::Text(text)) => self.add_text(bit, text),
+            Some(Wanted::Number(number)) => *self.by_number.entry(number).or_default() |= bit,
+            Some(Wanted::Network(network, text)) => {
+                self.networks.push((bit, Network::new(network)));
+                self.add_text(bit, text);
+            }
             None => self.others.push((bit, test.clone())),
         }
+    }
+
+    fn add_text(&mut self, bit: u64, text: &str) {
+        *self.by_text.entry(text.as_bytes().into()).or_default() |= bit;
     }
 
     /// One that cannot be made does not hold.
     #[inline]
     fn bits(&self, value: &[u8], marks: NumberMarks) -> u64 {
-        let address = LazyCell::new(|| web::address(value));
-        let number = LazyCell::new(|| Number::read(value, marks));
         let mut bits = self.by_text.get(value).copied().unwrap_or(0);
+        if !self.by_number.is_empty()
+            && let Ok(number) = Number::read(value, marks).and_then(Number::summand)
+        {
+            bits |= self.by_number.get(&number).unwrap_or(&0);
+        }
+        if !self.networks.is_empty()
+            && let Some(address) = web::address(value)
+        {
+            for (bit, network) in &self.networks {
+                bits |= bit * u64::from(network.contains(address));
+            }
+        }
         for (bit, test) in &self.others {
-            let holds = test.holds_as(value, marks, || *address, || *number);
-            bits |= bit * u64::from(holds == Ok(true));
+            bits |= bit * u64::from(test.holds(value, marks) == Ok(true));
         }
         bits
     }
@@ -83,12 +133,12 @@ impl VerdictKey {
             columns.prepare(*term, rows, times);
             let values = columns.values(*term);
             let marks = columns.terms.operand(*term).marks;
-            let bits_of = |row| values.get(row).map_or(0, |value| tests.bits(value, marks));
+            let test = |row| values.get(row).map_or(0, |value| tests.bits(value, marks));
             let Some(repeats) = columns.repeats(*term) else {
-                rows.iter().for_each(|&row| masks[row] |= bits_of(row));
+                rows.iter().for_each(|&row| masks[row] |= test(row));
                 continue;
             };
-            (repeats.firsts_of(rows).iter()).for_each(|&row| bits[row] = bits_of(row));
+            (repeats.firsts_of(rows).iter()).for_each(|&row| bits[row] = test(row));
             (rows.iter()).for_each(|&row| masks[row] |= bits[usize::from(repeats.firsts()[row])]);
         }
         VerdictBits {
@@ -101,5 +151,37 @@ impl VerdictKey {
 impl VerdictBits {
     pub fn key(&self, row: usize) -> &[u8] {
         &self.masks[row][..self.width]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::expr::pattern::PatternCompiler;
+    use crate::expr::resources::Resources;
+
+    #[test]
+    fn tests_made_at_once_hold_where_each_does_by_itself() {
+        let conditions = "v=10.0.0.0/8 v=10.1.2.3/24 v=0.0.0.0/0 v=::/32 v=2001:db8::/48 v!=10.0.0.0/8 v=10.1.2.3 \
+                          v=5 v=0 v=-1.5 v!=5 v>4 v=a v=\"5\" v!=a v~a";
+        let values = "10.1.2.3 10.1.2.9:80 11.1.2.3 ::1 ::ffff:10.1.2.3 ::a01:203 2001:db8::7 10.0.0.0/8 \
+                      5 5.0 05 5.0000000001 -0 -1.5 1e40 a -";
+        let patterns = &mut PatternCompiler::new(&Resources::default(), 1);
+        let parse = |text| Predicate::comparing(text, &|_| false, patterns).unwrap();
+        let predicates = Vec::from_iter(conditions.split(' ').map(parse));
+        let mut tests = Tests::default();
+        (predicates.iter().enumerate()).for_each(|(bit, test)| tests.add(1 << bit, test));
+        for value in values.split(' ') {
+            let bits = tests.bits(value.as_bytes(), NumberMarks::Plain);
+            for (bit, test) in predicates.iter().enumerate() {
+                let holds = test.holds(value.as_bytes(), NumberMarks::Plain) == Ok(true);
+                assert_eq!(
+                    bits >> bit & 1 == 1,
+                    holds,
+                    "{} of {value}",
+                    test.label(true)
+                );
+            }
+        }
     }
 }

@@ -167,6 +167,9 @@ impl BoundView {
             }
         }
         self.test_conditions(columns, &mut selection, &times);
+        if selection.rows().is_empty() {
+            return emit(&Outcomes::without_keys(context.block, &selection));
+        }
         if let Some(sum) = &self.sum {
             sum.read(columns, &mut selection, &times);
         }
@@ -302,6 +305,9 @@ impl BoundView {
         let mut untestable = Vec::new();
         let mut is_untestable = Vec::new();
         for bound in &self.conditions {
+            if selection.rows().is_empty() {
+                break;
+            }
             is_untestable.resize(columns.fields.lines.len(), false);
             let cause = || Outcome::Filtered(Filter::Where(bound.condition.label));
             let mut forgiven = Vec::new();

@@ -165,7 +165,7 @@ impl Slots {
         self.slots[self.first_slot + slot] = value;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, slot: usize, range: Range<usize>) {
         self.put(slot, Slot::InText(range.start as u32, range.end as u32));
     }

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use super::scan::{all_digits, find, matches, padded, skip, within, without_last_spaces};
 
 /// The address in `text`, which may have a port or lead a forwarded-for list.
-#[inline]
+#[inline(always)]
 pub fn address(text: &[u8]) -> Option<IpAddr> {
     plain_ipv4(text)
         .map(IpAddr::V4)
@@ -18,20 +18,21 @@ pub fn address(text: &[u8]) -> Option<IpAddr> {
 }
 
 /// What the standard parser gives, several times as fast.
-#[inline]
+#[inline(always)]
 fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
-    if !is_ipv4(text) {
+    let block = padded(text);
+    if ipv4_length(&block) != Some(text.len()) {
         return None;
     }
     let mut bytes = [0; 20];
-    bytes[..16].copy_from_slice(&padded(text));
-    let mut ends = matches(&padded(text), [b'.']) | 1 << text.len();
+    bytes[..16].copy_from_slice(&block);
+    let mut ends = matches(&block, [b'.']) | 1 << text.len();
     let mut start = 0;
     let mut address = 0;
     let mut has_zero_in_front = false;
     for _ in 0..4 {
         let len = ends.trailing_zeros() as usize - start;
-        let word = u32::from_le_bytes(*bytes[start..].first_chunk()?);
+        let word = u32::from_le_bytes(*bytes[start % 16..].first_chunk()?);
         has_zero_in_front |= (word as u8 == b'0') & (len > 1);
         // One product adds up the hundreds, tens and ones in its third byte.
         let digits = word << (8 * (3 - len)) & 0x000f_0f0f;

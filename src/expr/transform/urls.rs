@@ -8,31 +8,49 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use crate::value::scan::find;
 use crate::value::web;
 
+/// The digits of each octet, and in the last byte how many they are.
+static OCTETS: [[u8; 4]; 256] = {
+    let mut all = [[0; 4]; 256];
+    let mut octet = 0_u8;
+    loop {
+        let [hundreds, tens, ones] = [
+            b'0' + octet / 100,
+            b'0' + octet / 10 % 10,
+            b'0' + octet % 10,
+        ];
+        all[octet as usize] = match octet {
+            0..10 => [ones, 0, 0, 1],
+            10..100 => [tens, ones, 0, 2],
+            _ => [hundreds, tens, ones, 3],
+        };
+        if octet == u8::MAX {
+            break all;
+        }
+        octet += 1;
+    }
+};
+
 /// Writes the network of an address, which may have a port or lead a forwarded-for list.
 pub fn cidr(value: &[u8], v4: u8, v6: u8, out: &mut Vec<u8>) -> Option<()> {
     match web::address(value)? {
         IpAddr::V4(address) => {
-            for octet in Ipv4Net::new(address, v4).ok()?.network().octets() {
-                push_octet(octet, out);
+            let mut text = [0; 20];
+            let mut len = 0;
+            let [a, b, c, d] = Ipv4Net::new(address, v4).ok()?.network().octets();
+            for (octet, after) in [a, b, c, d, v4].into_iter().zip(*b".../ ") {
+                let digits @ [.., count] = OCTETS[usize::from(octet)];
+                text[len..][..4].copy_from_slice(&digits);
+                len += usize::from(count % 4);
+                text[len] = after;
+                len += 1;
             }
-            out.pop();
-            out.push(b'/');
-            push_octet(v4, out);
-            out.pop();
+            // A copy of fixed length needs no call.
+            out.extend_from_slice(&text);
+            out.truncate(out.len() - text.len() + len - 1);
             Some(())
         }
         IpAddr::V6(address) => write!(out, "{}", Ipv6Net::new(address, v6).ok()?.trunc()).ok(),
     }
-}
-
-/// Appends it with a dot, and has no branch on its length.
-#[inline(always)]
-fn push_octet(octet: u8, out: &mut Vec<u8>) {
-    let digits = u32::from_le_bytes([octet / 100, octet / 10 % 10, octet % 10, 0]);
-    let zeros = usize::from(octet < 100) + usize::from(octet < 10);
-    let text = (digits | u32::from_le_bytes(*b"000.")) >> (8 * zeros);
-    out.extend_from_slice(&text.to_le_bytes());
-    out.truncate(out.len() - zeros);
 }
 
 pub fn host(url: &[u8], out: &mut Vec<u8>) {
