@@ -59,5 +59,5 @@ pub use repeats::MOST_ROWS;
 pub use resources::Resources;
 pub use spec::ViewSpec;
 pub use term::Term;
-pub use transform::{GeoFiles, prepare_agents};
+pub use transform::GeoFiles;
 pub use verdict_key::MOST_VERDICTS;

@@ -2,9 +2,8 @@
 //! of the regex crate directly, since that tells how much memory a pattern takes, which is charged
 //! to the memory limit.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use regex_automata::{
     Input, PatternID,
@@ -12,6 +11,8 @@ use regex_automata::{
     nfa::thompson::WhichCaptures,
     util::{captures::Captures, syntax},
 };
+
+use regex_syntax::hir::HirKind;
 
 use super::error::SpecError;
 use super::greedy::FirstTry;
@@ -30,14 +31,6 @@ const MAX_CACHE_BYTES: usize = 1 << 20;
 const MIN_CACHE_BYTES: usize = 32 << 10;
 /// What the regex crate's backtracker takes, which is fixed.
 const BACKTRACKER_BYTES: usize = 256 << 10;
-
-/// A page asks dozens of questions with the same few patterns, and one may take a millisecond to compile.
-const RECENT_PATTERNS: usize = 6;
-const MOST_RECENT_BYTES: usize = 256 << 10;
-
-/// A pattern, whether its groups are wanted, and the size of its caches.
-type Recipe = (String, bool, usize);
-static RECENT: Mutex<VecDeque<(Recipe, Regex)>> = Mutex::new(VecDeque::new());
 
 /// The memory that patterns and transforms take.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,30 +85,13 @@ impl PatternCompiler {
     ) -> Result<Regex, SpecError> {
         SpecError::at_most(MAX_PATTERN_BYTES, pattern.len(), "bytes", option)?;
         let backtracks = self.cache_bytes >= BACKTRACKER_BYTES;
-        let recipe = (
-            pattern.to_owned(),
-            matches!(groups, WhichCaptures::All),
-            self.cache_bytes,
-        );
-        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-        let regex = match recent.iter().find(|(known, _)| *known == recipe) {
-            Some((_, regex)) => regex.clone(),
-            None => {
-                let config = Regex::config()
-                    .utf8_empty(false)
-                    .which_captures(groups)
-                    .backtrack(backtracks)
-                    .nfa_size_limit(Some(MAX_COMPILED_BYTES))
-                    .hybrid_cache_capacity(self.cache_bytes);
-                let regex =
-                    build(config, pattern).map_err(|it| SpecError::invalid(option, pattern, it))?;
-                if regex.memory_usage() <= MOST_RECENT_BYTES {
-                    recent.truncate(RECENT_PATTERNS - 1);
-                    recent.push_front((recipe, regex.clone()));
-                }
-                regex
-            }
-        };
+        let config = Regex::config()
+            .utf8_empty(false)
+            .which_captures(groups)
+            .backtrack(backtracks)
+            .nfa_size_limit(Some(MAX_COMPILED_BYTES))
+            .hybrid_cache_capacity(self.cache_bytes);
+        let regex = build(config, pattern).map_err(|it| SpecError::invalid(option, pattern, it))?;
         // A search caches states forwards and backwards, and keeps each group for each compiled state.
         // Plain text is found without a cache.
         let compiled = regex.memory_usage();
@@ -147,6 +123,18 @@ fn build(config: Config, pattern: &str) -> Result<Regex, String> {
                 "compiled, it exceeds the size limit of {MAX_COMPILED_BYTES} bytes"
             )),
         })
+}
+
+/// A punctuation mark that every match has, as that of `\.css$` has a dot.
+pub fn needed_mark(pattern: &str) -> Option<u8> {
+    let parsed = syntax::parse_with(pattern, &syntax::Config::new().utf8(false)).ok()?;
+    let HirKind::Concat(parts) = parsed.kind() else {
+        return None;
+    };
+    parts.iter().find_map(|part| match part.kind() {
+        HirKind::Literal(text) => text.0.iter().copied().find(u8::is_ascii_punctuation),
+        _ => None,
+    })
 }
 
 /// Go, and so topfew, takes a `{` that starts no repetition as itself.

@@ -11,8 +11,9 @@ use regex_automata::meta::Regex;
 use super::advice::{advice_on, is_number_with_more};
 use super::error::SpecError;
 use super::list::ValueList;
-use super::pattern::PatternCompiler;
+use super::pattern::{PatternCompiler, needed_mark};
 use super::term::{Term, outside, unquote};
+use crate::value::scan::find;
 use crate::value::{
     Decimal, LevelScale, Number, NumberError, NumberMarks, Severity, printable, web,
 };
@@ -49,6 +50,8 @@ pub struct Predicate {
 enum Test {
     Pattern {
         regex: Regex,
+        /// Seeking this in a short value is much quicker than starting a search.
+        needed: Option<u8>,
         wanted: bool,
     },
     Number(Accepted, Number),
@@ -188,6 +191,7 @@ impl Predicate {
         let test = match number.and_then(|number| number.summand().map(|_| number)) {
             _ if operator.ends_with('~') => Test::Pattern {
                 regex: patterns.compile(OPTION, value)?,
+                needed: needed_mark(value),
                 wanted: operator == "~",
             },
             Ok(number) => Test::Number(accepted, number),
@@ -306,7 +310,14 @@ impl Predicate {
     /// Fails if `value` must be a number to be compared, and is not.
     pub fn holds(&self, value: &[u8], marks: NumberMarks) -> Result<bool, NumberError> {
         match &self.test {
-            Test::Pattern { regex, wanted } => Ok(regex.is_match(value) == *wanted),
+            Test::Pattern {
+                regex,
+                needed,
+                wanted,
+            } => {
+                let may_match = needed.is_none_or(|mark| find(value, 0, [mark]).is_some());
+                Ok((may_match && regex.is_match(value)) == *wanted)
+            }
             Test::Text(accepted, text) if !accepted.needs_order() => {
                 Ok((value == text.as_bytes()) == accepted.equal)
             }

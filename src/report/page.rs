@@ -300,9 +300,9 @@ impl Maker<'_> {
             .own_hosts()
             .for_each(|host| self.note_own_host(&host));
         let page = &survey.plan.page;
-        let (regrouped, others): (Vec<_>, _) = panels.into_iter().partition(|it| it.regroups());
-        let regrouped = Vec::from_iter(regrouped.into_iter().map(|it| (it, self.ask(page, it))));
-        let regrouped = survey.answer_beside(regrouped, |state| {
+        let (beside, others): (Vec<_>, _) = panels.into_iter().partition(|it| it.idles_threads());
+        let beside = Vec::from_iter(beside.into_iter().map(|it| (it, self.ask(page, it))));
+        let beside = survey.answer_beside(beside, |state| {
             for panel in others {
                 if !self.has_no_lines_left(panel)
                     && let Some(answered) =
@@ -313,7 +313,7 @@ impl Maker<'_> {
             }
             Ok(())
         })?;
-        regrouped.into_iter().for_each(|it| self.keep(it));
+        beside.into_iter().for_each(|it| self.keep(it));
         let novelty = Novelty::of(&mut self.answers);
         novelty.map_or(Ok(()), |it| it.mark_by_logs(&survey, self.progress))
     }

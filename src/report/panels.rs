@@ -75,9 +75,11 @@ impl Panel {
         self.counted_as.unwrap_or(self)
     }
 
-    /// Whether its rows are those of its view, counted again by another key.
-    pub fn regroups(&'static self) -> bool {
-        self.rows().is_some() && self.key != self.counted_view().key
+    /// Whether answering it leaves threads idle, while a scratch store is set up for another key, or one thread
+    /// reads the values of a frequent one.
+    pub fn idles_threads(&'static self) -> bool {
+        let view = self.counted_view();
+        self.rows().is_some() && (self.key != view.key || *view == ROUTES)
     }
 
     pub fn terms(&self) -> Vec<Term> {
@@ -176,7 +178,7 @@ mod catalogue {
     pub static ACTIVITY: Panel = Panel { title: "Levels over time", key: LEVELS.key, form: Series(Some(level_layer)), counted_as: Some(&LEVELS),
         fallback: Some(&Panel { title: "Lines over time", form: Series(None), ..MESSAGES }), ..MESSAGES };
 
-    static ROUTES: Panel = Panel { title: "Routes", remark: "Paths without their ids", breadth: Full, key: "path|route", key_headers: &["route"],
+    pub static ROUTES: Panel = Panel { title: "Routes", remark: "Paths without their ids", breadth: Full, key: "path|route", key_headers: &["route"],
         measures: &["count", FAILED_SHARE, "p50(duration)", "p95(duration)", "p99(duration)"], ..REQUESTS };
     pub static BOTS: Panel = Panel { title: "Bots", remark: "Crawlers and HTTP libraries, by their own account", key: "agent|bot", key_headers: &["bot"],
         share_header: "of bots", conditions: &[IS_BOT], counted_as: Some(&AGENTS), ..REQUESTS };

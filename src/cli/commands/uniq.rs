@@ -47,6 +47,7 @@ impl Args {
     pub fn run(mut self, globals: Globals) -> Result<()> {
         // To awk, a blank line is a line like any other.
         self.view.keys.keep_blank |= self.view.view.is_none() && !self.view.keys.defines_key();
+        let asks_for_measures = !self.view.keys.measures.is_empty();
         let has_config = globals.config.is_some();
         let flags = Flags::new(globals, self.view);
         let context =
@@ -62,7 +63,7 @@ impl Args {
         } else {
             Places::Records
         };
-        if !spec.tables().is_empty() {
+        if asks_for_measures || !spec.tables().is_empty() {
             return Err(mistake(
                 "uniq prints lines, which have no measures; use `topnd top --all`",
             ));

@@ -2,11 +2,12 @@
 //! iscrawl crate, which build.rs extracts, since the crate's own matcher takes 20 MB. Its version is
 //! pinned, since stores keep these names.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use serde::Deserialize;
 
 /// No browser's agent is longer, and a longer one would only cost time.
@@ -32,19 +33,18 @@ static RULES: LazyLock<Rules> = LazyLock::new(|| {
     toml::from_str(include_str!("agents.toml")).expect("the table of agents is tested")
 });
 
-static CRAWLERS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let mut builder = AhoCorasick::builder();
-    builder.match_kind(MatchKind::LeftmostLongest);
-    builder
-        .build(CRAWLER_SIGNS.lines())
-        .expect("a few thousand words fit")
+/// The signs by their first three bytes, the longest first. An automaton would take as long to build as a question
+/// about the last minutes takes in all.
+static CRAWLERS: LazyLock<HashMap<[u8; 3], Vec<&[u8]>>> = LazyLock::new(|| {
+    let mut signs = Vec::from_iter(CRAWLER_SIGNS.lines().map(str::as_bytes));
+    signs.sort_by_key(|sign| Reverse(sign.len()));
+    let mut by_start = HashMap::<_, Vec<_>>::default();
+    for sign in signs {
+        let start = sign.first_chunk().expect("no sign is shorter");
+        by_start.entry(*start).or_default().push(sign);
+    }
+    by_start
 });
-
-/// Has another thread get `bot` and `browser` ready, which takes as long as counting 10,000 lines.
-pub fn prepare_agents() {
-    // Without a thread, the first agent waits for it.
-    let _ = std::thread::Builder::new().spawn(|| LazyLock::force(&CRAWLERS));
-}
 
 pub fn browser(agent: &[u8], out: &mut Vec<u8>) {
     let agent = shortened(agent);
@@ -157,11 +157,20 @@ fn listed_sign(agent: &[u8]) -> Option<Range<usize>> {
         (text.len() > 6 || is_apart())
             && !(is_browser && RULES.harmless.iter().any(|word| text.starts_with_str(word)))
     };
-    let sign = CRAWLERS
-        .find_iter(&marked)
-        .map(|found| found.range())
-        .find(counts)?;
+    let sign = signs_in(&marked).find(counts)?;
     Some(sign.start.saturating_sub(1)..(sign.end - 1).min(agent.len()))
+}
+
+/// From left to right, and the longest where several start at once. They do not overlap.
+fn signs_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let sign_at = |start: usize| {
+        let rest = &text[start..];
+        let signs = CRAWLERS.get(rest.first_chunk()?)?;
+        let sign = (signs.iter()).find(|sign| rest.starts_with(sign))?;
+        Some(start..start + sign.len())
+    };
+    let next = move |from: usize| (from..text.len()).find_map(sign_at);
+    std::iter::successors(next(0), move |before| next(before.end))
 }
 
 /// The whole words that a sign is in, up to any parenthesis.

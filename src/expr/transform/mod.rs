@@ -16,7 +16,6 @@ mod rewriter;
 mod sql;
 mod urls;
 
-pub use agents::prepare_agents;
 pub use chain::Chain;
 pub use geo::GeoFiles;
 pub use memo::MEMO_BYTES;

@@ -26,7 +26,7 @@ use super::question::Question;
 use super::schema::{Schema, logs_with_fields};
 use super::wording::{describe_window, local};
 use crate::count::Scratch;
-use crate::expr::{KeyOptions, Resources, ViewSpec, prepare_agents};
+use crate::expr::{KeyOptions, Resources, ViewSpec};
 use crate::ingest::{ShowProgress, Tolerance, check_rejects};
 use crate::store::{ViewId, Window};
 use candidates::{Candidate, Shortlist};
@@ -65,7 +65,6 @@ impl<'a> ExplainQuestion<'a> {
         options: &'a KeyOptions,
         question: &'a Question,
     ) -> Result<Self> {
-        prepare_agents();
         let window = question.window();
         let period = question.period;
         let has_patterns = !(options.grep.is_empty() && options.vgrep.is_empty());

@@ -138,8 +138,7 @@ impl<'a> Survey<'a> {
         Ok([rejects, warnings].concat())
     }
 
-    /// Answers `panels` while `others` are being answered, where threads and memory allow. That pays for those
-    /// that spend their time in one thread, on setting up a scratch store.
+    /// Answers `panels` while `others` are being answered, where threads and memory allow.
     pub fn answer_beside(
         &self,
         panels: Vec<(&'static Panel, Asked)>,
