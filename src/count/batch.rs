@@ -519,7 +519,7 @@ mod tests {
                     positions: &[position],
                 };
                 match looks_up {
-                    true => combiner.look_up(keys, false, &mut slots),
+                    true => combiner.look_up(keys, &mut slots),
                     false => combiner.append(keys, &mut slots),
                 }
                 combiner.add_lines(slots[0], amount.count).unwrap();

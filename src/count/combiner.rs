@@ -28,6 +28,8 @@ const GROWTH: usize = 8;
 const BYTES_PER_PLACE: usize = 48;
 /// A place is 0, or some bits of a key's quick hash above the offset of its label plus one.
 const OFFSET_MASK: u32 = MOST_BYTES as u32 - 1;
+/// So much text is in cache without being asked for.
+const CACHED_BYTES: usize = 16 << 10;
 
 /// Some keys of one view, as columns of equal length.
 #[derive(Clone, Copy)]
@@ -132,9 +134,9 @@ impl Combiner {
     }
 
     /// Fills `slots` with those of `keys`, which are added without lines if they are new. The table
-    /// must not be full. Those of a view that `has_few` are in cache without being asked for.
+    /// must not be full.
     #[inline(always)]
-    pub fn look_up(&mut self, keys: Keys, has_few: bool, slots: &mut [usize]) {
+    pub fn look_up(&mut self, keys: Keys, slots: &mut [usize]) {
         let Keys {
             texts: keys,
             groups,
@@ -152,7 +154,7 @@ impl Combiner {
             *hash = self.quick_hash(run_of(group), key);
             prefetch(&raw const self.places[*hash & mask]);
         }
-        if !has_few {
+        if self.keys.text_bytes() > CACHED_BYTES {
             let text = self.keys.text_from(0).as_ptr();
             for (&hash, key) in slots.iter().zip(keys) {
                 // Where neither place has the key, this asks for the start of the text.
@@ -281,10 +283,7 @@ impl Combiner {
     pub fn prefetch(&self, key: usize, keeps_text: bool) {
         prefetch(&raw const self.hashes[key]);
         if keeps_text {
-            let text = self.keys.get(key).as_ptr();
-            for line in [0, 64, 127] {
-                prefetch(text.wrapping_add(line));
-            }
+            self.keys.copied_for(key).into_iter().for_each(prefetch);
         } else {
             prefetch(&raw const self.positions[key]);
         }

@@ -209,7 +209,7 @@ impl<'a> Counter<'a> {
         if route == Route::Appended {
             combiner.append(keys, slots);
         } else {
-            combiner.look_up(keys, view.lookups.have_few_keys(), slots);
+            combiner.look_up(keys, slots);
         }
         (view.lookups).note(slots.len(), combiner.keys.len() - before);
         route

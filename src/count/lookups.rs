@@ -11,8 +11,6 @@ const CACHED_PAYS: usize = 20;
 const LARGE_PAYS: usize = 50;
 /// With these, a larger table finds enough more.
 const GROWTH_PAYS: Range<usize> = 40..92;
-/// So many keys of a view stay in the processor's cache.
-const FEW_KEYS: usize = 4096;
 /// After a trial that did not pay, so many times its keys are appended.
 const PAUSE: usize = 16;
 
@@ -29,11 +27,6 @@ impl Lookups {
     #[inline(always)]
     pub fn are_paused(&self) -> bool {
         self.pause > 0
-    }
-
-    #[inline(always)]
-    pub fn have_few_keys(&self) -> bool {
-        self.new_keys <= FEW_KEYS
     }
 
     #[inline(always)]

@@ -1,5 +1,9 @@
 //! Keys waiting to be hashed together.
 
+/// Most keys of a view fit the same one of these.
+const SHORT_COPY: usize = 32;
+const LONG_COPY: usize = 128;
+
 /// Where a key is in its [`KeyBatch`].
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
@@ -87,13 +91,25 @@ impl KeyBatch {
         let extent = self.extents[index];
         let from = &self.text[extent.start as usize..];
         let len = extent.len as usize;
-        match from.first_chunk::<128>() {
-            Some(fixed) if len <= fixed.len() => {
-                let end = out.len() + len;
-                out.extend_from_slice(fixed);
-                out.truncate(end);
-            }
+        let end = out.len() + len;
+        match from.first_chunk::<LONG_COPY>() {
+            Some(fixed) if len <= SHORT_COPY => out.extend_from_slice(&fixed[..SHORT_COPY]),
+            Some(fixed) if len <= LONG_COPY => out.extend_from_slice(fixed),
             _ => out.extend_from_slice(&from[..len]),
         }
+        out.truncate(end);
+    }
+
+    /// An address in each cache line that [`append_to`](Self::append_to) reads first.
+    #[inline(always)]
+    pub fn copied_for(&self, index: usize) -> [*const u8; 3] {
+        let Extent { start, len } = self.extents[index];
+        let copied = if len as usize <= SHORT_COPY {
+            SHORT_COPY
+        } else {
+            LONG_COPY
+        };
+        let text = self.text.as_ptr().wrapping_add(start as usize);
+        [0, copied / 2, copied - 1].map(|at| text.wrapping_add(at))
     }
 }
