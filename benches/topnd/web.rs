@@ -12,25 +12,25 @@ use crate::requests::{DAY, evenly, now};
 pub fn report(bench: &Bench) -> Result<()> {
     let lines = bench.write_two_days("timed", 1_000_000)?;
     println!("\n# A report on {lines} `timed` lines, without and with their durations");
-    let ours = bench.compare(
-        ["--input combined", ""]
-            .map(|format| format!("topnd report {format} timed --to page.html")),
-    )?;
-    if bench.has("command -v goaccess") {
-        for (format, ours) in ["COMBINED", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#]
-            .iter()
-            .zip(&ours)
-        {
-            let theirs = bench.once(&format!(
-                "goaccess timed --no-progress --log-format '{format}' --date-format %d/%b/%Y --time-format %T -o peer.html 2>/dev/null"
-            ))?;
-            println!("  {theirs}  goaccess --log-format '{format}'");
-            bench.report(
-                "GoAccess / topnd",
-                theirs.seconds / ours.seconds,
-                AtLeast(40.0),
-            );
+    let formats = [
+        ("--input combined", "COMBINED"),
+        ("", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#),
+    ];
+    for (ours, theirs) in formats {
+        let ours = format!("topnd report {ours} timed --to page.html");
+        if !bench.has("command -v goaccess") {
+            bench.compare([ours])?;
+            continue;
         }
+        let theirs = format!(
+            "goaccess timed --no-progress --log-format '{theirs}' --date-format %d/%b/%Y --time-format %T -o peer.html 2>/dev/null"
+        );
+        let [ours, theirs] = bench.compare([ours, theirs])?;
+        bench.report(
+            "GoAccess / topnd",
+            theirs.seconds / ours.seconds,
+            AtLeast(40.0),
+        );
     }
     let lines = bench.write_two_days("timed", 10_000_000)?;
     let large = bench.once("topnd report timed --to page.html")?;

@@ -71,3 +71,13 @@ fn lines_over_the_limit_do_not_shift_the_others() {
     ran.exits(0, &["2 lines rejected"]);
     assert_eq!(ran.text(), "a\nb\nc\n");
 }
+
+#[test]
+fn a_measure_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "n=1\nn=2\n");
+    for measure in ["count", "first", "max(n)"] {
+        let ran = sandbox.run(&["uniq", "-k", "n", "-m", measure, "f"]);
+        ran.exits(2, &["have no measures"]);
+    }
+}

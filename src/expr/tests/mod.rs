@@ -44,6 +44,7 @@ fn options(flags: &[&str]) -> KeyOptions {
             "-v" => options.vgrep.extend(words.next()),
             "-s" => options.sed.extend(words.by_ref().take(2)),
             "--where" => options.conditions.extend(words.next()),
+            "-m" => options.measures.extend(words.next()),
             "--sum" => options.sum = words.next(),
             "--time" => options.time = words.next(),
             "--input" => options.input = words.next(),
@@ -160,6 +161,10 @@ fn assert_independent(
     let mut answered = vec![0; views.len()];
     let records = lines.iter().map(|line| record(line));
     Pipeline::new(&inputs, TimeZone::UTC).run(records, NOW, |view, outcomes| {
+        let mut by_first = std::collections::HashMap::new();
+        for (first, key) in outcomes.firsts.iter().zip(outcomes.keys) {
+            assert_eq!(*by_first.entry(first).or_insert(key), key);
+        }
         for (record, outcome) in outcomes.iter() {
             assert_eq!(record.0, lines[answered[view]]);
             alone[view].each_outcome([record].into_iter(), NOW, |_, own| {

@@ -101,6 +101,98 @@ fn damaged_lines_never_panic_and_no_view_is_affected_by_another() {
 }
 
 #[test]
+fn lines_that_repeat_in_a_block_fare_as_each_does_by_itself() {
+    let mut rng = Rng::with_seed(4);
+    for (flags, opening, names) in FORMATS {
+        let view = |more: &[&str]| {
+            let spec = spec(&[flags, more].concat());
+            let format = format_of(&spec, opening.as_bytes()).unwrap();
+            [spec.clone().forgiving_absence(), spec].map(|spec| (Arc::new(spec), format.clone()))
+        };
+        let mut views = Vec::new();
+        for name in names.split(',') {
+            let [mask, number] = ["mask", "default(5)|round(1)"].map(|it| format!("{name}|{it}"));
+            let measures = format!("share({name}>5),count({mask}~n),p50({number})");
+            // Few rows are selected before a column's repeats are known.
+            views.extend(view(&[
+                "-k",
+                &mask,
+                "--sum",
+                name,
+                "-g",
+                "1.*1.*1.*1.*1.*1.*1",
+            ]));
+            views.extend(view(&[
+                "-k",
+                name,
+                "--where",
+                &format!("{number}>5 or {name}=-"),
+            ]));
+            views.extend(view(&["-k", &mask, "--sum", name]));
+            views.extend(view(&["-k", &number, "-m", &measures]));
+        }
+        rng.shuffle(&mut views[2..]);
+        let last = opening.lines().last().unwrap();
+        for kinds in [1, 5, 40] {
+            let pool = Vec::from_iter((0..kinds).map(|_| damage(&mut rng, last)));
+            let lines = Vec::from_iter((0..200).map(|_| pool[rng.usize(..kinds)].clone()));
+            assert_independent(&views, &lines, &mut rng);
+        }
+    }
+}
+
+#[test]
+fn a_pattern_in_a_condition_holds_where_it_matches() {
+    let mut rng = Rng::with_seed(6);
+    let patterns = [
+        r"a\.b$",
+        r"(?i)A\.(b|/)",
+        r"a\.?b",
+        r"a\.|b",
+        r"^(/a)*b",
+        r"a[./]b",
+        r"(a\.b)?/a",
+    ];
+    let values = Vec::from_iter((0..500).map(|_| format!("b{}", text(&mut rng, "ab./"))));
+    for pattern in patterns {
+        let by = |flags: &[&str]| {
+            let is_counted = |outcome: Outcome| matches!(outcome, Outcome::Key { .. });
+            outcomes(
+                spec(flags),
+                values.join("\n").as_bytes(),
+                TimeZone::UTC,
+                is_counted,
+            )
+        };
+        let matching = by(&["-g", pattern]);
+        assert!(matching.contains(&true));
+        assert_eq!(
+            by(&["--where", &format!("1~\"{pattern}\"")]),
+            matching,
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
+fn a_network_is_written_as_ipnet_writes_it() {
+    let mut rng = Rng::with_seed(7);
+    for prefix in 0..=32 {
+        let octets = |_| std::array::from_fn(|_| rng.u8(..) >> rng.u8(..8)).into();
+        let addresses: Vec<std::net::Ipv4Addr> = (0..100).map(octets).collect();
+        let network = |&address| {
+            ipnet::Ipv4Net::new(address, prefix)
+                .unwrap()
+                .trunc()
+                .to_string()
+        };
+        let lines = String::from_iter(addresses.iter().map(|address| format!("{address}\n")));
+        let found = keys(&["-k", &format!("1|cidr({prefix},64)")], lines);
+        assert_eq!(found, Vec::from_iter(addresses.iter().map(network)));
+    }
+}
+
+#[test]
 fn damaged_openings_give_a_format_or_a_printable_message() {
     let mut rng = Rng::with_seed(4);
     let specs =
