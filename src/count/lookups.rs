@@ -11,6 +11,8 @@ const CACHED_PAYS: usize = 20;
 const LARGE_PAYS: usize = 50;
 /// With these, a larger table finds enough more.
 const GROWTH_PAYS: Range<usize> = 40..92;
+/// A larger table takes time to set up, which an input of fewer trials would not repay.
+const TRIALS_BEFORE_GROWTH: usize = 6;
 /// After a trial that did not pay, so many times its keys are appended.
 const PAUSE: usize = 16;
 
@@ -21,6 +23,7 @@ pub struct Lookups {
     new_keys: usize,
     /// How many keys are still to be appended.
     pause: usize,
+    trials: usize,
 }
 
 impl Lookups {
@@ -47,6 +50,7 @@ impl Lookups {
         if may_pause && found < if is_in_cache { CACHED_PAYS } else { LARGE_PAYS } {
             self.pause += PAUSE * keys;
         }
-        GROWTH_PAYS.contains(&found)
+        self.trials += 1;
+        GROWTH_PAYS.contains(&found) && self.trials > TRIALS_BEFORE_GROWTH
     }
 }

@@ -26,7 +26,7 @@ impl Workspace {
         Workspace {
             budget,
             tmp_dir,
-            records_per_thread: 50_000,
+            records_per_thread: 10_000,
         }
     }
 

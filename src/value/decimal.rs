@@ -51,11 +51,9 @@ impl Decimal {
         };
         if fraction > 0 {
             out.push(b'.');
-            out.extend(
-                digits.format(ONE as u32 + fraction)[1..]
-                    .trim_end_matches('0')
-                    .bytes(),
-            );
+            let decimals = &digits.format(ONE as u32 + fraction).as_bytes()[1..];
+            let zeros = decimals.iter().rev().take_while(|&&digit| digit == b'0');
+            out.extend_from_slice(&decimals[..decimals.len() - zeros.count()]);
         }
     }
 }

@@ -20,27 +20,37 @@ pub fn address(text: &[u8]) -> Option<IpAddr> {
 /// What the standard parser gives, several times as fast.
 #[inline(always)]
 fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
-    let block = padded(text);
-    if ipv4_length(&block) != Some(text.len()) {
-        return None;
-    }
+    let [first, second, third] = dots_of_ipv4(text)?;
     let mut bytes = [0; 20];
-    bytes[..16].copy_from_slice(&block);
-    let mut ends = matches(&block, [b'.']) | 1 << text.len();
-    let mut start = 0;
-    let mut address = 0;
-    let mut has_zero_in_front = false;
-    for _ in 0..4 {
-        let len = ends.trailing_zeros() as usize - start;
-        let word = u32::from_le_bytes(*bytes[start % 16..].first_chunk()?);
-        has_zero_in_front |= (word as u8 == b'0') & (len > 1);
+    bytes[3..19].copy_from_slice(&padded(text));
+    let octet = |start: usize, end: usize| {
+        let word = u32::from_le_bytes(*bytes[end % 16..].first_chunk()?);
+        let digits = word & 0x000f_0f0f & u32::MAX << (8 * (start + 3 - end));
         // One product adds up the hundreds, tens and ones in its third byte.
-        let digits = word << (8 * (3 - len)) & 0x000f_0f0f;
-        address = address << 8 | digits.wrapping_mul(100 << 16 | 10 << 8 | 1) >> 16 & 0xff;
-        start += len + 1;
-        ends &= ends - 1;
-    }
-    (!has_zero_in_front).then(|| Ipv4Addr::from(address))
+        Some((digits.wrapping_mul(100 << 16 | 10 << 8 | 1) >> 16) as u8)
+    };
+    Some(Ipv4Addr::new(
+        octet(0, first)?,
+        octet(first + 1, second)?,
+        octet(second + 1, third)?,
+        octet(third + 1, text.len())?,
+    ))
+}
+
+/// Where its dots are, if `text` is an address in its usual spelling, without zeros in front.
+#[inline(always)]
+pub fn dots_of_ipv4(text: &[u8]) -> Option<[usize; 3]> {
+    let block = padded(text);
+    let digits = within(&block, b'0', b'9');
+    let zeros_in_front = matches(&block, [b'0']) & digits >> 1 & !(digits << 1);
+    let mut dots = matches(&block, [b'.']);
+    let next_dot = |_| {
+        let at = dots.trailing_zeros() as usize;
+        dots &= dots - 1;
+        at
+    };
+    (zeros_in_front == 0 && ipv4_length(&block) == Some(text.len()))
+        .then(|| std::array::from_fn(next_dot))
 }
 
 fn any_address(text: &[u8]) -> Option<IpAddr> {

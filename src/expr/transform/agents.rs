@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use memchr::memmem::Finder;
 use serde::Deserialize;
 
 /// No browser's agent is longer, and a longer one would only cost time.
@@ -20,7 +21,18 @@ const SEPARATORS: &[u8] = b" ;(),";
 const CRAWLER_SIGNS: &str = include_str!(concat!(env!("OUT_DIR"), "/crawlers.txt"));
 
 /// Names, each with its signs.
-type Signs = Vec<(String, Vec<String>)>;
+type Signs = Vec<(String, Vec<Sign>)>;
+
+/// Ready to be sought.
+#[derive(Deserialize)]
+#[serde(from = "String")]
+struct Sign(Finder<'static>);
+
+impl From<String> for Sign {
+    fn from(text: String) -> Sign {
+        Sign(Finder::new(&text).into_owned())
+    }
+}
 
 #[derive(Deserialize)]
 struct Rules {
@@ -71,7 +83,8 @@ fn write(name: Option<&[u8]>, out: &mut Vec<u8>) {
 }
 
 fn first_shown(names: &'static Signs, agent: &[u8]) -> Option<&'static [u8]> {
-    let shown = (names.iter()).find(|(_, signs)| signs.iter().any(|sign| agent.contains_str(sign)));
+    let shown =
+        (names.iter()).find(|(_, signs)| signs.iter().any(|sign| sign.0.find(agent).is_some()));
     shown.map(|(name, _)| name.as_bytes())
 }
 

@@ -8,45 +8,31 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use crate::value::scan::find;
 use crate::value::web;
 
-/// The digits of each octet, and in the last byte how many they are.
-static OCTETS: [[u8; 4]; 256] = {
-    let mut all = [[0; 4]; 256];
-    let mut octet = 0_u8;
-    loop {
-        let [hundreds, tens, ones] = [
-            b'0' + octet / 100,
-            b'0' + octet / 10 % 10,
-            b'0' + octet % 10,
-        ];
-        all[octet as usize] = match octet {
-            0..10 => [ones, 0, 0, 1],
-            10..100 => [tens, ones, 0, 2],
-            _ => [hundreds, tens, ones, 3],
-        };
-        if octet == u8::MAX {
-            break all;
-        }
-        octet += 1;
-    }
-};
-
 /// Writes the network of an address, which may have a port or lead a forwarded-for list.
 pub fn cidr(value: &[u8], v4: u8, v6: u8, out: &mut Vec<u8>) -> Option<()> {
+    // Whole octets are kept as they are written.
+    let rest = match v4 {
+        8 => "0.0.0/8",
+        16 => "0.0/16",
+        24 => "0/24",
+        _ => "",
+    };
+    if !rest.is_empty()
+        && let Some(dots) = web::dots_of_ipv4(value)
+    {
+        out.extend_from_slice(&value[..=dots[usize::from(v4 / 8 - 1)]]);
+        out.extend_from_slice(rest.as_bytes());
+        return Some(());
+    }
     match web::address(value)? {
         IpAddr::V4(address) => {
-            let mut text = [0; 20];
-            let mut len = 0;
-            let [a, b, c, d] = Ipv4Net::new(address, v4).ok()?.network().octets();
-            for (octet, after) in [a, b, c, d, v4].into_iter().zip(*b".../ ") {
-                let digits @ [.., count] = OCTETS[usize::from(octet)];
-                text[len..][..4].copy_from_slice(&digits);
-                len += usize::from(count % 4);
-                text[len] = after;
-                len += 1;
+            let mut digits = itoa::Buffer::new();
+            let octets = Ipv4Net::new(address, v4).ok()?.network().octets();
+            for (octet, after) in octets.into_iter().zip(b".../") {
+                out.extend(digits.format(octet).bytes());
+                out.push(*after);
             }
-            // A copy of fixed length needs no call.
-            out.extend_from_slice(&text);
-            out.truncate(out.len() - text.len() + len - 1);
+            out.extend(digits.format(v4).bytes());
             Some(())
         }
         IpAddr::V6(address) => write!(out, "{}", Ipv6Net::new(address, v6).ok()?.trunc()).ok(),

@@ -91,6 +91,8 @@ pub struct LineOrder(Arc<(Mutex<Queue>, Condvar)>);
 struct Queue {
     issued: u64,
     unfinished: BTreeSet<u64>,
+    /// Waking nobody would still take a system call, for each view and chunk.
+    is_awaited: bool,
     hour: Option<RepeatedHour>,
 }
 
@@ -138,8 +140,11 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         let Turn { order, number, .. } = &self.0;
-        order.queue().unfinished.remove(number);
-        order.0.1.notify_all();
+        let mut queue = order.queue();
+        queue.unfinished.remove(number);
+        if std::mem::take(&mut queue.is_awaited) {
+            order.0.1.notify_all();
+        }
     }
 }
 
@@ -173,8 +178,11 @@ impl Turn {
 
     #[cold]
     fn place_repeated(&self, moment: Moment) -> i64 {
-        let is_behind_another =
-            |queue: &mut Queue| queue.unfinished.range(..self.number).next().is_some();
+        let is_behind_another = |queue: &mut Queue| {
+            let waits = queue.unfinished.range(..self.number).next().is_some();
+            queue.is_awaited |= waits;
+            waits
+        };
         let mut queue = (self.order.0.1)
             .wait_while(self.order.queue(), is_behind_another)
             .unwrap_or_else(PoisonError::into_inner);
