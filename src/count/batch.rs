@@ -8,14 +8,12 @@ use std::ops::Range;
 
 use super::combiner::Combiner;
 use super::group::{Group, in_table, run_of, step_of};
+use super::listed::{push_step, take_step};
 use super::memory::{Footprint, in_huge_pages, prefetch};
 use super::pending::{Buckets, Distributor, Pending, SEGMENT_BITS, leading_bits};
 use super::values::{self, ValueSorter, Word};
 use crate::hash::Hash;
-use crate::store::{
-    Amount, KeyAt, Result, Step, TableId, add_up_steps, push_sum, push_varint, take_sum,
-    take_varint,
-};
+use crate::store::{Amount, KeyAt, Result, Step, TableId, add_up_steps, push_varint, take_varint};
 use crate::value::Value;
 
 /// How many records before its use memory is asked for.
@@ -64,7 +62,7 @@ pub struct Batch {
     pub keeps_text: bool,
     records: Vec<Pending>,
     /// Keys, lists of steps and long values. A list starts with its key's length and text, or else
-    /// its position. Each step then has its number, its count and any sum.
+    /// its position. Its steps follow.
     text: Vec<u8>,
     words: Vec<Word>,
     segments: Vec<Range<u32>>,
@@ -200,7 +198,8 @@ impl Batch {
         let amount = combiner.amount(slot);
         let count = amount.count as u32;
         let start = self.text.len();
-        if !combiner.later_slots(key).is_empty() || amount != Amount::of_lines(count.into()) {
+        let later_slots = combiner.later_slots(key);
+        if !later_slots.is_empty() || amount != Amount::of_lines(count.into()) {
             if self.keeps_text {
                 push_varint(combiner.keys.get(key).len() as u64, &mut self.text);
                 combiner.keys.append_to(key, &mut self.text);
@@ -209,7 +208,7 @@ impl Batch {
             }
             let steps_start = self.text.len();
             self.push_step(group, amount);
-            for &slot in combiner.later_slots(key) {
+            for &slot in later_slots {
                 self.push_step(
                     combiner.slots[slot as usize].group,
                     combiner.amount(slot as usize),
@@ -268,13 +267,9 @@ impl Batch {
 
     /// Adds to the open list, unless there are no lines.
     #[inline(always)]
-    fn push_step(&mut self, group: Group, Amount { count, sum }: Amount) {
-        if count > 0 {
-            push_varint(step_of(group) << 1 | u32::from(sum != 0), &mut self.text);
-            push_varint(count, &mut self.text);
-            if sum != 0 {
-                push_sum(sum, &mut self.text);
-            }
+    fn push_step(&mut self, group: Group, amount: Amount) {
+        if amount.count > 0 {
+            push_step(step_of(group), amount, &mut self.text);
         }
     }
 
@@ -408,7 +403,6 @@ impl Batch {
         record: &Pending,
         mut visit: impl FnMut(Step) -> Result<()>,
     ) -> Result<u64> {
-        const WHOLE: &str = "a list is read as it was written";
         if record.count > 0 {
             visit(Step {
                 time: step_of(record.group).into(),
@@ -418,22 +412,14 @@ impl Batch {
         }
         let whole = range_of(record.place);
         let mut list = &self.text[whole.clone()];
-        let mut place = take_varint(&mut list).expect(WHOLE) as u64;
+        let mut place = take_varint(&mut list).expect("a list is read as it was written") as u64;
         if self.keeps_text {
             let start = whole.end - list.len();
             list = &list[place as usize..];
             place = place_of(start..whole.end - list.len());
         }
-        while let Some(lead) = take_varint(&mut list) {
-            let count = take_varint(&mut list).expect(WHOLE) as u64;
-            let sum = match lead & 1 {
-                0 => 0,
-                _ => take_sum(&mut list).expect(WHOLE),
-            };
-            visit(Step {
-                time: lead as i64 >> 1,
-                amount: Amount { count, sum },
-            })?;
+        while let Some(step) = take_step(&mut list) {
+            visit(step)?;
         }
         Ok(place)
     }

@@ -148,18 +148,19 @@ impl Combiner {
             self.places
                 .resize(places.next_power_of_two(), std::hint::black_box(0));
         }
-        let mask = self.places.len() - 1;
+        let places = &self.places[..];
+        let mask = places.len() - 1;
         // With all hashes known, the processor never waits for one to learn that it guessed wrong.
         for ((hash, key), &group) in slots.iter_mut().zip(keys).zip(groups) {
             *hash = self.quick_hash(run_of(group), key);
-            prefetch(&raw const self.places[*hash & mask]);
+            prefetch(places.as_ptr().wrapping_add(*hash & mask));
         }
         if self.keys.text_bytes() > CACHED_BYTES {
             let text = self.keys.text_from(0).as_ptr();
             for (&hash, key) in slots.iter().zip(keys) {
                 // Where neither place has the key, this asks for the start of the text.
                 let or = |other, place: usize| {
-                    let held = self.places[place & mask];
+                    let held = places[place & mask];
                     select_unpredictable(held ^ tag_of(hash) <= OFFSET_MASK, held, other)
                 };
                 let label = text.wrapping_add((or(or(0, hash + 1), hash) & OFFSET_MASK) as usize);
@@ -244,6 +245,13 @@ impl Combiner {
         self.slots.len() - 1
     }
 
+    /// No log has lines enough to overflow.
+    #[inline(always)]
+    pub fn add_line_to_each(&mut self, slots: &[usize]) {
+        let held = &mut self.slots[..];
+        slots.iter().for_each(|&slot| held[slot].count += 1);
+    }
+
     #[inline(always)]
     pub fn add_lines(&mut self, slot: usize, lines: u64) -> Result<()> {
         let count = &mut self.slots[slot].count;
@@ -261,11 +269,12 @@ impl Combiner {
             return Ok(());
         }
         self.sums.resize(self.slots.len(), 0);
+        let held = &mut self.sums[..];
         for (&slot, &sum) in slots.iter().zip(sums) {
-            let Some(more) = self.sums[slot].checked_add(sum) else {
+            let Some(more) = held[slot].checked_add(sum) else {
                 return Err(StoreError::Overflow);
             };
-            self.sums[slot] = more;
+            held[slot] = more;
         }
         Ok(())
     }
@@ -296,8 +305,8 @@ impl Combiner {
     #[inline(always)]
     fn prefetch_slot(&self, slot: usize) {
         prefetch(self.slots.as_ptr().wrapping_add(slot));
-        if let Some(sum) = self.sums.get(slot) {
-            prefetch(sum);
+        if !self.sums.is_empty() {
+            prefetch(self.sums.as_ptr().wrapping_add(slot));
         }
     }
 

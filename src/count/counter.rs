@@ -181,9 +181,7 @@ impl<'a> Counter<'a> {
                 Some(firsts) => self.find_repeated_slots(keys, firsts, slots),
             };
             let combiner = &mut self.combiners[route as usize];
-            for &slot in &*slots {
-                combiner.add_lines(slot, 1)?;
-            }
+            combiner.add_line_to_each(slots);
             combiner.add_sums(slots, rows.sums.get(some.clone()).unwrap_or_default())?;
             for (index, samples) in rows.samples.iter().enumerate() {
                 let table = TableId::of_measure(index);

@@ -8,6 +8,7 @@ mod different;
 mod findings;
 mod group;
 mod job;
+mod listed;
 mod lookups;
 mod measures;
 mod memory;

@@ -21,6 +21,8 @@ use crate::store::RejectSet;
 
 /// Small enough to leave the combiner in the cache.
 const RANGE_READ_BYTES: usize = 128 << 10;
+/// Many views outgrow the cache anyway, and each pays for the short block that ends a read.
+const MOST_READ_FACTOR: usize = 4;
 
 pub struct Reducer {
     pub zone: TimeZone,
@@ -137,11 +139,9 @@ impl JobReader<'_, '_> {
         };
         let mut framer =
             (wrong_guess.and(target.format.as_ref().ok()).map(framer)).filter(Framer::has_work);
-        for start in range.clone().step_by(RANGE_READ_BYTES) {
-            let read = file.read_lines(
-                start..range.end.min(start + RANGE_READ_BYTES as u64),
-                buffer,
-            )?;
+        let bytes = RANGE_READ_BYTES * self.job.source.targets.len().min(MOST_READ_FACTOR);
+        for start in range.clone().step_by(bytes) {
+            let read = file.read_lines(start..range.end.min(start + bytes as u64), buffer)?;
             let lines = &buffer[read.skip..];
             let first = LinePlace {
                 offset: read.offset,

@@ -140,7 +140,7 @@ impl<'a> Columns<'a> {
             column[row].get_or_insert(b"");
         }
         self.inputs[input.0] = Input {
-            is_complete: !column.contains(&None),
+            is_complete: column.iter().flatten().count() == column.len(),
             // A blank line fares otherwise than an empty value.
             repeats: (!self.blank_rows.is_empty()).then_some(None),
             column,

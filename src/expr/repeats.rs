@@ -29,8 +29,9 @@ impl Repeats {
     pub fn in_column(column: &[Option<&[u8]>]) -> Option<Repeats> {
         debug_assert!(column.len() <= MOST_ROWS);
         // Many columns have one value throughout, which needs no hashing.
+        let first = column[0];
         let is_as_first = |value: &&Option<&[u8]>| {
-            (value.zip(column[0])).is_some_and(|(value, first)| are_equal(value, first))
+            (value.zip(first)).is_some_and(|(value, first)| are_equal(value, first))
         };
         let mut firsts = vec![0; column.len()];
         if column.iter().take_while(is_as_first).count() == column.len() {

@@ -118,8 +118,13 @@ impl Slots {
     /// The values of `slot` in all rows, which were parsed from `texts`.
     pub fn column<'a>(&'a self, texts: &[Option<&'a [u8]>], slot: usize) -> Column<'a> {
         let rows = self.slots.chunks_exact(self.width).zip(texts);
-        rows.map(|(row, text)| self.value(row[slot], (*text)?))
-            .collect()
+        // Checked once, and not in each row.
+        assert!(slot < self.width);
+        let value = |(row, text): (&[Slot], &Option<&'a [u8]>)| match row[slot] {
+            Slot::InText(start, end) => (*text)?.get(start as usize..end as usize),
+            other => self.value(other, (*text)?),
+        };
+        rows.map(value).collect()
     }
 
     pub fn has_copies(&self) -> bool {

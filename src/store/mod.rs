@@ -36,8 +36,8 @@ pub use retention::{
 };
 pub use runs::{
     Amount, Detail, Entries, Entry, HEAD_LEN, KeyAt, OrderedScan, Page, Record, Run, RunBuilder,
-    RunHead, RunSet, Scanner, Slice, Step, Total, add_up_steps, hash_ranges, push_sum, push_value,
-    push_varint, take_rank, take_sum, take_varint,
+    RunHead, RunSet, Scanner, Slice, Step, Total, add_up_steps, hash_ranges, push_value,
+    push_varint, take_rank, take_varint,
 };
 pub use span::{DAY, Grain, Span, Spans, Window};
 pub use time_index::{BLOCK_BYTES, TimeIndex, TimeReading};

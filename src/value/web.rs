@@ -178,7 +178,8 @@ impl RequestLine {
     /// `None` for anything else, such as TLS sent to a plain port, or a proxy's `- - -`.
     #[inline(always)]
     pub fn split(request: &[u8]) -> Option<RequestLine> {
-        let method_end = skip(request, 0, |byte| {
+        let usual = if request.starts_with(b"GET") { 3 } else { 0 };
+        let method_end = skip(request, usual, |byte| {
             byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_')
         });
         if method_end == 0

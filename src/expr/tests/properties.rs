@@ -111,7 +111,7 @@ fn lines_that_repeat_in_a_block_fare_as_each_does_by_itself() {
         };
         let mut views = Vec::new();
         for name in names.split(',') {
-            let [mask, number] = ["mask", "default(5)|round(1)"].map(|it| format!("{name}|{it}"));
+            let [mask, number] = ["mask", "round(1)|default(5)"].map(|it| format!("{name}|{it}"));
             let measures = format!("share({name}>5),count({mask}~n),p50({number})");
             // Few rows are selected before a column's repeats are known.
             views.extend(view(&[

@@ -121,16 +121,24 @@ pub fn unzigzag(value: u128) -> i128 {
 #[inline(always)]
 pub fn push_sum(sum: i128, out: &mut Vec<u8>) {
     // Dividing 128 bits is slow, so a larger sum keeps its zeros.
-    let (digits, thousands) = match i64::try_from(sum) {
-        Ok(small) if small % 1_000_000_000 == 0 => ((small / 1_000_000_000).into(), 3),
-        Ok(small) if small % 1_000_000 == 0 => ((small / 1_000_000).into(), 2),
-        Ok(small) if small % 1000 == 0 => ((small / 1000).into(), 1),
-        _ => (sum, 0),
+    let Ok(small) = i64::try_from(sum) else {
+        let zigzag = ((sum << 1) ^ (sum >> 127)) as u128;
+        return push_digits(zigzag as u8, zigzag >> 5, 0, out);
     };
-    let zigzag = ((digits << 1) ^ (digits >> 127)) as u128;
-    let low = zigzag as u8 & 31;
-    let high = zigzag >> 5;
-    out.push(thousands | low << 2 | u8::from(high > 0) << 7);
+    let (digits, thousands) = match small {
+        _ if small % 1_000_000_000 == 0 => (small / 1_000_000_000, 3),
+        _ if small % 1_000_000 == 0 => (small / 1_000_000, 2),
+        _ if small % 1000 == 0 => (small / 1000, 1),
+        _ => (small, 0),
+    };
+    let zigzag = ((digits << 1) ^ (digits >> 63)) as u64;
+    push_digits(zigzag as u8, (zigzag >> 5).into(), thousands, out);
+}
+
+/// The first byte has the five `low` bits, and says whether the `high` ones follow.
+#[inline(always)]
+fn push_digits(low: u8, high: u128, thousands: u8, out: &mut Vec<u8>) {
+    out.push(thousands | (low & 31) << 2 | u8::from(high > 0) << 7);
     if high > 0 {
         push_varint(high, out);
     }

@@ -15,9 +15,7 @@ mod selection;
 mod text;
 mod values;
 
-pub use amount::{
-    Amount, Step, add_up_steps, push_sum, push_varint, take_sum, take_varint, unzigzag,
-};
+pub use amount::{Amount, Step, add_up_steps, push_varint, take_varint, unzigzag};
 pub use builder::{KeyAt, RunBuilder};
 pub use digest::{Digest, HEAD_LEN, RunHead};
 pub use entries::{Detail, Entries, Entry};
