@@ -3,6 +3,7 @@
 
 use super::group::STEP_BITS;
 use crate::store::{Amount, Step};
+use crate::value::BILLION;
 
 /// A step begins with a word that has its number, then one of these, and then any count that fits.
 const NO_SUM: u32 = 0;
@@ -12,7 +13,7 @@ const WHOLE: u32 = 1;
 const NARROW: u32 = 2;
 /// All of the count and the sum follow.
 const WIDE: u32 = 3;
-const ONE: i64 = 1_000_000_000;
+const ONE: i64 = BILLION as i64;
 const COUNT_SHIFT: u32 = STEP_BITS + 2;
 
 #[inline(always)]
@@ -75,8 +76,7 @@ mod tests {
             time: rng.i64(0..1 << STEP_BITS),
             amount: Amount {
                 count: rng.u64(..) >> rng.u8(..64),
-                sum: (rng.i128(..) >> rng.u8(..128))
-                    .wrapping_mul([0, 1, ONE.into()][rng.usize(..3)]),
+                sum: (rng.i128(..) >> rng.u8(..128)).wrapping_mul([0, 1, BILLION][rng.usize(..3)]),
             },
         };
         let steps = Vec::from_iter((0..5_000).map(step));

@@ -12,14 +12,13 @@ use super::pattern::PatternCompiler;
 use super::resources::Resources;
 use super::term::{Term, list_items, outside};
 use crate::value::{
-    Decimal, Number, NumberError, NumberMarks, Sample, name_in, split_call, value_named,
+    BILLION, Decimal, Number, NumberError, NumberMarks, Sample, name_in, split_call, value_named,
 };
 
 const OPTION: &str = "--measure";
 const MOST_MEASURES: usize = 16;
 const KNOWN: &str = "expected count, sum(F), min(F), max(F), avg(F), a percentile such as p99(F), \
                      distinct(F), share(CONDITION), count(CONDITION), first, last or example";
-const BILLION: i128 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::scan::{all_digits, short_word, skip};
 
 const DECIMALS: i64 = 9;
-const ONE: u128 = 1_000_000_000;
+/// A whole one, in the billionths that numbers are kept in.
+pub const BILLION: i128 = 1_000_000_000;
+const ONE: u128 = BILLION as u128;
 /// Values stay under 10^20, so that a billion of the largest still fit in an `i128`.
 const VALUE_LIMIT: u128 = 10u128.pow(20) * ONE;
 

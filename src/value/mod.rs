@@ -13,7 +13,7 @@ mod time;
 pub mod web;
 
 pub use columns::{may_need_escaping, push_column, split_columns};
-pub use decimal::{Decimal, Number, NumberError, NumberMarks};
+pub use decimal::{BILLION, Decimal, Number, NumberError, NumberMarks};
 pub use levels::{LevelScale, Severity, is_level};
 pub use measured::{GOLDEN_RATIO, Rank, TEXT, Value, ValueBuf};
 pub use names::{

@@ -64,15 +64,17 @@ const FORMATS: [(&[&str], &str, &str); 12] = [
     (&["-p", ", *"], "a, 1706706309.5,c", "1,2,3"),
 ];
 
+fn view_of(flags: &[&str], opening: &str) -> (Arc<ViewSpec>, Format) {
+    let spec = spec(flags);
+    let format = format_of(&spec, opening.as_bytes()).unwrap();
+    (Arc::new(spec), format)
+}
+
 #[test]
 fn damaged_lines_never_panic_and_no_view_is_affected_by_another() {
     let mut rng = Rng::with_seed(3);
     for (flags, opening, names) in FORMATS {
-        let view = |more: &[&str]| {
-            let spec = spec(&[flags, more].concat());
-            let format = format_of(&spec, opening.as_bytes()).unwrap();
-            (Arc::new(spec), format)
-        };
+        let view = |more: &[&str]| view_of(&[flags, more].concat(), opening);
         let views: Vec<_> = (names.split(','))
             .flat_map(|name| {
                 let transformed = format!(
@@ -105,9 +107,9 @@ fn lines_that_repeat_in_a_block_fare_as_each_does_by_itself() {
     let mut rng = Rng::with_seed(4);
     for (flags, opening, names) in FORMATS {
         let view = |more: &[&str]| {
-            let spec = spec(&[flags, more].concat());
-            let format = format_of(&spec, opening.as_bytes()).unwrap();
-            [spec.clone().forgiving_absence(), spec].map(|spec| (Arc::new(spec), format.clone()))
+            let (spec, format) = view_of(&[flags, more].concat(), opening);
+            let forgiving = Arc::new((*spec).clone().forgiving_absence());
+            [(forgiving, format.clone()), (spec, format)]
         };
         let mut views = Vec::new();
         for name in names.split(',') {
