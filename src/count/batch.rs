@@ -32,8 +32,8 @@ pub struct Gathered {
     pub steps: (u32, u32),
     /// Before equal keys are added up.
     pub records: usize,
-    /// Its records have lists of values in place of text.
-    has_values: bool,
+    /// Where there are any, its records have lists of them in place of text.
+    values: usize,
 }
 
 impl Gathered {
@@ -42,8 +42,13 @@ impl Gathered {
             run,
             steps: (u32::MAX, 0),
             records: 0,
-            has_values: false,
+            values: 0,
         }
+    }
+
+    /// Without its text.
+    pub fn bytes(&self) -> usize {
+        self.records * size_of::<Pending>() + self.values * size_of::<Word>()
     }
 }
 
@@ -249,7 +254,7 @@ impl Batch {
             for slot in combiner.slots_of(key as usize) {
                 if let words @ [_, ..] = measures.values(slot, table) {
                     (self.words).extend(words.iter().map(|word| word.moved(long_values)));
-                    self.note_step(group(slot)).has_values = true;
+                    self.note_step(group(slot)).values += words.len();
                 } else if let total @ Amount { count: 1.., .. } = measures.total(slot, table) {
                     self.push_step(group(slot), total);
                     self.note_step(group(slot));
@@ -307,19 +312,24 @@ impl Batch {
         gathered
     }
 
-    /// Empties the batch into `outlet`, each key of a run once.
-    pub fn drain(&mut self, outlet: &mut impl Outlet) -> Result<()> {
-        let mut buckets = Buckets::new(&self.records, &self.segments);
-        let mut runs = self.runs.iter().filter(|run| run.records > 0);
-        let emitted = runs.try_for_each(|&run| {
+    /// By their numbers.
+    pub fn runs(&self) -> &[Gathered] {
+        &self.runs
+    }
+
+    /// Gives `outlet` each key of some neighbouring `runs` once.
+    pub fn drain(&self, runs: &[Gathered], outlet: &mut impl Outlet) -> Result<()> {
+        let mut buckets = None;
+        for &run in runs.iter().filter(|run| run.records > 0) {
+            let start = || Buckets::from_run(run.run, &self.records, &self.segments);
+            let buckets = buckets.get_or_insert_with(start);
             outlet.start(run)?;
-            match run.has_values {
-                true => self.drain_values(run, &mut buckets, outlet),
-                false => self.drain_keys(run, &mut buckets, outlet),
+            match run.values {
+                0 => self.drain_keys(run, buckets, outlet)?,
+                _ => self.drain_values(run, buckets, outlet)?,
             }
-        });
-        self.clear();
-        emitted
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -424,7 +434,7 @@ impl Batch {
         Ok(place)
     }
 
-    fn clear(&mut self) {
+    pub fn clear(&mut self) {
         if self.footprint.needs_freeing(self.usage()) {
             *self = Batch::new(self.footprint.limit, self.keeps_text);
         }
@@ -517,7 +527,9 @@ mod tests {
                 }
             }
             let mut found = Found::default();
-            batch.drain(&mut found).unwrap();
+            for some in batch.runs().chunks(rng.usize(1..9)) {
+                batch.drain(some, &mut found).unwrap();
+            }
             assert!(found.keys.into_iter().eq(expected));
         }
     }

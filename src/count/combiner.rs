@@ -400,8 +400,12 @@ impl Combiner {
     }
 
     pub fn clear(&mut self, grows: bool) {
-        let growth = if grows { GROWTH } else { 1 };
-        let bytes = self.most_bytes.min(growth * self.footprint.limit);
+        let bytes = match GROWTH * self.footprint.limit {
+            _ if !grows => self.footprint.limit,
+            // Each size takes fresh pages, which a small last step would not repay.
+            bytes if 2 * bytes > self.most_bytes => self.most_bytes,
+            bytes => bytes,
+        };
         if self.footprint.needs_freeing(self.usage()) || bytes > self.footprint.limit {
             *self = Combiner::of_size(self.measures.tables().count(), bytes, self.most_bytes);
         }

@@ -1,31 +1,18 @@
-//! One reduce thread's way from keys to runs: combine, hash, sort, and write.
+//! One reduce thread's way from keys to a batch: combine, hash and sort.
 
 use foldhash::HashMap;
 
-use super::batch::{Batch, Gathered, Outlet};
+use super::batch::Batch;
 use super::combiner::{Combiner, KEYS_AT_ONCE, Keys};
 use super::different::DifferentKeys;
 use super::group::{Group, STEP_BITS, run_of, step_of};
 use super::lookups::Lookups;
-use crate::hash::{Hash, Hasher};
-use crate::store::{
-    Amount, Entry, Grain, KeyAt, Layout, Page, RejectSet, Result, Run, RunBuilder, RunIds, Span,
-    Step, TableId, ViewId, Window,
-};
-use crate::value::{Sample, Value};
+use super::outlet::{Destination, LastBatch, OpenRun, Output, Shelf};
+use crate::store::{Amount, Entry, RejectSet, Result, Span, TableId, ViewId, Window};
+use crate::value::Sample;
 
 /// The combiners that look keys up may grow to this part of a thread's memory.
 const COMBINER_SHARE: usize = 3;
-
-/// What reducers put into the transaction.
-pub enum Output {
-    Pages(Vec<Page>),
-    /// A run with its last pages.
-    Run(Box<Run>, Vec<Page>),
-    /// The reducer has written a batch, and goes on to fill another.
-    Pause,
-    Rejects(RejectSet),
-}
 
 /// The counted lines of one view in one block, as columns of equal length.
 pub struct Rows<'a> {
@@ -38,18 +25,6 @@ pub struct Rows<'a> {
     pub samples: &'a [&'a [Sample<'a>]],
 }
 
-/// What all counters of a round share.
-pub struct RoundContext<'a> {
-    pub write: &'a (dyn Fn(Output) -> Result<()> + Sync),
-    pub hasher: Hasher,
-    pub run_ids: RunIds,
-    /// Of each view's tables.
-    pub layouts: HashMap<ViewId, Vec<Layout>>,
-}
-
-/// The view, partition and grain of a run that is being gathered.
-type Shelf = (ViewId, Window, Option<Grain>);
-
 /// Which of a counter's combiners takes a key.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
@@ -58,15 +33,6 @@ enum Route {
     Plain,
     /// Apart from the others, since each slot has room for measures.
     Measured,
-}
-
-/// A run that is being gathered.
-#[derive(Clone, Copy)]
-struct OpenRun {
-    shelf: Shelf,
-    table: TableId,
-    /// An index into the counter's views.
-    view: usize,
 }
 
 struct OpenView {
@@ -86,14 +52,14 @@ pub struct Counter<'a> {
     runs: Vec<OpenRun>,
     /// The number of the run of the keys. Those of the other tables follow it.
     numbers: HashMap<Shelf, u32>,
-    destination: &'a RoundContext<'a>,
+    destination: &'a Destination<'a>,
     /// Which of the round's reducers this is.
     number: usize,
 }
 
 impl<'a> Counter<'a> {
     pub(super) fn new(
-        destination: &'a RoundContext<'a>,
+        destination: &'a Destination<'a>,
         number: usize,
         bytes: usize,
     ) -> Counter<'a> {
@@ -297,23 +263,30 @@ impl<'a> Counter<'a> {
         (self.destination.write)(Output::Rejects(set))
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
+    /// What is still to be written.
+    pub(super) fn finish(mut self) -> Result<LastBatch> {
         for route in [Route::Appended, Route::Plain, Route::Measured] {
-            self.empty_combiner(route)?;
+            self.absorb(route)?;
         }
-        self.write_runs()
+        Ok(LastBatch::new(self.batch, self.runs))
     }
 
-    #[inline(never)]
-    fn empty_combiner(&mut self, route: Route) -> Result<()> {
+    /// Adds the keys of a combiner to the batch, even after a failure.
+    fn absorb(&mut self, route: Route) -> Result<()> {
         self.combiners[route as usize].finish(&self.destination.hasher);
         let written = match self.batch.has_room_for(&self.combiners[route as usize]) {
             true => Ok(()),
             false => (self.write_runs()).and_then(|()| (self.destination.write)(Output::Pause)),
         };
+        self.batch.absorb(&self.combiners[route as usize]);
+        written
+    }
+
+    #[inline(never)]
+    fn empty_combiner(&mut self, route: Route) -> Result<()> {
         // Emptied even after a failure, since the rest of the chunk may still be added.
+        let written = self.absorb(route);
         let combiner = &mut self.combiners[route as usize];
-        self.batch.absorb(combiner);
         let bytes = combiner.bytes();
         let mut grows = false;
         for view in self.views.iter_mut().filter(|view| view.route == route) {
@@ -329,95 +302,9 @@ impl<'a> Counter<'a> {
     }
 
     fn write_runs(&mut self) -> Result<()> {
-        let mut outlet = RunOutlet {
-            runs: &self.runs,
-            destination: self.destination,
-            reducer: self.number,
-            open: None,
-            clock: (0, 0),
-        };
-        self.batch.drain(&mut outlet)?;
-        outlet.close()
-    }
-}
-
-/// Builds the runs of a batch, and writes them.
-struct RunOutlet<'a> {
-    runs: &'a [OpenRun],
-    destination: &'a RoundContext<'a>,
-    reducer: usize,
-    open: Option<RunBuilder>,
-    /// The time of the open run's step 0, and the length of a step.
-    clock: (i64, i64),
-}
-
-impl RunOutlet<'_> {
-    /// Has `push` add to the open run, with `steps` turned from numbers into times.
-    #[inline(always)]
-    fn add(
-        &mut self,
-        steps: &mut [Step],
-        push: impl FnOnce(&mut RunBuilder, &[Step]) -> Result<()>,
-    ) -> Result<()> {
-        let builder = self.open.as_mut().expect("a batch starts a run first");
-        let (origin, unit) = self.clock;
-        (steps.iter_mut()).for_each(|step| step.time = origin + step.time * unit);
-        push(builder, steps)?;
-        if let Some(pages) = builder.take_pages() {
-            (self.destination.write)(Output::Pages(pages))?;
-        }
-        Ok(())
-    }
-
-    fn close(&mut self) -> Result<()> {
-        let finished = self.open.take().map(RunBuilder::finish).transpose()?;
-        (finished.filter(|(run, _)| run.records > 0)).map_or(Ok(()), |(run, pages)| {
-            (self.destination.write)(Output::Run(Box::new(run), pages))
-        })
-    }
-}
-
-impl Outlet for RunOutlet<'_> {
-    fn start(&mut self, gathered: Gathered) -> Result<()> {
-        self.close()?;
-        let OpenRun { shelf, table, .. } = self.runs[gathered.run as usize];
-        let (view, partition, grain) = shelf;
-        let unit = grain.map_or(partition.seconds(), Grain::seconds);
-        let extent = Window {
-            since: partition.since + unit * i64::from(gathered.steps.0),
-            until: partition.since + unit * i64::from(gathered.steps.1 + 1),
-        };
-        let run = Run::new(
-            (self.destination.run_ids).take_for(self.reducer, gathered.records),
-            view,
-            table,
-            extent,
-            grain,
-        );
-        self.open = Some(RunBuilder::new(
-            &run,
-            self.destination.layouts[&view][table.index()],
-        ));
-        self.clock = (partition.since, unit);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn push(&mut self, hash: Hash, amount: Amount, steps: &mut [Step], key: KeyAt) -> Result<()> {
-        self.add(steps, |builder, steps| {
-            builder.push(hash, amount, steps, key)
-        })
-    }
-
-    #[inline(always)]
-    fn push_value(&mut self, value: Value, lines: u64, steps: &mut [Step]) -> Result<()> {
-        self.add(steps, |builder, steps| {
-            builder.push_value(value, lines, steps)
-        })
-    }
-
-    #[inline(always)]
-    fn end_values(&mut self, hash: Hash) -> Result<()> {
-        self.add(&mut [], |builder, _| builder.end_values(hash))
+        let all = self.batch.runs();
+        let written = (self.destination).write_runs(&self.batch, all, &self.runs, self.number);
+        self.batch.clear();
+        written
     }
 }

@@ -12,12 +12,14 @@ mod listed;
 mod lookups;
 mod measures;
 mod memory;
+mod outlet;
 mod passes;
 mod pending;
 mod reducer;
 mod round;
 mod scratch;
 mod sink;
+mod subtotal;
 mod values;
 
 pub use counter::Counter;
@@ -31,6 +33,7 @@ pub use reducer::Reducer;
 pub use round::{Feed, round};
 pub use scratch::Scratch;
 pub use sink::{sane_times, tally};
+pub use subtotal::Subtotals;
 
 use crate::budget::Budget;
 use crate::format::FormatError;

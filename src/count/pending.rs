@@ -115,8 +115,12 @@ pub struct Buckets<'b> {
 }
 
 impl<'b> Buckets<'b> {
-    pub fn new(records: &'b [Pending], segments: &[Range<u32>]) -> Buckets<'b> {
-        let segment = |range: &Range<u32>| &records[range.start as usize..range.end as usize];
+    /// Leaves out the runs before `run`.
+    pub fn from_run(run: u32, records: &'b [Pending], segments: &[Range<u32>]) -> Buckets<'b> {
+        let segment = |range: &Range<u32>| {
+            let segment = &records[range.start as usize..range.end as usize];
+            &segment[segment.partition_point(|record| run_of(record.group) < run)..]
+        };
         Buckets {
             segments: segments.iter().map(segment).collect(),
             bucket: Vec::new(),

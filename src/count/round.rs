@@ -4,12 +4,14 @@
 //! the caller can add read offsets that cover exactly that, and commit.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::counter::{Counter, Output, RoundContext};
+use super::counter::Counter;
+use super::outlet::{Destination, LastBatch, Output};
+use super::subtotal::Subtotals;
 use crate::budget::Budget;
 use crate::store::{RejectLimits, StoreError, Transaction};
 use crate::threads::{join, spawn};
@@ -37,6 +39,7 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
     transaction: &mut Transaction,
     budget: &Budget,
     reject_limits: &RejectLimits,
+    subtotals: &Subtotals,
     reduce: impl Fn(&mut Counter, Receiver<W>) -> Result<S, E> + Sync,
     feed: impl FnOnce(&Feed<W>) -> Result<(), E>,
 ) -> Result<Vec<S>, E> {
@@ -79,16 +82,27 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
             StoreError::aftermath()
         })
     };
-    let destination = RoundContext {
+    let destination = Destination {
         write: &write,
         hasher,
         run_ids,
         layouts,
+        subtotals,
+    };
+    let last_batches = Mutex::new(Vec::<Weak<LastBatch>>::new());
+    let last_batches = || last_batches.lock().unwrap_or_else(PoisonError::into_inner);
+    let finish = |counter: Counter, number| {
+        let own = Arc::new(counter.finish()?);
+        last_batches().push(Arc::downgrade(&own));
+        own.write(&destination, number)?;
+        drop(own);
+        let all = last_batches().clone();
+        (all.iter().filter_map(Weak::upgrade)).try_for_each(|it| it.write(&destination, number))
     };
     let reducer = |number, queue| {
         let mut counter = Counter::new(&destination, number, budget.batch());
-        let outcome =
-            reduce(&mut counter, queue).and_then(|state| Ok(counter.finish().map(|()| state)?));
+        let outcome = reduce(&mut counter, queue)
+            .and_then(|state| Ok(finish(counter, number).map(|()| state)?));
         outcome.inspect_err(|_| failed.store(true, Ordering::Relaxed))
     };
     let reducer = &reducer;

@@ -6,6 +6,7 @@ use crossbeam_channel::Receiver;
 
 use super::counter::Counter;
 use super::round::round;
+use super::subtotal::Subtotals;
 use crate::budget::{Budget, release_small_blocks};
 use crate::store::{Effort, Layout, RejectLimits, Store, StoreError, StoredTable, View, ViewId};
 
@@ -16,6 +17,7 @@ const MANY_RUNS: usize = 4096;
 
 pub struct Scratch {
     pub store: Store,
+    pub subtotals: Subtotals,
 }
 
 impl Scratch {
@@ -37,6 +39,7 @@ impl Scratch {
             sums: has_sum,
             text: keeps_text,
             indexed: false,
+            lines_head: false,
         };
         let table = |sums| StoredTable {
             name: String::new(),
@@ -52,7 +55,10 @@ impl Scratch {
             transaction.catalog.add_view(view.clone());
         }
         transaction.commit()?;
-        Ok(Scratch { store })
+        Ok(Scratch {
+            store,
+            subtotals: Subtotals::default(),
+        })
     }
 
     /// The [two views](Self::SIDES) of one of several groupings of the keys.
@@ -76,6 +82,7 @@ impl Scratch {
                 &mut transaction,
                 budget,
                 &RejectLimits::default(),
+                &self.subtotals,
                 &reduce,
                 |feed| {
                     while !finished && feed.runs_written() < fan_in {

@@ -4,7 +4,7 @@ use crossbeam_channel::Receiver;
 use jiff::tz::TimeZone;
 
 use crate::budget::Budget;
-use crate::count::{Counter, Feed, Findings, Job, Reducer, Result, round};
+use crate::count::{Counter, Feed, Findings, Job, Reducer, Result, Subtotals, round};
 use crate::store::{RejectLimits, Transaction};
 
 /// Counts the jobs that `feed` sends, and returns what became of their lines.
@@ -22,6 +22,13 @@ pub fn count_jobs(
     };
     let reduce =
         |counter: &mut Counter, jobs: Receiver<_>| reducer.reduce(counter, jobs.iter().map(Ok));
-    let parts = round(transaction, budget, rejects, reduce, feed)?;
+    let parts = round(
+        transaction,
+        budget,
+        rejects,
+        &Subtotals::default(),
+        reduce,
+        feed,
+    )?;
     Ok(parts.into_iter().collect())
 }

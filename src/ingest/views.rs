@@ -52,6 +52,7 @@ impl ViewSettings {
                 sums: self.spec.has_sum(),
                 text: true,
                 indexed: true,
+                lines_head: false,
             })
         }
     }
@@ -294,6 +295,7 @@ mod tests {
             sums: false,
             text: true,
             indexed: true,
+            lines_head: false,
         });
         view.tallies.counted = 1;
         let tokyo = TimeZone::posix("JST-9").unwrap();

@@ -137,6 +137,7 @@ mod tests {
             sums: false,
             text: true,
             indexed: true,
+            lines_head: false,
         };
         View {
             columns: columns.iter().map(|name| name.to_string()).collect(),

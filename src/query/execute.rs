@@ -159,6 +159,11 @@ impl<'a> Query<'a> {
         finder.add_to(self.answer()?)
     }
 
+    /// Of all keys, whether they pass or not.
+    pub fn totals(&self) -> Result<Totals> {
+        self.counts.totals()
+    }
+
     /// Adds up the keys that pass the filters.
     pub fn passed(&mut self) -> Result<Totals> {
         match self.summary.passed {

@@ -30,6 +30,7 @@ pub(super) struct Candidate {
 /// Every key that could be among the best `limit`, with its exact amount; `None` if unproven.
 pub(super) fn proven_winners(
     set: &RunSet,
+    by_sum: bool,
     limit: usize,
     space: &Workspace,
 ) -> Result<Option<Vec<Candidate>>> {
@@ -39,10 +40,11 @@ pub(super) fn proven_winners(
     };
     let shallow = limit.saturating_mul(FIRST_DEPTH).clamp(64, HEAD_LEN);
     let deep = if fits(HEAD_LEN) { HEAD_LEN } else { shallow };
-    if !set.layout.indexed || set.runs.iter().any(|run| run.has_negative) || !fits(deep) {
+    let has_heads = set.layout.indexed && (by_sum == set.layout.sums || set.layout.lines_head);
+    if !has_heads || by_sum && set.runs.iter().any(|run| run.has_negative) || !fits(deep) {
         return Ok(None);
     }
-    let made = made_heads(set, deep, space)?;
+    let made = made_heads(set, by_sum, deep, space)?;
     for depth in (shallow < deep)
         .then_some(shallow)
         .into_iter()
@@ -51,13 +53,13 @@ pub(super) fn proven_winners(
         let head = |(run, made): (&Run, &Option<RunHead>)| {
             let mut head = match made {
                 Some(head) => head.clone(),
-                None => set.head(run, depth, 0..=Hash::MAX)?,
+                None => set.head(run, by_sum, depth, 0..=Hash::MAX)?,
             };
             head.records.sort_unstable_by_key(|record| record.hash);
             Ok(head)
         };
         let heads: Result<Vec<RunHead>> = set.runs.iter().zip(&made).map(head).collect();
-        if let Some(winners) = prove(set, &heads?, limit)? {
+        if let Some(winners) = prove(set, by_sum, &heads?, limit)? {
             return Ok(Some(winners));
         }
     }
@@ -65,13 +67,18 @@ pub(super) fn proven_winners(
 }
 
 /// The heads of the runs that have no stored one, beside the runs.
-fn made_heads(set: &RunSet, depth: usize, space: &Workspace) -> Result<Vec<Option<RunHead>>> {
+fn made_heads(
+    set: &RunSet,
+    by_sum: bool,
+    depth: usize,
+    space: &Workspace,
+) -> Result<Vec<Option<RunHead>>> {
     let head = |run: &Run| {
         let threads = space.threads_for(run.records);
         let parts = in_parallel(hash_ranges(0..=Hash::MAX, threads), |hashes| {
-            Ok(set.head(run, depth, hashes)?)
+            Ok(set.head(run, by_sum, depth, hashes)?)
         })?;
-        let mut head = RunHead::new(depth, set.layout);
+        let mut head = RunHead::new(depth, by_sum);
         parts.into_iter().for_each(|part| head.absorb(part));
         head.trim();
         Ok(head)
@@ -80,14 +87,19 @@ fn made_heads(set: &RunSet, depth: usize, space: &Workspace) -> Result<Vec<Optio
     set.runs.iter().map(made).collect()
 }
 
-fn prove(set: &RunSet, heads: &[RunHead], limit: usize) -> Result<Option<Vec<Candidate>>> {
+fn prove(
+    set: &RunSet,
+    by_sum: bool,
+    heads: &[RunHead],
+    limit: usize,
+) -> Result<Option<Vec<Candidate>>> {
     let cuts = heads.iter().filter_map(|head| head.cut);
     let Some(unseen_most) = cuts.clone().try_fold(0, i128::checked_add) else {
         return Ok(None);
     };
     let sees_every_key = cuts.count() == 0;
     let mut candidates = candidates_in(heads, unseen_most)?;
-    let least = |candidate: &Candidate| candidate.record.amount.measure(set.layout.sums);
+    let least = |candidate: &Candidate| candidate.record.amount.measure(by_sum);
     let most = |candidate: &Candidate| least(candidate).saturating_add(candidate.unknown);
     // Strictly more, since an unseen key that tied could sort first.
     let beats_unseen =

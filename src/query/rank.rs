@@ -62,16 +62,15 @@ impl<'a> Ranker<'a> {
             self.plan.choice.limit,
             self.space,
         );
-        let rows = if !self.plan.is_plain {
-            self.by_measures(&mut summary)?
-        } else if self.filter.is_none() {
-            top.rank()?
-        } else {
-            let adds_up = self.plan.wants_shares && summary.passed.is_none();
-            top.by_scan(
-                self.filter,
-                adds_up.then(|| summary.passed.insert(Totals::default())),
-            )?
+        let rows = match (self.filter, summary.passed) {
+            _ if !self.plan.is_plain => self.by_measures(&mut summary)?,
+            (None, _) => top.rank()?,
+            (Some(filter), Some(passed)) => top.rank_part(filter, passed)?,
+            (filter, None) => {
+                let passed =
+                    (self.plan.wants_shares).then(|| summary.passed.insert(Totals::default()));
+                top.by_scan(filter, passed)?
+            }
         }
         .into();
         if !summary.is_total || !self.plan.choice.takes_any_key() {

@@ -90,6 +90,18 @@ impl Totals {
         self.baseline.add(other.baseline)
     }
 
+    /// What is left beside `part` of it.
+    pub fn without(self, part: Totals) -> Totals {
+        let less = |all: Amount, part: Amount| Amount {
+            count: all.count - part.count,
+            sum: all.sum.wrapping_sub(part.sum),
+        };
+        Totals {
+            window: less(self.window, part.window),
+            baseline: less(self.baseline, part.baseline),
+        }
+    }
+
     /// Side 0 is the window.
     pub fn side(&mut self, side: usize) -> &mut Amount {
         match side {

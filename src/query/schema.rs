@@ -14,7 +14,7 @@ use super::engine::Engine;
 use super::logs::{LogRequest, LogViews, Logs};
 use super::opening::{first_time, plan_with_times};
 use super::question::Question;
-use crate::count::{Findings, Scratch, limits, opening_records};
+use crate::count::{Findings, Scratch, Subtotals, limits, opening_records};
 use crate::expr::{KeyOptions, Outcome, Pipeline, Term, ViewInput, ViewSpec};
 use crate::format::{Format, names_seen};
 use crate::ingest::{Planned, RecordStream, ShowProgress, records_of};
@@ -234,7 +234,15 @@ impl<'a> Schema<'a> {
             Ok(plan.map(|plan| plan.with_views(views.of(input))))
         };
         let one_off = (self.engine).one_off(&self.logs.inputs, views.of(0).iter().map(Arc::as_ref));
-        (self.engine).in_scratch(|| one_off.survey(views.of(0), |_| false, &plan, progress))
+        (self.engine).in_scratch(|| {
+            one_off.survey(
+                views.of(0),
+                |_| false,
+                Subtotals::default(),
+                &plan,
+                progress,
+            )
+        })
     }
 }
 

@@ -15,6 +15,9 @@ use crate::expr::KeyFilter;
 use crate::ingest::Reread;
 use crate::store::Slice;
 
+/// Keys that have one line in so many are likely to be among so many times as many winners.
+const LARGE_PART: u64 = 8;
+
 /// The highest counts, or the highest sums with their counts.
 pub struct Top<'a> {
     counts: &'a Counts<'a>,
@@ -39,33 +42,60 @@ impl<'a> Top<'a> {
         if let Some(input) = self.counts.input {
             return self.by_input(input);
         }
-        match self.by_heads()? {
+        match self.by_heads(None)? {
             Some(ranking) => Ok(ranking),
             None => self.by_scan(None, None),
         }
     }
 
-    /// `None` where the heads do not prove the rows.
-    pub fn by_heads(&self) -> Result<Option<Ranking>> {
-        let set = self.counts.runs();
-        // The heads of a view with a sum have the keys with the highest sums.
-        if self.by.compares || self.by.has_sum != set.layout.sums {
+    /// Of the keys that pass `filter`, which are known to have `passed` in all.
+    pub fn rank_part(&self, filter: &KeyFilter, passed: Totals) -> Result<Ranking> {
+        if passed == Totals::default() {
+            return self.finish(vec![self.space.sorter(self.limit)]);
+        }
+        let is_large = passed.window.count * LARGE_PART >= self.counts.totals()?.window.count;
+        match is_large
+            .then(|| self.by_heads(Some(filter)))
+            .transpose()?
+            .flatten()
+        {
+            Some(ranking) => Ok(ranking),
+            None => self.by_scan(Some(filter), None),
+        }
+    }
+
+    /// Of the keys that pass `filter`; `None` where the heads do not prove the rows.
+    pub fn by_heads(&self, filter: Option<&KeyFilter>) -> Result<Option<Ranking>> {
+        if self.by.compares {
             return Ok(None);
         }
-        let Some(mut winners) = proven_winners(set, self.limit, self.space)? else {
-            return Ok(None);
-        };
-        winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
-        let mut sorter = self.space.sorter(self.limit);
-        let mut buffer = Vec::new();
-        for winners in winners.chunk_by(|a, b| a.run == b.run) {
-            let mut text = set.text(&set.runs[winners[0].run]);
-            for record in winners.iter().map(|winner| winner.record) {
-                let key = text.read(record.offset, record.len, &mut buffer)?;
-                self.by.push(&mut sorter, key, record.amount.into())?;
+        let set = self.counts.runs();
+        let mut filter = filter.cloned();
+        for wanted in [1, LARGE_PART as usize].map(|times| self.limit.saturating_mul(times)) {
+            let Some(mut winners) = proven_winners(set, self.by.has_sum, wanted, self.space)?
+            else {
+                break;
+            };
+            winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
+            let mut sorter = self.space.sorter(self.limit);
+            let mut buffer = Vec::new();
+            let mut rows = 0;
+            for winners in winners.chunk_by(|a, b| a.run == b.run) {
+                let mut text = set.text(&set.runs[winners[0].run]);
+                for record in winners.iter().map(|winner| winner.record) {
+                    let key = text.read(record.offset, record.len, &mut buffer)?;
+                    if filter.as_mut().is_none_or(|filter| filter.passes(key)) {
+                        self.by.push(&mut sorter, key, record.amount.into())?;
+                        rows += 1;
+                    }
+                }
+            }
+            // Fewer winners than were wanted are all keys.
+            if rows >= self.limit || winners.len() < wanted {
+                return self.finish(vec![sorter]).map(Some);
             }
         }
-        self.finish(vec![sorter]).map(Some)
+        Ok(None)
     }
 
     /// Of the keys that pass `filter`. Adding those up in `passed` takes a test of every key, and not

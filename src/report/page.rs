@@ -228,17 +228,6 @@ impl Maker<'_> {
         .is_some()
     }
 
-    /// Whether the logs' answer to an earlier panel shows that this one is empty.
-    fn has_no_lines_left(&self, panel: &Panel) -> bool {
-        let other = self
-            .answers
-            .iter()
-            .find(|it| Some(it.listed) == panel.rest_of);
-        other
-            .map(Answered::summary)
-            .is_some_and(|it| it.passed == Some(it.total.into()))
-    }
-
     fn keep(&mut self, mut answered: Answered) {
         if answered.panel.rows() == Some(RowRule::Foreign) && !self.own_hosts.is_empty() {
             let hosts = self.own_hosts.join(", ");
@@ -304,18 +293,16 @@ impl Maker<'_> {
         let beside = Vec::from_iter(beside.into_iter().map(|it| (it, self.ask(page, it))));
         let beside = survey.answer_beside(beside, |state| {
             for panel in others {
-                if !self.has_no_lines_left(panel)
-                    && let Some(answered) =
-                        survey.answer(state, panel, self.ask(page, panel), self.progress)?
-                {
-                    self.keep(answered);
-                }
+                let answered = survey.answer(state, panel, self.ask(page, panel), self.progress)?;
+                answered.into_iter().for_each(|it| self.keep(it));
             }
             Ok(())
         })?;
         beside.into_iter().for_each(|it| self.keep(it));
         let novelty = Novelty::of(&mut self.answers);
-        novelty.map_or(Ok(()), |it| it.mark_by_logs(&survey, self.progress))
+        novelty.map_or(Ok(()), |it| it.mark_by_logs(&survey, self.progress))?;
+        survey.close();
+        Ok(())
     }
 
     /// Answers the other panels, and gives a panel to each view that has answered none.

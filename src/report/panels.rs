@@ -58,8 +58,8 @@ pub struct Panel {
     pub is_rare: bool,
     /// The view that a survey counts for it, where that also serves others.
     pub counted_as: Option<&'static Panel>,
-    /// A panel before it, whose view has the lines of the two and no others.
-    pub rest_of: Option<&'static Panel>,
+    /// Of a view: two conditions, of which each key meets one. A survey adds up either half as it counts.
+    pub halves: Option<[&'static str; 2]>,
     /// What will do where only a store's views can answer, and none holds this.
     pub fallback: Option<&'static Panel>,
 }
@@ -151,7 +151,7 @@ const REQUESTS: Panel = Panel {
     measures: &[],
     is_rare: false,
     counted_as: None,
-    rest_of: None,
+    halves: None,
     fallback: None,
 };
 const MESSAGES: Panel = Panel {
@@ -167,7 +167,7 @@ mod catalogue {
     pub static STATUSES: Panel = Panel { key: "status", sums_bytes: true, form: Series(None), ..REQUESTS };
     pub static LEVELS: Panel = Panel { key: "level|severity|default(-)", form: Series(None), ..MESSAGES };
     static CLIENTS: Panel = Panel { key: "ip", sums_bytes: true, form: Distinct, ..REQUESTS };
-    static PATHS: Panel = Panel { key: "path", conditions: &[IS_FOUND], sums_bytes: true, ..REQUESTS };
+    static PATHS: Panel = Panel { key: "path", conditions: &[IS_FOUND], sums_bytes: true, halves: Some([IS_PAGE, IS_ASSET]), ..REQUESTS };
     static DURATION_VALUES: Panel = Panel { key: "duration", ..REQUESTS };
     static AGENTS: Panel = Panel { key: "agent", ..REQUESTS };
 
@@ -192,8 +192,6 @@ mod catalogue {
     const PAGES: Panel = Panel { title: "Pages", remark: "Without images, styles, scripts and fonts; the view has 404s too", key: "path", key_headers: &["path"], conditions: &[IS_PAGE], ..REQUESTS };
     const FILES: Panel = Panel { title: "Static files", remark: "Images, styles, scripts and fonts", conditions: &[IS_ASSET], ..PAGES };
     const PATH_SIZES: Panel = Panel { title: "Bandwidth by path", remark: "", conditions: &[], sums_bytes: true, ..PAGES };
-    static FOUND_PAGES: Panel = Panel { remark: "Without images, styles, scripts, fonts and 404s", conditions: &[IS_FOUND, IS_PAGE], counted_as: Some(&PATHS),
-        fallback: Some(&PAGES), ..PAGES };
     const MISSING_ROUTES: Panel = Panel { title: "Missing routes", remark: "Answered with 404", key: "path|route", key_headers: &["route"],
         share_header: "of all 404", conditions: &[IS_MISSING], ..REQUESTS };
     const FAILED_DAYS: Panel = Panel { title: "Worst days", remark: "With the most 5xx", form: Table(Times(Grain::Day)), key: "time|day", key_headers: &["time"],
@@ -212,7 +210,8 @@ mod catalogue {
         &Panel { title: "Durations", remark: "In seconds", form: Table(Histogram), key: concat!("duration|bucket(", durations!(), ")"), key_headers: &["duration"],
             conditions: &["duration>=0"], counted_as: Some(&DURATION_VALUES), ..REQUESTS },
         &Panel { title: "Clients", key: "ip", key_headers: &["address"], counted_as: Some(&CLIENTS), ..REQUESTS },
-        &FOUND_PAGES,
+        &Panel { remark: "Without images, styles, scripts, fonts and 404s", conditions: &[IS_FOUND, IS_PAGE], counted_as: Some(&PATHS),
+            fallback: Some(&PAGES), ..PAGES },
         &Panel { title: "Missing pages", key: "path", key_headers: &["path"], fallback: Some(&MISSING_ROUTES), ..MISSING_ROUTES },
         &Panel { title: "Statuses", key: "status", key_headers: &["status"], counted_as: Some(&STATUSES), ..REQUESTS },
         &HOSTS,
@@ -226,7 +225,7 @@ mod catalogue {
             counted_as: Some(&AGENTS), ..REQUESTS },
         &Panel { remark: "Without 404s", conditions: &[IS_FOUND], counted_as: Some(&PATHS), fallback: Some(&PATH_SIZES), ..PATH_SIZES },
         &Panel { title: "Bandwidth by client", key: "ip", key_headers: &["address"], sums_bytes: true, counted_as: Some(&CLIENTS), ..REQUESTS },
-        &Panel { conditions: &[IS_FOUND, IS_ASSET], counted_as: Some(&PATHS), rest_of: Some(&FOUND_PAGES), fallback: Some(&FILES), ..FILES },
+        &Panel { conditions: &[IS_FOUND, IS_ASSET], counted_as: Some(&PATHS), fallback: Some(&FILES), ..FILES },
         &Panel { title: "Countries", key: "ip|country", key_headers: &["country"], counted_as: Some(&CLIENTS), ..REQUESTS },
 
         &ACTIVITY, &ERRORS,

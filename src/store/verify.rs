@@ -65,7 +65,7 @@ fn verify_run(set: &RunSet, run: &Run, view: &View, hasher: &Hasher) -> Result<u
             format!("run {} of the view `{}`: {what}", run.id, view.name)
         })
     };
-    let mut head = set.head(run, HEAD_LEN, 0..=Hash::MAX)?;
+    let mut head = set.head(run, set.layout.sums, HEAD_LEN, 0..=Hash::MAX)?;
     head.records.sort_unstable_by_key(|record| record.hash);
     let mut heavy = head.records.iter();
     let mut lookup = set.lookup(run);

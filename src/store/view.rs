@@ -16,6 +16,9 @@ pub struct Layout {
     pub text: bool,
     /// Runs of several pages carry a head and a Bloom filter.
     pub indexed: bool,
+    /// With sums, they also carry a head of the records with the most lines. Only scratch stores do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lines_head: bool,
 }
 
 /// What a table has under the hash of each key.
@@ -205,6 +208,7 @@ impl View {
     pub fn layouts(&self) -> impl Iterator<Item = Layout> {
         let layout = |table: &StoredTable| Layout {
             sums: table.sums,
+            lines_head: false,
             ..self.layout
         };
         [self.layout]

@@ -58,7 +58,7 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
                     },
                     ..space.clone()
                 };
-                let from_heads = highest(&counts, limit, &roomy).by_heads().unwrap();
+                let from_heads = highest(&counts, limit, &roomy).by_heads(None).unwrap();
                 *if from_heads.is_some() {
                     &mut proven
                 } else {

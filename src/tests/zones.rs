@@ -103,7 +103,7 @@ fn each_pass_has_its_own_lines_whatever_the_threads_chunks_and_restarts() {
                 ViewSpec::clone(&spec(options.clone())).in_window(window.since..window.until),
             );
             let counted = one_off.count(&timed, Places::Text, &|_, _| {}).unwrap();
-            let Scratch { store } = &counted.scratch;
+            let Scratch { store, .. } = &counted.scratch;
             assert_eq!(rows_in(store, Window::ALL, &space), expected, "seed {seed}");
         }
     }

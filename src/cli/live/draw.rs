@@ -292,6 +292,7 @@ mod tests {
                 sums: false,
                 text: true,
                 indexed: true,
+                lines_head: false,
             }),
             seconds: Some(900),
             step: Some(StepLength::at_least(60)),

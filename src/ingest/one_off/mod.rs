@@ -28,7 +28,7 @@ use super::rejects::{Tolerance, check_framing, check_rejects};
 use super::stream::{Planned, SourcePlan};
 use super::views::ViewSettings;
 use crate::budget::Budget;
-use crate::count::{CountError, Findings, Result, Scratch, Target, Timing, limits};
+use crate::count::{CountError, Findings, Result, Scratch, Subtotals, Target, Timing, limits};
 use crate::expr::ViewSpec;
 use crate::format::Format;
 use crate::source::Input;
@@ -134,6 +134,7 @@ impl OneOff<'_> {
         &self,
         specs: &[Arc<ViewSpec>],
         needs_times: impl Fn(usize) -> bool,
+        subtotals: Subtotals,
         plan: &(dyn Fn(usize, &[u8]) -> Planned + Sync),
         progress: ShowProgress,
     ) -> anyhow::Result<(Scratch, Findings)> {
@@ -149,6 +150,7 @@ impl OneOff<'_> {
             };
             let mut view = settings.to_view();
             view.layout.indexed = view.has_windows() || spec.has_sum();
+            view.layout.lines_head = view.layout.sums;
             let mut target = self.target(transaction.catalog.add_view(view), spec);
             if settings.retention.is_some() {
                 target.timing = Timing::Minutes;
@@ -157,7 +159,7 @@ impl OneOff<'_> {
         }
         transaction.commit()?;
         let inputs = self.inputs(plan, targets)?;
-        let mut scratch = Scratch { store };
+        let mut scratch = Scratch { store, subtotals };
         // Logs of messages mostly have entries of several lines, so there is no use in guessing.
         let attempt = Attempt::run(&inputs, &mut scratch, Places::Text, true, progress)?;
         check_framing(&attempt.findings)?;

@@ -18,7 +18,9 @@ use crate::count::{Findings, Scratch};
 use crate::expr::KeyOptions;
 use crate::format::Label;
 use crate::ingest::ShowProgress;
-use crate::query::{Answer, Engine, Logs, Query, Question, RecordReader, ScratchState, ViewShape};
+use crate::query::{
+    Answer, Engine, Logs, Query, Question, RecordReader, ScratchState, Totals, ViewShape,
+};
 use crate::render::show_lines;
 use crate::store::{Tallies, ViewId};
 use crate::threads::{join, spawn};
@@ -42,8 +44,9 @@ impl<'a> Survey<'a> {
         let mut one_off = (plan.engine).one_off(&logs.inputs, specs.iter().map(Arc::as_ref));
         one_off.now = plan.page.question.now;
         let plan_input = |input, opening: &[u8]| planner.plan(input, opening);
+        let subtotals = plan.subtotals()?;
         let (scratch, findings) = (plan.engine)
-            .in_scratch(|| one_off.survey(specs, needs_times, &plan_input, progress))?;
+            .in_scratch(|| one_off.survey(specs, needs_times, subtotals, &plan_input, progress))?;
         let readings = planner.into_readings();
         Ok(Survey {
             plan,
@@ -181,11 +184,7 @@ impl<'a> Survey<'a> {
             return Ok(None);
         };
         let plan = &self.plan;
-        let spec = plan.compile(&plan.options_of(view, &plan.page.options, false), 0)?;
-        let shape = ViewShape {
-            has_windows: view.needs_times(),
-            ..ViewShape::of_spec(&spec)
-        };
+        let shape = plan.shape_of(view)?;
         let Some(mut question) = translate(panel, &asked, &shape, &plan.engine.resources()) else {
             return Ok(None);
         };
@@ -214,6 +213,13 @@ impl<'a> Survey<'a> {
 
     pub fn state(&self) -> Result<ScratchState<'_>> {
         ScratchState::of(self.plan.engine, &self.scratch)
+    }
+
+    /// Freeing the scratch file takes about as long as drawing the page, so it goes on beside that.
+    pub fn close(self) {
+        let scratch = self.scratch;
+        // Without a thread, it is freed here.
+        drop(thread::Builder::new().spawn(|| drop(scratch)));
     }
 
     fn left_out(&self, view: &Panel, place: usize) -> Option<String> {
@@ -265,11 +271,21 @@ struct SurveyView<'a> {
 
 impl Holder for SurveyView<'_> {
     fn query(&self, question: &Question) -> Result<Query<'_>> {
-        (self.state).query(
-            &self.shape,
-            &self.survey.plan.sides_of(self.place),
-            question,
-        )
+        let sides = self.survey.plan.sides_of(self.place);
+        let mut query = self.state.query(&self.shape, &sides, question)?;
+        let halves = self.survey.plan.views[self.place].halves;
+        let half = halves.and_then(|it| {
+            it.iter()
+                .position(|it| question.filters.conditions == [*it])
+        });
+        if let Some(half) = half {
+            let all = query.totals()?;
+            let subtotal = |side: usize| self.survey.scratch.subtotals.of(*sides.get(side)?);
+            let [window, baseline] = [0, 1].map(|side| subtotal(side).unwrap_or_default());
+            let first = Totals { window, baseline };
+            query.summary.passed = Some([first, all.without(first)][half]);
+        }
+        Ok(query)
     }
 
     fn answer(&self, query: Query) -> Result<Answer> {

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use crate::expr::{KeyOptions, Resources, ViewSpec};
-use crate::query::{Engine, LogRequest, LogViews, Logs, compile_view};
+use crate::count::Subtotals;
+use crate::expr::{KeyFilter, KeyOptions, Resources, ViewSpec};
+use crate::query::{Engine, LogRequest, LogViews, Logs, ViewShape, compile_view};
 use crate::report::asked::Asked;
 use crate::report::panels::{IS_REQUEST, Panel, Subject};
 use crate::source::{Input, ReaderId};
@@ -60,6 +61,31 @@ impl SurveyPlan<'_> {
         let tells_apart = has_other_lines && view.subject == Subject::Requests;
         (options.conditions).extend(tells_apart.then(|| IS_REQUEST.to_owned()));
         options
+    }
+
+    pub(super) fn shape_of(&self, view: &Panel) -> Result<ViewShape> {
+        let spec = self.compile(&self.options_of(view, &self.page.options, false), 0)?;
+        Ok(ViewShape {
+            has_windows: view.needs_times(),
+            ..ViewShape::of_spec(&spec)
+        })
+    }
+
+    /// For the first half of each view that has halves.
+    pub(super) fn subtotals(&self) -> Result<Subtotals> {
+        let mut subtotals = Subtotals::default();
+        for (place, view) in self.views.iter().enumerate() {
+            let Some([half, _]) = view.halves else {
+                continue;
+            };
+            let shape = self.shape_of(view)?;
+            let resources = self.engine.resources();
+            let filter = KeyFilter::within(shape.key(), &[], &[], &[half.into()], &[], &resources)?;
+            for side in self.sides_of(place) {
+                subtotals.keep(side, filter.clone());
+            }
+        }
+        Ok(subtotals)
     }
 
     pub(super) fn compile_all<'l>(

@@ -188,7 +188,9 @@ impl<'a> Stride<'a> {
         digest.add_steps(&all.timeline_of(output)?)?;
         digest.run = output.clone();
         if all.layout.indexed {
-            digest.head = all.head(output, HEAD_LEN, 0..=Hash::MAX)?;
+            let head = |by_sum| all.head(output, by_sum, HEAD_LEN, 0..=Hash::MAX);
+            digest.head = head(all.layout.sums)?;
+            digest.lines_head = all.layout.lines_head.then(|| head(false)).transpose()?;
         }
         Ok(digest)
     }

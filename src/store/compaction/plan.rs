@@ -316,7 +316,7 @@ impl<'a> Planner<'a> {
         let set = RunSet::of(self.snapshot, view, job.inputs.clone());
         let mut bytes = 0;
         for run in &set.runs {
-            let head = set.head(run, HEAD_LEN, 0..=Hash::MAX)?;
+            let head = set.head(run, set.layout.sums, HEAD_LEN, 0..=Hash::MAX)?;
             let longest = head.records.iter().map(|record| record.len).max();
             bytes += longest.unwrap_or(0).min(run.disk_bytes);
         }

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::amount::{Amount, Step};
+use super::amount::{Amount, Step, push_varint};
 use super::page::{Kind, Page};
 use super::record::{Codec, Record};
 use super::run::Run;
@@ -15,6 +15,8 @@ use crate::store::view::Layout;
 
 /// How many of its heaviest records a run keeps in its head.
 pub const HEAD_LEN: usize = 1024;
+/// The position of a second head, by lines. Its page begins with its cut, or with 0 if it has all records.
+pub const LINES_HEAD: u128 = 1;
 
 /// The heaviest records of those pushed.
 #[derive(Clone)]
@@ -27,12 +29,12 @@ pub struct RunHead {
 }
 
 impl RunHead {
-    pub fn new(depth: usize, layout: Layout) -> RunHead {
+    pub fn new(depth: usize, has_sum: bool) -> RunHead {
         RunHead {
             records: Vec::new(),
             cut: None,
             depth,
-            has_sum: layout.sums,
+            has_sum,
         }
     }
 
@@ -67,6 +69,13 @@ impl RunHead {
         self.records
             .retain(|record| self.cut.is_none_or(|cut| measure(record) > cut));
     }
+
+    /// Appends its records, the heaviest first.
+    fn encode(&mut self, codec: &Codec, out: &mut Vec<u8>) {
+        let records = &mut self.records;
+        records.sort_unstable_by_key(|record| Reverse(record.amount.measure(self.has_sum)));
+        (records.iter()).for_each(|record| codec.push_alone(record, out));
+    }
 }
 
 pub struct Digest {
@@ -74,6 +83,7 @@ pub struct Digest {
     pub run: Run,
     layout: Layout,
     pub head: RunHead,
+    pub lines_head: Option<RunHead>,
     /// By step number, as far as the last step with an amount.
     timeline: Vec<Amount>,
 }
@@ -87,7 +97,8 @@ impl Digest {
                 ..run.blank(run.id)
             },
             layout,
-            head: RunHead::new(HEAD_LEN, layout),
+            head: RunHead::new(HEAD_LEN, layout.sums),
+            lines_head: layout.lines_head.then(|| RunHead::new(HEAD_LEN, false)),
             timeline: Vec::new(),
         }
     }
@@ -99,6 +110,9 @@ impl Digest {
         if self.layout.indexed {
             self.run.has_negative |= record.amount.sum < 0;
             self.head.push(record);
+            if let Some(head) = &mut self.lines_head {
+                head.push(record);
+            }
             self.run.steps += steps.len().max(1) as u64;
             self.add_steps(steps)?;
         }
@@ -126,6 +140,9 @@ impl Digest {
         self.run.has_negative |= other.run.has_negative;
         self.run.is_indexed |= other.run.is_indexed;
         self.head.absorb(other.head);
+        if let Some((head, other)) = self.lines_head.as_mut().zip(other.lines_head) {
+            head.absorb(other);
+        }
         let mut steps = other.timeline.into_iter().enumerate();
         steps.try_for_each(|(number, amount)| self.step(number).add(amount))
     }
@@ -148,12 +165,15 @@ impl Digest {
             let mut head = Vec::new();
             self.head.trim();
             self.run.cut = self.head.cut;
-            let records = &mut self.head.records;
-            records.sort_unstable_by_key(|record| Reverse(record.amount.measure(self.layout.sums)));
-            records
-                .iter()
-                .for_each(|record| codec.push_alone(record, &mut head));
+            self.head.encode(&codec, &mut head);
             pages.push(Page::new(self.run.id, Kind::Head, 0, head));
+            if let Some(head) = &mut self.lines_head {
+                head.trim();
+                let mut payload = Vec::new();
+                push_varint(head.cut.unwrap_or(0) as u128, &mut payload);
+                head.encode(&codec, &mut payload);
+                pages.push(Page::new(self.run.id, Kind::Head, LINES_HEAD, payload));
+            }
             if self.run.series_grain().is_some() {
                 let mut timeline = Vec::new();
                 codec.push_steps(&self.timeline(), &mut timeline);

@@ -315,6 +315,7 @@ mod tests {
             sums: true,
             text: true,
             indexed: true,
+            lines_head: false,
         };
         let day = Grain::Day.at(1_800_000_000).window();
         let codec = Codec::of(

@@ -5,9 +5,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::amount::{Amount, Step, add_up_steps};
+use super::amount::{Amount, Step, add_up_steps, take_varint};
 use super::cursor::{Cursor, Lookup, Steps};
-use super::digest::RunHead;
+use super::digest::{LINES_HEAD, RunHead};
 use super::page::{Kind, PAGE_SIZE};
 use super::record::{Codec, Record, Series, torn_record};
 use super::run::{Encoding, Run};
@@ -198,14 +198,30 @@ impl<'a> RunSet<'a> {
         run.is_indexed && !self.cuts(run)
     }
 
-    /// Up to `depth` of the heaviest records that `run` has in the window and among `hashes`.
-    pub fn head(&self, run: &Run, depth: usize, hashes: RangeInclusive<Hash>) -> Result<RunHead> {
-        let mut head = RunHead::new(depth, self.layout);
+    /// Up to `depth` of the heaviest records that `run` has in the window and among `hashes`. Unless the layout
+    /// has a head by lines, they are `by_sum` if it has sums.
+    pub fn head(
+        &self,
+        run: &Run,
+        by_sum: bool,
+        depth: usize,
+        hashes: RangeInclusive<Hash>,
+    ) -> Result<RunHead> {
+        let mut head = RunHead::new(depth, by_sum);
         if self.has_stored_head(run) {
-            head.cut = run.cut;
-            let page = self.snapshot.page(run.id, Kind::Head, 0)?;
+            let position = if by_sum == self.layout.sums {
+                0
+            } else {
+                LINES_HEAD
+            };
+            let page = self.snapshot.page(run.id, Kind::Head, position)?;
             let codec = Codec::of(run, self.layout);
             let mut bytes = page.payload();
+            head.cut = match position {
+                LINES_HEAD => Some(take_varint(&mut bytes).ok_or_else(torn_record)? as i128)
+                    .filter(|&cut| cut > 0),
+                _ => run.cut,
+            };
             let is_heaviest_first = run.encoding != Encoding::Format1;
             while !(bytes.is_empty() || is_heaviest_first && head.records.len() > depth) {
                 let record = match is_heaviest_first {
