@@ -41,7 +41,7 @@ impl Repeats {
         let state = RandomState::default();
         let mut places = [VACANT; PLACES];
         let mut hashes = [0; MOST_ROWS];
-        let mut different = Vec::new();
+        let mut different = Vec::with_capacity(column.len());
         let mut values = 0;
         for (row, (first, value)) in firsts.iter_mut().zip(column).enumerate() {
             *first = row as u16;

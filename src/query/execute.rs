@@ -189,11 +189,20 @@ impl<'a> Query<'a> {
             trace_all(&self.counts, &mut blank)?;
             return Ok(blank);
         }
+        self.scanned_series(blank, layering)
+    }
+
+    /// The same by a scan, which also finds how many keys each step has.
+    pub fn scanned_series(
+        &mut self,
+        mut blank: TimeSeries,
+        layering: Option<Layering>,
+    ) -> Result<TimeSeries> {
         let scan = SeriesScan {
             counts: &self.counts,
             filter: &self.plan.filter,
             blank: &blank,
-            layering: layering.unwrap_or(|_| 0),
+            layering,
         };
         let hashes = self.counts.hashes_for(Some(&self.plan.filter));
         let needed = self.counts.memory_for_a_side();

@@ -48,7 +48,8 @@ pub struct SeriesScan<'a> {
     pub filter: &'a KeyFilter,
     /// The steps, with nothing in them.
     pub blank: &'a TimeSeries,
-    pub layering: Layering,
+    /// Without one, all keys are in the first layer.
+    pub layering: Option<Layering>,
 }
 
 impl SeriesScan<'_> {
@@ -56,6 +57,7 @@ impl SeriesScan<'_> {
     pub fn read(&self, hashes: RangeInclusive<Hash>, memory: usize) -> Result<TimeSeries> {
         let mut series = self.blank.clone();
         let mut filter = self.filter.clone();
+        let needs_text = self.layering.is_some() || filter.tests_keys();
         let mut regrouped = Vec::new();
         let mut slice = Slice::default();
         // For each step, how many keys had been read when it last counted one.
@@ -67,11 +69,13 @@ impl SeriesScan<'_> {
             let mut scanner = Scanner::with_steps(set, hashes.clone(), memory, round);
             while scanner.next(&mut slice)? {
                 for (index, total) in slice.totals.iter().enumerate() {
-                    let key = scanner.text(total)?;
-                    let Some(key) = filter.apply(key, &mut regrouped) else {
-                        continue;
-                    };
-                    let layer = (self.layering)(key);
+                    let mut layer = 0;
+                    if needs_text {
+                        let Some(key) = filter.apply(scanner.text(total)?, &mut regrouped) else {
+                            continue;
+                        };
+                        layer = self.layering.map_or(0, |layering| layering(key));
+                    }
                     let track = [Track::Layer(layer), Track::Baseline][side];
                     series.grow_to(layer + 1);
                     series.totals[layer].side(side).add(total.amount)?;

@@ -9,8 +9,8 @@ use crate::count::sane_times;
 use crate::expr::{Resources, Statistic};
 use crate::hash::KeyBatch;
 use crate::query::{
-    Answer, Layering, Query, Question, RowOrder, StepLength, Summary, TimeSeries, ViewShape,
-    question_for, show_lacking, step_of,
+    Answer, Query, Question, RowOrder, StepLength, Summary, TimeSeries, ViewShape, question_for,
+    show_lacking, step_of,
 };
 use crate::render::{MOST_BARS, Table, show_lines};
 use crate::store::Grain;
@@ -89,11 +89,9 @@ pub trait Holder {
 
     /// The figures of `panel`, and what is to be noted of them. It settles what `question` leaves open.
     fn figures(&self, panel: &Panel, question: &mut Question) -> Result<(Figures, Vec<String>)> {
-        let layering = match panel.form {
-            PanelForm::Table(rows) => return table(self, panel, rows, question),
-            PanelForm::Series(layering) => layering,
-            PanelForm::Distinct => Some::<Layering>(|_| 0),
-        };
+        if let Some(rows) = panel.rows() {
+            return table(self, panel, rows, question);
+        }
         let mut query = self.query(question)?;
         let period = question.period;
         let is_lasting = query.summary.view.is_some();
@@ -114,7 +112,11 @@ pub trait Holder {
             Some(_) => Grain::Minute.around(span),
             None => StepLength::dividing(span, MOST_BARS).around(span, &TimeZone::system()),
         });
-        let series = query.series(query.steps(drawn, MOST_BARS), layering)?;
+        let blank = query.steps(drawn, MOST_BARS);
+        let series = match panel.form {
+            PanelForm::Series(layering) => query.series(blank, layering)?,
+            _ => query.scanned_series(blank, None)?,
+        };
         Ok((Figures::Series(series, query.summary.into()), Vec::new()))
     }
 }

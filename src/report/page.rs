@@ -8,7 +8,7 @@ use super::answering::{Answered, Figures};
 use super::asked::{Asked, Command};
 use super::links::Links;
 use super::novelty::Novelty;
-use super::panels::{HOSTS, LEVELS, PANELS, Panel, RowRule, STATUSES, Subject};
+use super::panels::{HOSTS, LEVELS, PANELS, Panel, PanelForm, RowRule, STATUSES, Subject};
 use super::sections::Section;
 use super::sources::{Followed, files_panel};
 use super::stand_ins::StandIns;
@@ -289,7 +289,10 @@ impl Maker<'_> {
             .own_hosts()
             .for_each(|host| self.note_own_host(&host));
         let page = &survey.plan.page;
-        let (beside, others): (Vec<_>, _) = panels.into_iter().partition(|it| it.idles_threads());
+        let (beside, mut others): (_, Vec<&Panel>) =
+            panels.into_iter().partition(|it| it.idles_threads());
+        // A scan keeps all threads busy, also once the others are done.
+        others.sort_by_key(|it| matches!(it.form, PanelForm::Distinct));
         let beside = Vec::from_iter(beside.into_iter().map(|it| (it, self.ask(page, it))));
         let beside = survey.answer_beside(beside, |state| {
             for panel in others {

@@ -1,10 +1,13 @@
 use super::*;
+use crate::expr::KeyFilter;
 use crate::hash::KeyBatch;
 use crate::store::{Effort, Window};
 
 #[test]
 fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
-    let mut proven = 0;
+    let without_a = KeyFilter::new(&[], &[], &["a".into()], &[], &[]).unwrap();
+    // Without and with the filter; from the view's own head and from that by lines.
+    let mut proven = [[0; 2]; 2];
     let mut unproven = 0;
     let mut unfinished_merges = 0;
     for seed in 0..12 {
@@ -20,6 +23,12 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
         };
         let lasting = Lasting::new(&mut rng, spec(options), None);
         let mut store = lasting.open();
+        if has_sum {
+            lasting.ingest(&mut store, &mut rng, EPOCH).unwrap();
+            let mut transaction = store.begin().unwrap();
+            transaction.catalog.views[0].layout.lines_head = true;
+            transaction.commit().unwrap();
+        }
         let mut model = Model::default();
         for stage in 0..8 {
             let mut text = String::new();
@@ -43,30 +52,32 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
             let catalog = store.catalog();
             let counts = Counts::new(&snapshot, catalog, &catalog.views[0], Window::ALL).unwrap();
             let space = workspace(&mut rng, lasting.dir.path());
+            let roomy = space.with_budget(Budget {
+                working: 50_000_000,
+                ..space.budget
+            });
             for limit in [1, 20, 1500] {
-                let expected = model.top(limit, has_sum);
+                let by_sum = has_sum && rng.bool();
+                let filter = rng.bool().then_some(&without_a);
+                let mut expected = model.top(usize::MAX, by_sum);
+                expected.retain(|(key, _)| filter.is_none() || !key.contains(&b'a'));
+                expected.truncate(limit);
+                for (_, amount) in expected.iter_mut().filter(|_| !by_sum) {
+                    amount.sum = 0;
+                }
                 let case = format!("seed {seed}, stage {stage}, top {limit}");
+                let top = |space| Top::new(&counts, by_sum, limit, space);
                 assert_same(
-                    &rows(highest(&counts, limit, &space).by_scan(None, None).unwrap()),
+                    &rows(top(&space).by_scan(filter, None).unwrap()),
                     &expected,
                     &case,
                 );
-                let roomy = Workspace {
-                    budget: Budget {
-                        working: 50_000_000,
-                        ..space.budget
-                    },
-                    ..space.clone()
+                let Some(from_heads) = top(&roomy).by_heads(filter).unwrap() else {
+                    unproven += 1;
+                    continue;
                 };
-                let from_heads = highest(&counts, limit, &roomy).by_heads(None).unwrap();
-                *if from_heads.is_some() {
-                    &mut proven
-                } else {
-                    &mut unproven
-                } += 1;
-                from_heads
-                    .into_iter()
-                    .for_each(|ranking| assert_same(&rows(ranking), &expected, &case));
+                proven[usize::from(filter.is_some())][usize::from(by_sum != has_sum)] += 1;
+                assert_same(&rows(from_heads), &expected, &case);
             }
 
             let asked: Vec<String> = (0..300).map(|_| key(&mut rng, 2 * keys, false)).collect();
@@ -96,7 +107,7 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
         );
     }
     assert!(
-        proven > 50 && unproven > 50 && unfinished_merges > 10,
-        "{proven}, {unproven}, {unfinished_merges}"
+        proven.as_flattened().iter().all(|&it| it > 5) && unproven > 50 && unfinished_merges > 10,
+        "{proven:?}, {unproven}, {unfinished_merges}"
     );
 }

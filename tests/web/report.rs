@@ -55,6 +55,77 @@ fn each_panel_of_an_access_log_has_the_figures_of_top() {
     assert!(panel(&page, "Static files").is_none() && panel(&page, "Countries").is_none());
 }
 
+/// With so many keys, rows come from the heads of runs where those prove them.
+#[test]
+fn pages_and_files_among_many_paths_have_the_figures_and_shares_of_top() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let window = format!(
+        "--since {} --until {}",
+        instant(IN_2015 + DAY),
+        instant(IN_2015 + 2 * DAY)
+    );
+    // The files are few, most, or all of the highest keys; the last log has no high keys.
+    for (files, skewed) in [(0..2, true), (0..9, true), (0..300, true), (0..5, false)] {
+        let line = |index: i64| {
+            let mut rank = || match skewed {
+                true => 20_000_f64.powf(rng.f64()) as u32,
+                false => rng.u32(..20_000),
+            };
+            let [client, path] = [rank(), rank()];
+            let is_file = files.contains(&(path % 10)) && (files.end < 10 || files.contains(&path));
+            let ending = if is_file { ".css" } else { ".html" };
+            let time = instant(IN_2015 + index * 2 * DAY / 30_000);
+            let [status, bytes] = [[200, 200, 404][rng.usize(..3)], path % 977];
+            format!(
+                "time={time} ip=10.0.{}.{} path=/{path}{ending} status={status} bytes={bytes}\n",
+                client / 256,
+                client % 256
+            )
+        };
+        let sandbox = Sandbox::new();
+        sandbox.write("log", String::from_iter((0..30_000).map(line)));
+        for flags in ["-w 3", &format!("{window} --vs 1d")] {
+            let page = sandbox.shell(&format!("topnd report {flags} log")).ok();
+            let [plain, compared] = [&[1, 0][..], &[1, 2, 3, 0]];
+            for (title, key) in [
+                ("Pages", "path --where status!=404 --where 'path!~css'"),
+                (
+                    "Static files",
+                    "path --where status!=404 --where 'path~css'",
+                ),
+                ("Clients", "ip"),
+            ] {
+                let top = |more: &str| {
+                    sandbox
+                        .shell(&format!("topnd top -k {key} {flags} {more} log"))
+                        .ok()
+                };
+                let case = format!("{title}, {files:?}, {flags}");
+                if flags.contains("--vs") {
+                    assert_eq!(
+                        rows(&page, title, compared).replace('+', ""),
+                        top("-n 30 --sort value"),
+                        "{case}"
+                    );
+                    continue;
+                }
+                assert_eq!(rows(&page, title, plain), top("-n 30"), "{case}");
+                let counts = captures(r"(?m)^(\d+)", &top("--all"));
+                let counts = Vec::from_iter(counts.iter().map(|it| it.parse::<f64>().unwrap()));
+                let share = match 100.0 * counts[0] / counts.iter().sum::<f64>() {
+                    ..0.05 => "<0.1%".to_owned(),
+                    share => format!("{share:.1}%"),
+                };
+                assert_eq!(
+                    rows(&page, title, &[2]).lines().next(),
+                    Some(&*share),
+                    "{case}"
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn any_span_is_charted_whole_in_the_local_zone() {
     let spans = [
