@@ -75,7 +75,7 @@ impl Destination<'_> {
 pub struct LastBatch {
     batch: Batch,
     runs: Vec<OpenRun>,
-    /// The largest first, so that all reducers end together.
+    /// The largest first, so that those left for others are small.
     parts: Vec<Vec<Gathered>>,
     next_part: AtomicUsize,
 }
@@ -161,14 +161,14 @@ impl Outlet for RunOutlet<'_> {
             &run,
             self.destination.layouts[&view][table.index()],
         ));
-        self.summing = (self.destination.subtotals.start(view)).filter(|_| table == TableId::KEYS);
+        self.summing = self.destination.subtotals.start(view, table);
         self.clock = (partition.since, unit);
         Ok(())
     }
 
     #[inline(always)]
     fn push(&mut self, hash: Hash, amount: Amount, steps: &mut [Step], key: KeyAt) -> Result<()> {
-        if let (Some(summing), KeyAt::Text(key)) = (&mut self.summing, key) {
+        if let Some(summing) = &mut self.summing {
             summing.add(key, amount)?;
         }
         self.add(steps, |builder, steps| {

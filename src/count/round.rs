@@ -89,6 +89,7 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
         layouts,
         subtotals,
     };
+    // A reducer frees its own batch, and then helps with any that are still being written. It waits for none.
     let last_batches = Mutex::new(Vec::<Weak<LastBatch>>::new());
     let last_batches = || last_batches.lock().unwrap_or_else(PoisonError::into_inner);
     let finish = |counter: Counter, number| {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::HashMap;
 
 use crate::expr::KeyFilter;
-use crate::store::{Amount, Result, ViewId};
+use crate::store::{Amount, KeyAt, Result, StoreError, TableId, ViewId};
 
 /// Of views whose runs keep text.
 #[derive(Default)]
@@ -17,14 +17,16 @@ impl Subtotals {
         self.0.insert(view, (filter, Mutex::default()));
     }
 
-    /// `None` unless one is kept.
-    pub fn of(&self, view: ViewId) -> Option<Amount> {
-        let (_, total) = self.0.get(&view)?;
-        Some(*total.lock().unwrap_or_else(PoisonError::into_inner))
+    pub fn of(&self, view: ViewId) -> Result<Amount> {
+        let unkept = || StoreError::Internal("a view has no subtotal".into());
+        let (_, total) = self.0.get(&view).ok_or_else(unkept)?;
+        Ok(*total.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(super) fn start(&self, view: ViewId) -> Option<Summing<'_>> {
-        self.0.get(&view).map(|(filter, total)| Summing {
+    /// `None` for a run that adds to no subtotal.
+    pub(super) fn start(&self, view: ViewId, table: TableId) -> Option<Summing<'_>> {
+        let kept = self.0.get(&view).filter(|_| table == TableId::KEYS);
+        kept.map(|(filter, total)| Summing {
             filter: filter.clone(),
             passed: Amount::default(),
             total,
@@ -40,7 +42,12 @@ pub(super) struct Summing<'a> {
 }
 
 impl Summing<'_> {
-    pub fn add(&mut self, key: &[u8], amount: Amount) -> Result<()> {
+    pub fn add(&mut self, key: KeyAt, amount: Amount) -> Result<()> {
+        let KeyAt::Text(key) = key else {
+            return Err(StoreError::Internal(
+                "a subtotal needs the keys' text".into(),
+            ));
+        };
         match self.filter.passes(key) {
             true => self.passed.add(amount),
             false => Ok(()),

@@ -12,7 +12,7 @@ use crate::count::Scratch;
 use crate::store::{Catalog, Snapshot, ViewId};
 
 pub struct ScratchState<'a> {
-    engine: &'a Engine,
+    pub engine: &'a Engine,
     snapshot: Snapshot,
     catalog: &'a Catalog,
 }

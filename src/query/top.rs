@@ -13,10 +13,7 @@ use super::sorter::Sorter;
 use super::workspace::Workspace;
 use crate::expr::KeyFilter;
 use crate::ingest::Reread;
-use crate::store::Slice;
-
-/// Keys that have one line in so many are likely to be among so many times as many winners.
-const LARGE_PART: u64 = 8;
+use crate::store::{HEAD_LEN, Slice};
 
 /// The highest counts, or the highest sums with their counts.
 pub struct Top<'a> {
@@ -42,7 +39,7 @@ impl<'a> Top<'a> {
         if let Some(input) = self.counts.input {
             return self.by_input(input);
         }
-        match self.by_heads(None)? {
+        match self.by_heads(None, self.limit)? {
             Some(ranking) => Ok(ranking),
             None => self.by_scan(None, None),
         }
@@ -53,49 +50,50 @@ impl<'a> Top<'a> {
         if passed == Totals::default() {
             return self.finish(vec![self.space.sorter(self.limit)]);
         }
-        let is_large = passed.window.count * LARGE_PART >= self.counts.totals()?.window.count;
-        match is_large
-            .then(|| self.by_heads(Some(filter)))
-            .transpose()?
-            .flatten()
-        {
+        // About the same share of the highest keys is likely to pass as of the lines.
+        let lines_for_each = self.counts.totals()?.window.count / passed.window.count.max(1);
+        let among = self
+            .limit
+            .saturating_mul(lines_for_each as usize)
+            .saturating_mul(2);
+        let set = self.counts.runs();
+        let is_worth_trying = among < HEAD_LEN && !set.runs.iter().any(|run| set.cuts(run));
+        let proven = is_worth_trying.then(|| self.by_heads(Some(filter), among));
+        match proven.transpose()?.flatten() {
             Some(ranking) => Ok(ranking),
             None => self.by_scan(Some(filter), None),
         }
     }
 
-    /// Of the keys that pass `filter`; `None` where the heads do not prove the rows.
-    pub fn by_heads(&self, filter: Option<&KeyFilter>) -> Result<Option<Ranking>> {
+    /// Of the keys that pass `filter`, if enough do `among` so many of the highest. `None` where the heads do not
+    /// prove the rows.
+    pub fn by_heads(&self, filter: Option<&KeyFilter>, among: usize) -> Result<Option<Ranking>> {
         if self.by.compares {
             return Ok(None);
         }
         let set = self.counts.runs();
+        let Some(mut winners) = proven_winners(set, self.by.has_sum, among, self.space)? else {
+            return Ok(None);
+        };
+        winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
+        let mut sorter = self.space.sorter(self.limit);
         let mut filter = filter.cloned();
-        for wanted in [1, LARGE_PART as usize].map(|times| self.limit.saturating_mul(times)) {
-            let Some(mut winners) = proven_winners(set, self.by.has_sum, wanted, self.space)?
-            else {
-                break;
-            };
-            winners.sort_unstable_by_key(|winner| (winner.run, winner.record.offset));
-            let mut sorter = self.space.sorter(self.limit);
-            let mut buffer = Vec::new();
-            let mut rows = 0;
-            for winners in winners.chunk_by(|a, b| a.run == b.run) {
-                let mut text = set.text(&set.runs[winners[0].run]);
-                for record in winners.iter().map(|winner| winner.record) {
-                    let key = text.read(record.offset, record.len, &mut buffer)?;
-                    if filter.as_mut().is_none_or(|filter| filter.passes(key)) {
-                        self.by.push(&mut sorter, key, record.amount.into())?;
-                        rows += 1;
-                    }
+        let mut buffer = Vec::new();
+        let mut rows = 0;
+        for winners in winners.chunk_by(|a, b| a.run == b.run) {
+            let mut text = set.text(&set.runs[winners[0].run]);
+            for record in winners.iter().map(|winner| winner.record) {
+                let key = text.read(record.offset, record.len, &mut buffer)?;
+                if filter.as_mut().is_none_or(|filter| filter.passes(key)) {
+                    self.by.push(&mut sorter, key, record.amount.into())?;
+                    rows += 1;
                 }
             }
-            // Fewer winners than were wanted are all keys.
-            if rows >= self.limit || winners.len() < wanted {
-                return self.finish(vec![sorter]).map(Some);
-            }
         }
-        Ok(None)
+        let are_all_keys = winners.len() < among;
+        (rows >= self.limit || are_all_keys)
+            .then(|| self.finish(vec![sorter]))
+            .transpose()
     }
 
     /// Of the keys that pass `filter`. Adding those up in `passed` takes a test of every key, and not

@@ -289,10 +289,15 @@ impl Maker<'_> {
             .own_hosts()
             .for_each(|host| self.note_own_host(&host));
         let page = &survey.plan.page;
-        let (beside, mut others): (_, Vec<&Panel>) =
+        let (beside, mut others): (Vec<&Panel>, Vec<&Panel>) =
             panels.into_iter().partition(|it| it.idles_threads());
         // A scan keeps all threads busy, also once the others are done.
         others.sort_by_key(|it| matches!(it.form, PanelForm::Distinct));
+        debug_assert!(
+            !beside
+                .iter()
+                .any(|it| **it == HOSTS || it.rows() == Some(RowRule::Foreign))
+        );
         let beside = Vec::from_iter(beside.into_iter().map(|it| (it, self.ask(page, it))));
         let beside = survey.answer_beside(beside, |state| {
             for panel in others {

@@ -200,7 +200,7 @@ mod catalogue {
     const ERROR_DAYS: Panel = Panel { remark: "With the most errors", subject: Subject::Messages, share_header: "of errors", conditions: &[IS_ERROR], ..FAILED_DAYS };
     const ERROR_HOURS: Panel = Panel { title: "Worst hours", form: Table(Times(Grain::Hour)), key: "time|hour", fallback: Some(&ERROR_DAYS), ..ERROR_DAYS };
 
-    /// In the order in which they are answered and shown.
+    /// In the order in which they are shown. The virtual hosts are answered before the referring sites, which leave them out.
     pub static PANELS: [&Panel; 37] = [
         &TRAFFIC, &VISITORS, &BANDWIDTH, &ROUTES,
         &Panel { title: "Failing routes", remark: "Answered with 5xx", key: "path|route", key_headers: &["route"], share_header: "of all 5xx", conditions: &[IS_FAILED], ..REQUESTS },

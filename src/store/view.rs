@@ -16,7 +16,7 @@ pub struct Layout {
     pub text: bool,
     /// Runs of several pages carry a head and a Bloom filter.
     pub indexed: bool,
-    /// With sums, they also carry a head of the records with the most lines. Only scratch stores do.
+    /// With sums, they also carry a head of the records with the most lines. Only surveys ask for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lines_head: bool,
 }

@@ -72,7 +72,10 @@ fn heads_scans_and_look_ups_agree_at_every_stage_of_merging() {
                     &expected,
                     &case,
                 );
-                let Some(from_heads) = top(&roomy).by_heads(filter).unwrap() else {
+                let Some(from_heads) = top(&roomy)
+                    .by_heads(filter, limit * rng.usize(1..5))
+                    .unwrap()
+                else {
                     unproven += 1;
                     continue;
                 };

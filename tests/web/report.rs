@@ -84,7 +84,7 @@ fn pages_and_files_among_many_paths_have_the_figures_and_shares_of_top() {
         };
         let sandbox = Sandbox::new();
         sandbox.write("log", String::from_iter((0..30_000).map(line)));
-        for flags in ["-w 3", &format!("{window} --vs 1d")] {
+        for flags in ["-w 3", "--memory 32MB", &format!("{window} --vs 1d")] {
             let page = sandbox.shell(&format!("topnd report {flags} log")).ok();
             let [plain, compared] = [&[1, 0][..], &[1, 2, 3, 0]];
             for (title, key) in [

@@ -219,7 +219,11 @@ impl<'a> Survey<'a> {
     pub fn close(self) {
         let scratch = self.scratch;
         // Without a thread, it is freed here.
-        drop(thread::Builder::new().spawn(|| drop(scratch)));
+        drop(
+            thread::Builder::new()
+                .name("close".into())
+                .spawn(|| drop(scratch)),
+        );
     }
 
     fn left_out(&self, view: &Panel, place: usize) -> Option<String> {
@@ -279,11 +283,11 @@ impl Holder for SurveyView<'_> {
                 .position(|it| question.filters.conditions == [*it])
         });
         if let Some(half) = half {
-            let all = query.totals()?;
-            let subtotal = |side: usize| self.survey.scratch.subtotals.of(*sides.get(side)?);
-            let [window, baseline] = [0, 1].map(|side| subtotal(side).unwrap_or_default());
-            let first = Totals { window, baseline };
-            query.summary.passed = Some([first, all.without(first)][half]);
+            let mut first = Totals::default();
+            for (side, &view) in sides.iter().enumerate().take(question.sides().len()) {
+                *first.side(side) = self.survey.scratch.subtotals.of(view)?;
+            }
+            query.summary.passed = Some([first, query.totals()?.without(first)][half]);
         }
         Ok(query)
     }
@@ -299,7 +303,12 @@ impl Holder for SurveyView<'_> {
                 0,
             )?])
         };
-        let reader = RecordReader::new(plan.engine, &logs, plan.page.question.now, self.progress);
+        let reader = RecordReader::new(
+            self.state.engine,
+            &logs,
+            plan.page.question.now,
+            self.progress,
+        );
         query.answer_from(&logs, || logs.views(&plan.page.options, compile), reader)
     }
 

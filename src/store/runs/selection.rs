@@ -207,6 +207,7 @@ impl<'a> RunSet<'a> {
         depth: usize,
         hashes: RangeInclusive<Hash>,
     ) -> Result<RunHead> {
+        debug_assert!(by_sum == self.layout.sums || self.layout.lines_head);
         let mut head = RunHead::new(depth, by_sum);
         if self.has_stored_head(run) {
             let position = if by_sum == self.layout.sums {
