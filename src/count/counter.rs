@@ -276,7 +276,7 @@ impl<'a> Counter<'a> {
         self.combiners[route as usize].finish(&self.destination.hasher);
         let written = match self.batch.has_room_for(&self.combiners[route as usize]) {
             true => Ok(()),
-            false => (self.write_runs()).and_then(|()| (self.destination.write)(Output::Pause)),
+            false => self.write_runs(),
         };
         self.batch.absorb(&self.combiners[route as usize]);
         written

@@ -22,8 +22,6 @@ pub enum Output {
     Pages(Vec<Page>),
     /// A run with its last pages.
     Run(Box<Run>, Vec<Page>),
-    /// The reducer has written a batch, and goes on to fill another.
-    Pause,
     Rejects(RejectSet),
 }
 

@@ -63,7 +63,6 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
             let run = transaction.catalog.admit(*run);
             transaction.put_run(&run)
         }
-        Output::Pause => tables.pause(),
         Output::Rejects(set) => {
             let mut transaction = alone();
             transaction.add_rejects(&set)?;

@@ -242,7 +242,8 @@ impl Store {
         let database = self.database.as_deref().ok_or_else(closed)?;
         let drain = match (&self.file, &self.home) {
             (Some(file), Some(_)) => Drain::Flush(file),
-            _ => Drain::Commit,
+            (Some(_), None) => Drain::Commit,
+            (None, _) => Drain::CommitInMemory,
         };
         let tables = TableWriter::new(database, &self.pending_commit, drain);
         Ok(Transaction::new(tables, &mut self.committed))

@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use redb::{Database, WriteTransaction};
+use redb::{Database, Durability, WriteTransaction};
 
 use super::pending_commit::PendingCommit;
 use super::snapshot::Snapshot;
@@ -21,11 +21,16 @@ use crate::store::runs::Page;
 const FLUSH_BYTES: usize = 16 << 20;
 /// Bounds what redb remembers of a transaction in a scratch store or a copy.
 const UNSEEN_COMMIT_BYTES: usize = 128 << 20;
+/// Half of what redb holds back before it writes.
+const HELD_BYTES: usize = 500 << 10;
 
 /// How a long transaction passes pages on as they come.
 pub enum Drain<'a> {
-    /// Commits along the way, in a store that nobody sees before its last commit.
+    /// Commits along the way, in a copy that nobody sees before its last commit.
     Commit,
+    /// Between those, a scratch store commits in memory. A commit makes redb's checksums, for which it reads back
+    /// and writes again each page that it no longer holds.
+    CommitInMemory,
     /// Starts writing them to the disk, which leaves little for the commit's sync to wait for.
     Flush(&'a File),
 }
@@ -43,7 +48,7 @@ pub struct TableWriter<'a> {
     stage: RwLock<Stage>,
     shards: [Mutex<()>; SHARDS],
     drain: Drain<'a>,
-    undrained_bytes: AtomicUsize,
+    written_bytes: AtomicUsize,
 }
 
 impl<'a> TableWriter<'a> {
@@ -58,7 +63,7 @@ impl<'a> TableWriter<'a> {
             stage: RwLock::new(Stage::Unbegun),
             shards: Default::default(),
             drain,
-            undrained_bytes: AtomicUsize::new(0),
+            written_bytes: AtomicUsize::new(0),
         }
     }
 
@@ -112,37 +117,29 @@ impl<'a> TableWriter<'a> {
     }
 
     pub fn drain(&self, added: usize) -> Result<()> {
-        self.undrained_bytes.fetch_add(added, Relaxed);
-        self.drain_from(match self.drain {
-            Drain::Commit => UNSEEN_COMMIT_BYTES,
-            Drain::Flush(_) => FLUSH_BYTES,
-        })
-    }
-
-    /// Says that the caller will write nothing for a while, so that a commit now would not hold it up.
-    pub fn pause(&self) -> Result<()> {
-        self.drain_from(FLUSH_BYTES)
-    }
-
-    /// Drains if at least so many bytes have come since the last time.
-    fn drain_from(&self, least: usize) -> Result<()> {
-        let empty = |bytes| (bytes >= least).then_some(0);
-        let emptied = (self.undrained_bytes).try_update(Relaxed, Relaxed, empty);
-        if emptied.is_err() {
-            return Ok(());
-        }
+        let before = self.written_bytes.fetch_add(added, Relaxed);
+        let is_due = |every: usize| before % every + added >= every;
         match self.drain {
-            Drain::Commit => {
-                let mut stage = self.stage.write().unwrap_or_else(PoisonError::into_inner);
-                self.pending_commit.start(self.take(&mut stage)?)?;
-                *stage = Stage::Unbegun;
+            Drain::Commit | Drain::CommitInMemory if is_due(UNSEEN_COMMIT_BYTES) => {
+                self.commit_so_far(Durability::Immediate)?;
             }
+            Drain::CommitInMemory if is_due(HELD_BYTES) => self.commit_so_far(Durability::None)?,
             // SAFETY: the descriptor is open, and no memory is passed. It is only a hint, and the
             // commit's sync reports any failure.
-            Drain::Flush(file) => unsafe {
+            Drain::Flush(file) if is_due(FLUSH_BYTES) => unsafe {
                 libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
             },
+            _ => {}
         }
+        Ok(())
+    }
+
+    fn commit_so_far(&self, durability: Durability) -> Result<()> {
+        let mut stage = self.stage.write().unwrap_or_else(PoisonError::into_inner);
+        let mut inner = self.take(&mut stage)?;
+        guarded(|| Ok(inner.set_durability(durability)?))?;
+        guarded(|| Ok(inner.into_inner().commit()?))?;
+        *stage = Stage::Unbegun;
         Ok(())
     }
 
