@@ -169,11 +169,14 @@ impl Combiner {
                 prefetch(label.wrapping_add(size_of::<Label>() + key.len()));
             }
         }
+        // Taken out, so that the loop need not load it again after each write.
+        let mut places = std::mem::take(&mut self.places);
         for (((slot, key), &group), &position) in
             slots.iter_mut().zip(keys).zip(groups).zip(positions)
         {
-            *slot = self.slot(*slot, group, key, position);
+            *slot = self.slot(&mut places[..=mask], *slot, group, key, position);
         }
+        self.places = places;
     }
 
     #[inline(always)]
@@ -185,37 +188,51 @@ impl Combiner {
     }
 
     #[inline(always)]
-    fn slot(&mut self, hash: usize, group: Group, key: &[u8], position: u64) -> usize {
-        let mask = self.places.len() - 1;
+    fn slot(
+        &mut self,
+        places: &mut [u32],
+        hash: usize,
+        group: Group,
+        key: &[u8],
+        position: u64,
+    ) -> usize {
+        let mask = places.len() - 1;
         let mut place = hash & mask;
-        let mut new = Label {
-            len: key.len() as u32,
-            key: self.keys.len() as u32,
-            slot: self.slots.len() as u32,
-            group,
-        };
-        while let held @ 1.. = self.places[place] {
+        while let held @ 1.. = places[place] {
             if let offset @ ..=OFFSET_MASK = held ^ tag_of(hash)
                 && let text = self.keys.text_from(offset as usize - 1)
                 && let Some((bytes, text)) = text.split_first_chunk_mut()
                 && let label = Label::read(bytes)
-                && (label.len, run_of(label.group)) == (new.len, run_of(group))
+                && label.len as usize == key.len()
                 && are_equal(&text[..key.len()], key)
             {
                 if label.group == group {
                     self.prefetch_slot(label.slot as usize);
                     return label.slot as usize;
                 }
-                new.key = label.key;
-                *bytes = new.bytes();
-                self.later.push((new.key, new.slot));
-                return self.add_slot(group);
+                if run_of(label.group) == run_of(group) {
+                    let slot = self.slots.len() as u32;
+                    *bytes = Label {
+                        slot,
+                        group,
+                        ..label
+                    }
+                    .bytes();
+                    self.later.push((label.key, slot));
+                    return self.add_slot(group);
+                }
             }
             place = (place + 1) & mask;
         }
+        let new = Label {
+            len: key.len() as u32,
+            key: self.keys.len() as u32,
+            slot: self.slots.len() as u32,
+            group,
+        };
         // A key that lies beyond a huge one has no place, and the table is then full.
         if let offset @ ..OFFSET_MASK = self.keys.text_bytes() as u32 {
-            self.places[place] = tag_of(hash) | (offset + 1);
+            places[place] = tag_of(hash) | (offset + 1);
         }
         self.keys.push_labelled(&new.bytes(), key);
         self.first_slots.push(new.slot);

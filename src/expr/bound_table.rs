@@ -71,9 +71,14 @@ impl BoundTable {
                 });
             }
             Subject::Condition(ref bound) => {
-                let mut testers = bound.testers(columns, self.table.kind == TableKind::Share);
-                selection
-                    .try_each(|row| note(row, bound.holds(&mut testers, row).map(verdict_sample)));
+                let needs_values = self.table.kind == TableKind::Share;
+                let mut failed = Vec::new();
+                bound.test_each(columns, needs_values, selection.rows(), |row, verdict| {
+                    if let Err(reason) = note(row, verdict.map(verdict_sample)) {
+                        failed.push((row, reason));
+                    }
+                });
+                selection.reject(failed);
             }
             Subject::Time => {
                 selection

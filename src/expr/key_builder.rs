@@ -101,8 +101,12 @@ impl KeyBuilder {
         match parts[..] {
             _ if !self.seds.is_empty() => {}
             [] => return rows.iter().map(|&row| texts[row]).collect(),
-            [only] if self.are_keys(only, self.repeats(columns), rows) => {
-                return only.of_rows(rows);
+            [only] => {
+                let values = only.of_rows(rows);
+                if !(self.has_columns && need_escaping(only, self.repeats(columns), rows, &values))
+                {
+                    return values;
+                }
             }
             _ => {}
         }
@@ -124,19 +128,6 @@ impl KeyBuilder {
             .into_iter()
             .map(|range| &buffers.copied[range])
             .collect()
-    }
-
-    /// Whether the `values` of an only part need no escaping in any of `rows`.
-    fn are_keys(&self, values: Values, repeats: Option<&Repeats>, rows: &[usize]) -> bool {
-        let any_needs_it = |rows: &[usize]| {
-            (rows.iter()).any(|&row| values.get(row).is_some_and(may_need_escaping))
-        };
-        !self.has_columns
-            || !match (values.joined(), repeats) {
-                (Some(joined), _) => may_need_escaping(joined),
-                (_, Some(repeats)) => any_needs_it(&repeats.firsts_of(rows)),
-                _ => any_needs_it(rows),
-            }
     }
 
     /// Appends one key to those that are copied.
@@ -173,6 +164,21 @@ impl KeyBuilder {
         let raw = if parts.is_empty() { text } else { joined };
         copied.extend_from_slice(editor.edit(&mut self.seds, raw, self.limit)?);
         Ok(())
+    }
+}
+
+/// Whether any of the `values` may, which `column` has in `rows`.
+fn need_escaping(
+    column: Values,
+    repeats: Option<&Repeats>,
+    rows: &[usize],
+    values: &[&[u8]],
+) -> bool {
+    match (column.joined(), repeats) {
+        (Some(joined), _) => may_need_escaping(joined),
+        (_, Some(repeats)) => (repeats.firsts_of(rows).iter())
+            .any(|&row| column.get(row).is_some_and(may_need_escaping)),
+        _ => values.iter().any(|value| may_need_escaping(value)),
     }
 }
 

@@ -175,8 +175,11 @@ impl KeyFilter {
             });
         let conditions: Vec<_> = conditions.collect::<Result<_, SpecError>>()?;
         let pinned = (0..names.len()).filter_map(|column| pinned(&conditions, column));
+        let marks = (conditions.iter())
+            .filter_map(|(_, test)| Some(vec![test.sole_predicate()?.needed_mark()?]));
         let filter = KeyFilter {
-            needle: (pinned.max_by_key(Vec::len)).map(|text| Finder::new(&text).into_owned()),
+            needle: (marks.chain(pinned).max_by_key(Vec::len))
+                .map(|text| Finder::new(&text).into_owned()),
             stored_columns: names.len(),
             is_total: false,
             greps,

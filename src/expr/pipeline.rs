@@ -23,7 +23,7 @@ use crate::value::{NewestLine, SourceZones, Ticket, intern};
 /// The largest block, whose lines and columns stay in the processor's cache from step to step.
 const LARGEST_BLOCK: BlockSize = BlockSize {
     rows: MOST_ROWS,
-    bytes: 128 << 10,
+    bytes: 256 << 10,
 };
 /// A block has fewer rows where its columns would have more values than this in all.
 const MOST_VALUES: usize = 16 << 10;

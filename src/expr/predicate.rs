@@ -302,6 +302,18 @@ impl Predicate {
             .filter(|_| self.operator == "=" && self.term.transforms.is_empty())
     }
 
+    /// A mark that every value which meets it has, in the field as it is.
+    pub fn needed_mark(&self) -> Option<u8> {
+        match self.test {
+            Test::Pattern {
+                needed,
+                wanted: true,
+                ..
+            } if self.term.transforms.is_empty() => needed,
+            _ => None,
+        }
+    }
+
     pub fn orders_time_as_text(&self) -> bool {
         let is_time = self.term.name == "time" && self.term.transforms.is_empty();
         is_time && matches!(self.test, Test::Text(accepted, _) if accepted.needs_order())

@@ -10,7 +10,7 @@ use crate::value::GOLDEN_RATIO;
 use crate::value::scan::{are_equal, short_word};
 
 /// Of a block.
-pub const MOST_ROWS: usize = 512;
+pub const MOST_ROWS: usize = 1024;
 const PLACES: usize = 2 * MOST_ROWS;
 const VACANT: u16 = u16::MAX;
 /// The search ends once the different values exceed half of the rows so far by this many.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::columns::{Columns, Values};
 use super::condition::Condition;
 use super::predicate::Predicate;
-use super::repeats::Repeats;
+use super::repeats::{MOST_ROWS, Repeats};
 use super::terms::{Binder, ConditionId, TermId};
 use crate::format::Reason;
 use crate::value::{NumberMarks, intern};
@@ -46,36 +46,44 @@ impl BoundCondition {
         };
         verdicts.resize(columns.fields.lines.len(), None);
         self.prepare(columns, &pending, times);
-        let mut testers = self.testers(columns, false);
-        for &row in &*pending {
-            match self.holds(&mut testers, row) {
-                Ok(holds) => verdicts[row] = Some(holds),
-                Err(reason) => untestable(row, reason),
-            }
-        }
+        let by_row = &mut verdicts[..];
+        self.test_each(columns, false, &pending, |row, verdict| match verdict {
+            Ok(holds) => by_row[row] = Some(holds),
+            Err(reason) => untestable(row, reason),
+        });
         columns.verdicts[self.id.0] = verdicts;
         &columns.verdicts[self.id.0]
     }
 
-    /// What its `testers` make of a row.
+    /// Visits the verdict of each of `rows`, which have been prepared. If the tests `need_values`, one that stands
+    /// for none is missing, unless the test asks about that.
     #[inline(always)]
-    pub fn holds(&self, testers: &mut [Tester], row: usize) -> Result<bool, Reason> {
-        self.condition.holds(
-            #[inline(always)]
-            |test| testers[test].holds(row),
-        )
+    pub fn test_each(
+        &self,
+        columns: &Columns,
+        need_values: bool,
+        rows: &[usize],
+        mut visit: impl FnMut(usize, Result<bool, Reason>),
+    ) {
+        let testers = self.testers(columns, need_values);
+        // Apart, so that the usual loop keeps all that it needs in registers.
+        if self.condition.sole_predicate().is_some() {
+            let mut only = testers[0].remembering();
+            return rows.iter().for_each(|&row| visit(row, only(row)));
+        }
+        let mut tests = Vec::from_iter(testers.iter().map(Tester::remembering));
+        for &row in rows {
+            visit(row, self.condition.holds(|test| tests[test](row)));
+        }
     }
 
     pub fn prepare(&self, columns: &mut Columns, rows: &[usize], times: &[Option<i64>]) {
         (self.terms.iter()).for_each(|&term| columns.prepare(term, rows, times));
     }
 
-    /// One for each test, in the rows that have been prepared. If they `need_values`, one that stands for none is
-    /// missing, unless the test asks about that.
-    pub fn testers<'c>(&'c self, columns: &'c Columns, need_values: bool) -> Vec<Tester<'c>> {
+    fn testers<'c>(&'c self, columns: &'c Columns, need_values: bool) -> Vec<Tester<'c>> {
         let tester = |(&term, predicate): (&TermId, &'c Predicate)| {
             let marks = columns.terms.operand(term).marks;
-            let firsts = columns.repeats(term).map_or(&[][..], Repeats::firsts);
             Tester {
                 columns,
                 term,
@@ -83,8 +91,6 @@ impl BoundCondition {
                 predicate,
                 marks,
                 needs_value: need_values && !predicate.asks_for_missing(marks),
-                firsts,
-                verdicts: vec![None; firsts.len()],
             }
         };
         let tests = self.terms.iter().zip(&self.condition.predicates);
@@ -93,28 +99,30 @@ impl BoundCondition {
 }
 
 /// One test, on one column.
-pub struct Tester<'c> {
+struct Tester<'c> {
     columns: &'c Columns<'c>,
     term: TermId,
     values: Values<'c>,
     predicate: &'c Predicate,
     marks: NumberMarks,
     needs_value: bool,
-    /// Empty where no repeats are known.
-    firsts: &'c [u16],
-    /// By first row.
-    verdicts: Vec<Option<bool>>,
 }
 
 impl Tester<'_> {
+    /// Its test of a row, which is made once for a value that repeats.
     #[inline(always)]
-    pub fn holds(&mut self, row: usize) -> Result<bool, Reason> {
-        let Some(first) = self.firsts.get(row).copied().map(usize::from) else {
-            return self.test(row);
-        };
-        match self.verdicts[first] {
-            Some(holds) => Ok(holds),
-            None => (self.test(row)).inspect(|&holds| self.verdicts[first] = Some(holds)),
+    fn remembering(&self) -> impl FnMut(usize) -> Result<bool, Reason> {
+        let firsts = self
+            .columns
+            .repeats(self.term)
+            .map_or(&[][..], Repeats::firsts);
+        let mut by_first = [None; MOST_ROWS];
+        move |row| {
+            let Some(&first) = firsts.get(row) else {
+                return self.test(row);
+            };
+            let known = &mut by_first[usize::from(first) % MOST_ROWS];
+            known.map_or_else(|| self.test(row).inspect(|&holds| *known = Some(holds)), Ok)
         }
     }
 

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use super::columns::Columns;
 use super::terms::{Locator, TermId, Terms};
 use crate::format::{Field, FieldReader, Fields, Format, Reason, joined};
+use crate::value::scan::are_equal;
 use crate::value::{Clock, Moment};
 
 /// What the timestamps of a block say.
@@ -92,7 +93,11 @@ impl OwnTime {
         let mut buffer = Vec::new();
         for row in 0..fields.lines.len() {
             // Neighbouring lines mostly share their second.
-            let is_as_before = row > 0 && parts.iter().all(|part| part[row] == part[row - 1]);
+            let is_as_before = row > 0
+                && parts.iter().all(|part| {
+                    (part[row].zip(part[row - 1]))
+                        .is_some_and(|(text, before)| are_equal(text, before))
+                });
             if is_as_before && moments.found[row - 1].is_some() {
                 moments.found[row] = moments.found[row - 1];
                 continue;

@@ -134,7 +134,7 @@ impl TimeSeries {
     }
 
     /// Returns the index of the step that it went to, if any. A layer must [be there](Self::grow_to).
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, track: Track, step: Step) -> Result<Option<usize>, StoreError> {
         let shift = match track {
             Track::Layer(_) => 0,

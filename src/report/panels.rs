@@ -167,7 +167,7 @@ mod catalogue {
     pub static STATUSES: Panel = Panel { key: "status", sums_bytes: true, form: Series(None), ..REQUESTS };
     pub static LEVELS: Panel = Panel { key: "level|severity|default(-)", form: Series(None), ..MESSAGES };
     static CLIENTS: Panel = Panel { key: "ip", sums_bytes: true, form: Distinct, ..REQUESTS };
-    static PATHS: Panel = Panel { key: "path", conditions: &[IS_FOUND], sums_bytes: true, halves: Some([IS_PAGE, IS_ASSET]), ..REQUESTS };
+    static PATHS: Panel = Panel { key: "path", conditions: &[IS_FOUND], sums_bytes: true, halves: Some([IS_ASSET, IS_PAGE]), ..REQUESTS };
     static DURATION_VALUES: Panel = Panel { key: "duration", ..REQUESTS };
     static AGENTS: Panel = Panel { key: "agent", ..REQUESTS };
 

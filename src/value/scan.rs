@@ -157,11 +157,30 @@ pub fn jumbled(text: &[u8]) -> [u8; 16] {
 /// Comparing a few bytes is quicker than a call to do so.
 #[inline(always)]
 pub fn are_equal(text: &[u8], other: &[u8]) -> bool {
+    #[inline(always)]
+    fn have_same_ends<const N: usize>(text: &[u8], other: &[u8]) -> bool {
+        (text.first_chunk::<N>() == other.first_chunk())
+            & (text.last_chunk::<N>() == other.last_chunk())
+    }
     text.len() == other.len()
         && match text.len() {
-            ..=16 => jumbled(text) == jumbled(other),
+            8..=16 => have_same_ends::<8>(text, other),
+            ..4 => short_word(text) == short_word(other),
+            4..8 => have_same_ends::<4>(text, other),
+            17..=32 => have_same_ends::<16>(text, other),
             _ => text == other,
         }
+}
+
+/// Appends `text[..len]`. Where more follows it, copying a fixed amount and dropping the excess is quicker than a call.
+#[inline(always)]
+pub fn append_start(text: &[u8], len: usize, out: &mut Vec<u8>) {
+    let end = out.len() + len;
+    match text.first_chunk::<16>() {
+        Some(fixed) if len <= 16 => out.extend_from_slice(fixed),
+        _ => out.extend_from_slice(&text[..len]),
+    }
+    out.truncate(end);
 }
 
 /// Up to eight bytes as one number, with the first lowest.
