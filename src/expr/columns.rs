@@ -211,7 +211,9 @@ impl<'a> Columns<'a> {
                 }
                 _ => continue,
             };
-            self.rewriter.line_time = times.get(row).copied().flatten();
+            if operand.view.is_some() {
+                self.rewriter.line_time = times.get(row).copied().flatten();
+            }
             match (self.rewriter).append(&operand.transforms, value, operand.dialect, text) {
                 Ok(()) => {}
                 Err(_) if self.blank_rows.binary_search(&row).is_ok() => {}

@@ -29,12 +29,8 @@ impl Repeats {
     pub fn in_column(column: &[Option<&[u8]>]) -> Option<Repeats> {
         debug_assert!(column.len() <= MOST_ROWS);
         // Many columns have one value throughout, which needs no hashing.
-        let first = column[0];
-        let is_as_first = |value: &&Option<&[u8]>| {
-            (value.zip(first)).is_some_and(|(value, first)| are_equal(value, first))
-        };
         let mut firsts = vec![0; column.len()];
-        if column.iter().take_while(is_as_first).count() == column.len() {
+        if is_constant(column) {
             let different = vec![0];
             return Some(Repeats { firsts, different });
         }
@@ -84,6 +80,16 @@ impl Repeats {
             true => rows.iter().map(|&row| self.firsts[row].into()).collect(),
             false => Cow::Borrowed(&self.different),
         }
+    }
+}
+
+fn is_constant(column: &[Option<&[u8]>]) -> bool {
+    let mut values = column.iter().copied();
+    // Apart, so that neither loop asks for the length. A dash is the usual case.
+    match column[0] {
+        None => false,
+        Some(&[first]) => values.all(|value| matches!(value, Some(&[only]) if only == first)),
+        Some(first) => values.all(|value| value.is_some_and(|value| are_equal(first, value))),
     }
 }
 

@@ -1,12 +1,17 @@
 //! The rows of a block that a view may still count, and why the others are out.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use super::outcome::Outcome;
+use super::repeats::MOST_ROWS;
 use crate::format::Reason;
 
 /// Stands for a row that is selected.
 const NO_CAUSE: u16 = u16::MAX;
+
+/// Copying them is quicker than counting, for each view and block.
+static ALL_ROWS: LazyLock<Vec<usize>> = LazyLock::new(|| (0..MOST_ROWS).collect());
 
 pub struct Selection {
     /// In order.
@@ -20,7 +25,7 @@ pub struct Selection {
 impl Selection {
     pub fn all(rows: usize) -> Selection {
         Selection {
-            rows: (0..rows).collect(),
+            rows: ALL_ROWS[..rows].to_vec(),
             cause_of: vec![NO_CAUSE; rows],
             causes: Vec::new(),
         }

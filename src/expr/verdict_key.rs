@@ -8,6 +8,7 @@ use ipnet::IpNet;
 
 use super::columns::Columns;
 use super::predicate::{Predicate, Wanted};
+use super::repeats::MOST_ROWS;
 use super::terms::{Binder, TermId};
 use crate::value::{Number, NumberMarks, web};
 
@@ -128,18 +129,22 @@ impl VerdictKey {
         times: &[Option<i64>],
     ) -> VerdictBits {
         let mut masks = vec![0_u64; columns.fields.lines.len()];
-        let mut bits = masks.clone();
+        let mut bits = [0; MOST_ROWS];
         for (term, tests) in &self.terms {
             columns.prepare(*term, rows, times);
             let values = columns.values(*term);
             let marks = columns.terms.operand(*term).marks;
             let test = |row| values.get(row).map_or(0, |value| tests.bits(value, marks));
-            let Some(repeats) = columns.repeats(*term) else {
-                rows.iter().for_each(|&row| masks[row] |= test(row));
-                continue;
-            };
-            (repeats.firsts_of(rows).iter()).for_each(|&row| bits[row] = test(row));
-            (rows.iter()).for_each(|&row| masks[row] |= bits[usize::from(repeats.firsts()[row])]);
+            match columns.repeats(*term) {
+                None => rows.iter().for_each(|&row| masks[row] |= test(row)),
+                Some(repeats) => {
+                    (repeats.firsts_of(rows).iter()).for_each(|&row| bits[row] = test(row));
+                    // Other rows get bits too, which nobody reads.
+                    for (mask, &first) in masks.iter_mut().zip(repeats.firsts()) {
+                        *mask |= bits[usize::from(first) % MOST_ROWS];
+                    }
+                }
+            }
         }
         VerdictBits {
             masks: masks.into_iter().map(u64::to_le_bytes).collect(),

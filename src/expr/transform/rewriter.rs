@@ -45,8 +45,7 @@ pub struct Rewriter {
     calendars: Vec<Calendar>,
     geo: Arc<GeoFiles>,
     memo: Memo,
-    current: Vec<u8>,
-    next: Vec<u8>,
+    buffers: [Vec<u8>; 2],
     result: Vec<u8>,
 }
 
@@ -60,8 +59,7 @@ impl Rewriter {
             calendars: vec![Calendar::new(zone, None)],
             geo,
             memo: Memo::default(),
-            current: Vec::new(),
-            next: Vec::new(),
+            buffers: Default::default(),
             result: Vec::new(),
         }
     }
@@ -119,7 +117,7 @@ impl Rewriter {
 
     /// Frees what a long value has left in its buffers.
     pub fn trim(&mut self) {
-        for buffer in [&mut self.current, &mut self.next] {
+        for buffer in &mut self.buffers {
             buffer.clear();
             buffer.shrink_to(KEPT_BYTES);
         }
@@ -134,67 +132,91 @@ impl Rewriter {
         dialect: Dialect,
         result: &mut Vec<u8>,
     ) -> Result<(), TransformError> {
-        let Dialect { mut marks, dates } = dialect;
-        for (index, step) in chain.steps.iter().enumerate() {
-            let value = if index == 0 { first } else { &self.current };
-            let is_last = index + 1 == chain.steps.len();
-            self.next.clear();
-            let out = if is_last {
+        match chain.steps[..] {
+            [only] => self.take_step(only, first, dialect, result),
+            _ => self.take_steps(&chain.steps, first, dialect, result),
+        }
+    }
+
+    #[inline(never)]
+    fn take_steps(
+        &mut self,
+        steps: &[Transform],
+        first: &[u8],
+        mut dialect: Dialect,
+        result: &mut Vec<u8>,
+    ) -> Result<(), TransformError> {
+        let [mut current, mut next] = mem::take(&mut self.buffers);
+        let outcome = steps.iter().enumerate().try_for_each(|(index, &step)| {
+            let value = if index == 0 { first } else { &current };
+            next.clear();
+            let out = if index + 1 == steps.len() {
                 &mut *result
             } else {
-                &mut self.next
+                &mut next
             };
-            match *step {
-                Transform::Period(unit) => {
-                    let calendar = &mut self.calendars[self.view];
-                    (calendar.read(value, dates, self.now, self.line_time))
-                        .and_then(|time| calendar.write(time, unit, out))
-                        .map_err(TransformError::Time)?
-                }
-                Transform::Default(default) => out.extend_from_slice(match value {
-                    b"" | b"null" => default.as_bytes(),
-                    value => value,
-                }),
-                Transform::Class => numbers::class(value, out),
-                Transform::Bucket(bounds) => {
-                    numbers::bucket(value, bounds, marks, out).map_err(TransformError::Number)?
-                }
-                Transform::Cidr { v4, v6 } => {
-                    urls::cidr(value, v4, v6, out).unwrap_or_else(|| out.extend_from_slice(value))
-                }
-                Transform::Lower => value.to_lowercase_into(out),
-                Transform::Route => ids::route(value, out),
-                Transform::Mask => ids::mask(value, out),
-                Transform::Template => messages::template(value, out),
-                Transform::Sql => sql::shape(value, out),
-                Transform::Severity => out.extend(
-                    Severity::of(value, self.levels)
-                        .map_or("-", Severity::name)
-                        .bytes(),
-                ),
-                Transform::Browser => agents::browser(value, out),
-                Transform::Os => agents::os(value, out),
-                Transform::Bot => agents::bot(value, out),
-                Transform::Geo(fact) => self
-                    .geo
-                    .look_up(fact, value, out)
-                    .map_err(|_| TransformError::DamagedGeo)?,
-                Transform::Host => urls::host(value, out),
-                Transform::Param(name) => urls::param(value, name, out),
-                Transform::Seconds => {
-                    numbers::seconds(value, marks, out).map_err(TransformError::Number)?
-                }
-                Transform::Round(digits) => {
-                    numbers::round(value, digits, marks, out).map_err(TransformError::Number)?
-                }
-            }
-            if is_last {
-                break;
-            }
+            self.take_step(step, value, dialect, out)?;
             if step.reads_number() {
-                marks = NumberMarks::Plain;
+                dialect.marks = NumberMarks::Plain;
             }
-            mem::swap(&mut self.current, &mut self.next);
+            mem::swap(&mut current, &mut next);
+            Ok(())
+        });
+        self.buffers = [current, next];
+        outcome
+    }
+
+    #[inline(always)]
+    fn take_step(
+        &mut self,
+        step: Transform,
+        value: &[u8],
+        Dialect { marks, dates }: Dialect,
+        out: &mut Vec<u8>,
+    ) -> Result<(), TransformError> {
+        match step {
+            Transform::Period(unit) => {
+                let calendar = &mut self.calendars[self.view];
+                (calendar.read(value, dates, self.now, self.line_time))
+                    .and_then(|time| calendar.write(time, unit, out))
+                    .map_err(TransformError::Time)?
+            }
+            Transform::Default(default) => out.extend_from_slice(match value {
+                b"" | b"null" => default.as_bytes(),
+                value => value,
+            }),
+            Transform::Class => numbers::class(value, out),
+            Transform::Bucket(bounds) => {
+                numbers::bucket(value, bounds, marks, out).map_err(TransformError::Number)?
+            }
+            Transform::Cidr { v4, v6 } => {
+                urls::cidr(value, v4, v6, out).unwrap_or_else(|| out.extend_from_slice(value))
+            }
+            Transform::Lower => value.to_lowercase_into(out),
+            Transform::Route => ids::route(value, out),
+            Transform::Mask => ids::mask(value, out),
+            Transform::Template => messages::template(value, out),
+            Transform::Sql => sql::shape(value, out),
+            Transform::Severity => out.extend(
+                Severity::of(value, self.levels)
+                    .map_or("-", Severity::name)
+                    .bytes(),
+            ),
+            Transform::Browser => agents::browser(value, out),
+            Transform::Os => agents::os(value, out),
+            Transform::Bot => agents::bot(value, out),
+            Transform::Geo(fact) => self
+                .geo
+                .look_up(fact, value, out)
+                .map_err(|_| TransformError::DamagedGeo)?,
+            Transform::Host => urls::host(value, out),
+            Transform::Param(name) => urls::param(value, name, out),
+            Transform::Seconds => {
+                numbers::seconds(value, marks, out).map_err(TransformError::Number)?
+            }
+            Transform::Round(digits) => {
+                numbers::round(value, digits, marks, out).map_err(TransformError::Number)?
+            }
         }
         Ok(())
     }
