@@ -65,8 +65,8 @@ enum Test {
 
 pub enum Wanted<'p> {
     Text(&'p str),
-    /// In billionths.
-    Number(i128),
+    /// The lowest and the highest [rank](Number::rank).
+    Numbers(i128, i128),
     /// Its addresses, and its own text.
     Network(IpNet, &'p str),
 }
@@ -285,12 +285,21 @@ impl Predicate {
         }
     }
 
-    /// What meets it after its transforms, if it is a test for equality.
+    /// What meets it after its transforms, if it is a test for equality or a bound on numbers.
     pub fn wanted(&self) -> Option<Wanted<'_>> {
         match &self.test {
+            Test::Number(accepted, number) if self.operator != "!=" => {
+                let (rank, gap) = (number.rank(), i128::from(!accepted.equal));
+                let lowest = if accepted.less { i128::MIN } else { rank + gap };
+                let highest = if accepted.greater {
+                    i128::MAX
+                } else {
+                    rank - gap
+                };
+                Some(Wanted::Numbers(lowest, highest))
+            }
             _ if self.operator != "=" => None,
             Test::Text(_, text) => Some(Wanted::Text(text)),
-            Test::Number(_, number) => number.summand().ok().map(Wanted::Number),
             Test::Network(network, _, text) => Some(Wanted::Network(*network, text)),
             _ => None,
         }

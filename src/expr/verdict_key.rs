@@ -19,13 +19,12 @@ pub struct VerdictKey {
     width: usize,
 }
 
-/// Those of one term. Most are met by one text, one number or one network, and so are made all at once.
+/// Those of one term. Most are met by one text, a range of numbers or one network, and so are made all at once.
 #[derive(Default)]
 struct Tests {
     by_text: HashMap<Box<[u8]>, u64>,
-    /// In billionths.
-    by_number: HashMap<i128, u64>,
-    /// Each with its bit.
+    /// Each with its bit. Numbers have their lowest and their highest rank.
+    numbers: Vec<(u64, i128, i128)>,
     networks: Vec<(u64, Network)>,
     others: Vec<(u64, Predicate)>,
 }
@@ -63,7 +62,7 @@ impl Tests {
     fn add(&mut self, bit: u64, test: &Predicate) {
         match test.wanted() {
             Some(Wanted::Text(text)) => self.add_text(bit, text),
-            Some(Wanted::Number(number)) => *self.by_number.entry(number).or_default() |= bit,
+            Some(Wanted::Numbers(lowest, highest)) => self.numbers.push((bit, lowest, highest)),
             Some(Wanted::Network(network, text)) => {
                 self.networks.push((bit, Network::new(network)));
                 self.add_text(bit, text);
@@ -80,10 +79,12 @@ impl Tests {
     #[inline]
     fn bits(&self, value: &[u8], marks: NumberMarks) -> u64 {
         let mut bits = self.by_text.get(value).copied().unwrap_or(0);
-        if !self.by_number.is_empty()
-            && let Ok(number) = Number::read(value, marks).and_then(Number::summand)
+        if !self.numbers.is_empty()
+            && let Ok(rank) = Number::read(value, marks).map(Number::rank)
         {
-            bits |= self.by_number.get(&number).unwrap_or(&0);
+            for &(bit, lowest, highest) in &self.numbers {
+                bits |= bit * u64::from((lowest <= rank) & (rank <= highest));
+            }
         }
         if !self.networks.is_empty()
             && let Some(address) = web::address(value)
@@ -168,7 +169,7 @@ mod tests {
     #[test]
     fn tests_made_at_once_hold_where_each_does_by_itself() {
         let conditions = "v=10.0.0.0/8 v=10.1.2.3/24 v=0.0.0.0/0 v=::/32 v=2001:db8::/48 v!=10.0.0.0/8 v=10.1.2.3 \
-                          v=5 v=0 v=-1.5 v!=5 v>4 v=a v=\"5\" v!=a v~a";
+                          v=5 v=0 v=-1.5 v!=5 v>4 v>5 v>=5 v<5 v<=5 v<-1.5 v=a v=\"5\" v!=a v~a";
         let values = "10.1.2.3 10.1.2.9:80 11.1.2.3 ::1 ::ffff:10.1.2.3 ::a01:203 2001:db8::7 10.0.0.0/8 \
                       5 5.0 05 5.0000000001 -0 -1.5 1e40 a -";
         let patterns = &mut PatternCompiler::new(&Resources::default(), 1);

@@ -352,7 +352,7 @@ impl Number {
 
     /// Twice the billionths, and one more for any rest, with the sign.
     #[inline]
-    fn rank(self) -> i128 {
+    pub fn rank(self) -> i128 {
         let size =
             2 * self.billionths.min(VALUE_LIMIT) as i128 + i128::from(self.rest != Rest::Nothing);
         if self.negative { -size } else { size }

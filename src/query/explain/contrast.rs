@@ -28,6 +28,11 @@ impl Lines {
         self.baseline += other.baseline;
     }
 
+    pub fn remove(&mut self, part: Lines) {
+        self.explained -= part.explained;
+        self.baseline -= part.baseline;
+    }
+
     pub fn are_on_both_sides(self) -> bool {
         self.explained > 0 && self.baseline > 0
     }

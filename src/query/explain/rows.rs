@@ -42,11 +42,8 @@ fn mask_of([first, second]: Pair) -> u64 {
     1 << first | 1 << second
 }
 
-fn is_left(mask: u64, taken: &[u64]) -> bool {
-    taken.iter().all(|row| mask & row != *row)
-}
-
 /// Some lines, and how many of them meet each pair of candidates.
+#[derive(Clone)]
 struct Tally {
     all: Lines,
     /// By the later candidate, then the earlier.
@@ -80,6 +77,24 @@ impl Tally {
     fn of(&self, [first, second]: Pair) -> Lines {
         self.pairs[second][first]
     }
+
+    fn combine(&mut self, other: &Tally, combine: impl Fn(&mut Lines, Lines)) {
+        combine(&mut self.all, other.all);
+        let cells = self
+            .pairs
+            .iter_mut()
+            .flatten()
+            .zip(other.pairs.iter().flatten());
+        cells.for_each(|(own, &lines)| combine(own, lines));
+    }
+}
+
+/// The lines that meet none of the pairs that were taken out.
+#[derive(Clone)]
+struct Remainder {
+    tally: Tally,
+    /// Their masks.
+    taken: Vec<u64>,
 }
 
 pub struct Chooser<'a> {
@@ -94,17 +109,19 @@ pub struct Chooser<'a> {
 impl Chooser<'_> {
     pub fn choose(&self, limit: usize) -> Result<Vec<Standout>> {
         let whole = self.tally(|_| true)?;
-        let mut taken = Vec::<u64>::new();
+        let mut left = Remainder {
+            tally: whole.clone(),
+            taken: Vec::new(),
+        };
         let mut rows = Vec::new();
         while rows.len() < limit {
-            let left = self.tally(|mask| is_left(mask, &taken))?;
-            let Some(widest) = self.best(&left, |_| true) else {
+            let Some(widest) = self.best(&left.tally, |_| true) else {
                 break;
             };
-            let best = self.part_of(widest, &left, &taken)?.unwrap_or(widest);
-            let contrast = self.baseline.contrast(left.all);
-            let own = mask_of(best);
-            let within = self.tally(|mask| is_left(mask, &taken) && mask & own == own)?;
+            let best = self.part_of(widest, &left)?.unwrap_or(widest);
+            let before = left.tally.clone();
+            let contrast = self.baseline.contrast(before.all);
+            let within = self.take_out(best, &mut left)?;
             let mut conditions = best
                 .map(|index| &*self.candidates[index].condition)
                 .to_vec();
@@ -113,13 +130,23 @@ impl Chooser<'_> {
                 condition: conditions.join(" and "),
                 lines: whole.of(best).explained,
                 baseline_lines: whole.of(best).baseline,
-                excess: contrast.excess(left.of(best)).round() as u64,
-                also: self.also(best, &within, &left, contrast),
+                excess: contrast.excess(before.of(best)).round() as u64,
+                also: self.also(best, &within, &before, contrast),
             });
-            taken.push(own);
         }
         rows.sort_by_key(|row| std::cmp::Reverse(row.excess));
         Ok(rows)
+    }
+
+    /// Returns the lines that it takes.
+    fn take_out(&self, pair: Pair, left: &mut Remainder) -> Result<Tally> {
+        let own = mask_of(pair);
+        let meets = |mask: u64, row: u64| mask & row == row;
+        let within =
+            self.tally(|mask| meets(mask, own) && !left.taken.iter().any(|&row| meets(mask, row)))?;
+        left.tally.combine(&within, Lines::remove);
+        left.taken.push(own);
+        Ok(within)
     }
 
     /// Of the lines whose mask `takes` accepts.
@@ -141,21 +168,13 @@ impl Chooser<'_> {
             Ok(tally)
         })?;
         let mut sum = Tally::new(self.candidates.len());
-        for part in parts {
-            sum.all.add(part.all);
-            let cells = sum
-                .pairs
-                .iter_mut()
-                .flatten()
-                .zip(part.pairs.into_iter().flatten());
-            cells.for_each(|(sum, lines)| sum.add(lines));
-        }
+        parts.iter().for_each(|part| sum.combine(part, Lines::add));
         Ok(sum)
     }
 
     /// The first of a few sharp rows, of other fields, without whose lines `wide` no longer stands out. Two
     /// attacks at once are so not taken for one rise of `referer=-`.
-    fn part_of(&self, wide: Pair, left: &Tally, taken: &[u64]) -> Result<Option<Pair>> {
+    fn part_of(&self, wide: Pair, left: &Remainder) -> Result<Option<Pair>> {
         let field = |index: usize| self.candidates[index].form.term.name;
         let is_sharp = |pair: Pair, tally: &Tally| {
             let lines = tally.of(pair);
@@ -167,20 +186,19 @@ impl Chooser<'_> {
                 pair.iter().all(is_other) && is_sharp(pair, tally)
             })
         };
-        if is_sharp(wide, left) {
+        if is_sharp(wide, &left.tally) {
             return Ok(None);
         }
-        let first = next_part(left);
+        let first = next_part(&left.tally);
         let mut part = first;
-        let mut taken = taken.to_vec();
+        let mut rest = left.clone();
         for _ in 0..MOST_PARTS {
             let Some(pair) = part else { break };
-            taken.push(mask_of(pair));
-            let rest = self.tally(|mask| is_left(mask, &taken))?;
-            if self.best(&rest, |pair| pair == wide).is_none() {
+            self.take_out(pair, &mut rest)?;
+            if self.best(&rest.tally, |pair| pair == wide).is_none() {
                 return Ok(first);
             }
-            part = next_part(&rest);
+            part = next_part(&rest.tally);
         }
         Ok(None)
     }
