@@ -18,6 +18,9 @@ const STORE_CACHE: usize = 5 * MB;
 /// A followed file's record, its names, and its share of a checkpoint.
 const FOLLOWED_FILE: usize = 3500;
 const SMALLEST_BATCH: usize = 5 * MB / 2;
+/// A survey's batches are ample at one byte for so many bytes of lines, and at no less than this.
+const LINE_BYTES_PER_BYTE: u64 = 5;
+const SMALLEST_AMPLE_BATCH: usize = 16 * MB;
 
 /// Makes freed batches leave the process. Left alone, glibc raises its threshold for mapping to
 /// the size of the largest block freed, and then keeps such blocks resident in each thread's arena.
@@ -77,6 +80,8 @@ pub struct Budget {
     pub max_line: usize,
     /// What is left for batches, scans and sorting.
     pub working: usize,
+    /// A batch of this size may be written before it is full.
+    pub ample_batch: Option<usize>,
 }
 
 impl Budget {
@@ -102,6 +107,7 @@ impl Budget {
             threads,
             max_line,
             working,
+            ample_batch: None,
         }
         .within_threads())
     }
@@ -141,6 +147,16 @@ impl Budget {
         self.per_thread()
             .saturating_sub(overhead)
             .clamp(self.working.min(SMALLEST_BATCH) / 2, 1 << 30)
+    }
+
+    /// For a survey of so many bytes of lines. A few small batches take no longer than one large, whose memory the
+    /// kernel would first have to provide.
+    pub fn for_lines(&self, bytes: u64) -> Budget {
+        let share = (bytes / LINE_BYTES_PER_BYTE / self.threads as u64) as usize;
+        Budget {
+            ample_batch: Some(share.max(SMALLEST_AMPLE_BATCH)),
+            ..*self
+        }
     }
 
     pub fn per_thread(&self) -> usize {

@@ -107,6 +107,10 @@ impl Batch {
         ]
     }
 
+    pub fn bytes(&self) -> usize {
+        self.usage().iter().sum()
+    }
+
     /// Lowers the limit. False if the batch must be drained to keep it.
     pub fn shrink_to(&mut self, limit: usize) -> bool {
         let is_lower = limit < std::mem::replace(&mut self.footprint.limit, limit);

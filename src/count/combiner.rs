@@ -24,6 +24,8 @@ pub const KEYS_AT_ONCE: usize = 256;
 const FIRST_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 32 << 20;
 const GROWTH: usize = 8;
+/// A smaller table finds too few more keys to be worth leaving that cache.
+const LEAST_GROWN_BYTES: usize = 4 << 20;
 /// A key takes more than this, so that places stay empty.
 const BYTES_PER_PLACE: usize = 48;
 /// A place is 0, or some bits of a key's quick hash above the offset of its label plus one.
@@ -418,7 +420,7 @@ impl Combiner {
 
     pub fn clear(&mut self, grows: bool) {
         let bytes = match GROWTH * self.footprint.limit {
-            _ if !grows => self.footprint.limit,
+            _ if !grows || self.most_bytes < LEAST_GROWN_BYTES => self.footprint.limit,
             // Each size takes fresh pages, which a small last step would not repay.
             bytes if 2 * bytes > self.most_bytes => self.most_bytes,
             bytes => bytes,

@@ -8,11 +8,14 @@ use super::different::DifferentKeys;
 use super::group::{Group, STEP_BITS, run_of, step_of};
 use super::lookups::Lookups;
 use super::outlet::{Destination, LastBatch, OpenRun, Output, Shelf};
+use crate::budget::Budget;
 use crate::store::{Amount, Entry, RejectSet, Result, Span, TableId, ViewId, Window};
 use crate::value::Sample;
 
 /// The combiners that look keys up may grow to this part of a thread's memory.
 const COMBINER_SHARE: usize = 3;
+/// Each run costs some time whatever its size, so an ample batch is larger by this for each.
+const AMPLE_RUN_BYTES: usize = 64 << 10;
 
 /// The counted lines of one view in one block, as columns of equal length.
 pub struct Rows<'a> {
@@ -47,6 +50,8 @@ pub struct Counter<'a> {
     batch: Batch,
     /// For the batch. It yields what the combiners grow by.
     bytes: usize,
+    /// With few runs, the batch is written at this size.
+    ample: usize,
     views: Vec<OpenView>,
     /// By their numbers.
     runs: Vec<OpenRun>,
@@ -61,20 +66,23 @@ impl<'a> Counter<'a> {
     pub(super) fn new(
         destination: &'a Destination<'a>,
         number: usize,
-        bytes: usize,
+        budget: &Budget,
     ) -> Counter<'a> {
         let layouts = destination.layouts.values();
         let keeps_text = layouts.clone().flatten().any(|layout| layout.text);
         let tables = layouts.map(|tables| tables.len() - 1);
         let most_tables = tables.clone().max().unwrap_or(0);
         let in_use = 1 + usize::from(most_tables > 0 && tables.min() == Some(0));
-        let each = bytes / COMBINER_SHARE / in_use;
+        let bytes = budget.batch();
+        let ample = budget.ample_batch.unwrap_or(bytes).min(bytes);
+        let each = ample / COMBINER_SHARE / in_use;
         let combiners = [0, 0, most_tables].map(|tables| Combiner::new(tables, each));
         let bytes = bytes - in_use * combiners[0].bytes();
         Counter {
             combiners,
             batch: Batch::new(bytes, keeps_text),
             bytes,
+            ample,
             views: Vec::new(),
             runs: Vec::new(),
             numbers: HashMap::default(),
@@ -274,7 +282,8 @@ impl<'a> Counter<'a> {
     /// Adds the keys of a combiner to the batch, even after a failure.
     fn absorb(&mut self, route: Route) -> Result<()> {
         self.combiners[route as usize].finish(&self.destination.hasher);
-        let written = match self.batch.has_room_for(&self.combiners[route as usize]) {
+        let is_ample = self.batch.bytes() >= self.ample + AMPLE_RUN_BYTES * self.runs.len();
+        let written = match !is_ample && self.batch.has_room_for(&self.combiners[route as usize]) {
             true => Ok(()),
             false => self.write_runs(),
         };

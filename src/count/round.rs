@@ -100,7 +100,7 @@ pub fn round<W: Send, S: Send, E: Send + From<StoreError>>(
         (all.iter().filter_map(Weak::upgrade)).try_for_each(|it| it.write(&destination, number))
     };
     let reducer = |number, queue| {
-        let mut counter = Counter::new(&destination, number, budget.batch());
+        let mut counter = Counter::new(&destination, number, budget);
         let outcome = reduce(&mut counter, queue)
             .and_then(|state| Ok(finish(counter, number).map(|()| state)?));
         outcome.inspect_err(|_| failed.store(true, Ordering::Relaxed))

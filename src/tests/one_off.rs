@@ -115,6 +115,7 @@ fn marks_that_outgrow_memory_come_in_ranges_and_miss_nothing() {
             threads: 2,
             max_line: 1000,
             working: 100_000,
+            ample_batch: None,
         },
         tmp_dir: dir.path().into(),
         records_per_thread: 2_000,

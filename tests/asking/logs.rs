@@ -294,6 +294,16 @@ fn logs_are_read_with_the_zone_and_names_of_their_view_whoever_asks() {
 }
 
 #[test]
+#[ignore = "needs faketime"]
+fn a_line_without_a_year_is_found_though_the_clock_was_slow_when_it_was_indexed() {
+    let sandbox = Sandbox::new();
+    let time = Timestamp::now().strftime("%b %e %H:%M:%S");
+    sandbox.write("log", format!("{time} web1 sshd[7]: Accepted key\n"));
+    sandbox.sh("faketime -f -5d topnd ingest -k host log");
+    assert_eq!(sandbox.sh("topnd query -k program --since 1h"), "1\tsshd\n");
+}
+
+#[test]
 fn an_index_gives_way_to_other_names_a_higher_line_limit_and_counting_afresh() {
     let sandbox = Sandbox::new();
     let [early, late] = [START - DAY, START + HOUR - 60].map(instant);

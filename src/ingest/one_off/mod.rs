@@ -91,11 +91,7 @@ impl OneOff<'_> {
         let spec = &sides[0];
         let targets =
             (Scratch::SIDES.into_iter().zip(sides)).map(|(id, spec)| self.target(id, spec));
-        let mut inputs = self.inputs(plan, targets.collect())?;
-        inputs.are_plain = true;
-        for source in self.sources {
-            inputs.are_plain &= source.open_plain(limits(&inputs.budget))?.is_some();
-        }
+        let inputs = self.inputs(plan, targets.collect())?;
         // Where the order of lines matters, one that is read again by itself would not give its key.
         let can_reread = inputs.are_plain && !spec.has_ordered_keys() && sides.len() == 1;
         // A pipe can be read only once, so there must be no need to start again.
@@ -158,7 +154,10 @@ impl OneOff<'_> {
             targets.push(target);
         }
         transaction.commit()?;
-        let inputs = self.inputs(plan, targets)?;
+        let mut inputs = self.inputs(plan, targets)?;
+        if let Some(bytes) = inputs.total_bytes().filter(|_| inputs.are_plain) {
+            inputs.budget = inputs.budget.for_lines(bytes);
+        }
         let mut scratch = Scratch { store, subtotals };
         // Logs of messages mostly have entries of several lines, so there is no use in guessing.
         let attempt = Attempt::run(&inputs, &mut scratch, Places::Text, true, progress)?;
@@ -189,12 +188,17 @@ impl OneOff<'_> {
             .sum();
         let fixed = BYTES_PER_INPUT + targets.len() * BYTES_PER_INPUT_AND_VIEW;
         let budget = (self.budget).beside_inputs(files * fixed + NAME_COPIES * names);
+        let budget = budget.map_err(|needed| CountError::TooManyFiles { files, needed })?;
+        let mut are_plain = true;
+        for source in self.sources {
+            are_plain &= source.open_plain(limits(&budget))?.is_some();
+        }
         Ok(Inputs {
             sources: self.sources,
             plan,
             targets,
-            are_plain: false,
-            budget: budget.map_err(|needed| CountError::TooManyFiles { files, needed })?,
+            are_plain,
+            budget,
             tmp_dir: self.tmp_dir,
             zone: self.zone.clone(),
             now: self.now,
