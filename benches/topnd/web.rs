@@ -11,7 +11,9 @@ use crate::requests::{DAY, evenly, now};
 
 pub fn report(bench: &Bench) -> Result<()> {
     let lines = bench.write_two_days("timed", 1_000_000)?;
-    println!("\n# A report on {lines} `timed` lines, without and with their durations");
+    println!(
+        "\n# A report on {lines} `timed` lines. GoAccess reads them without and with their durations"
+    );
     let formats = [
         ("--input combined", "COMBINED"),
         ("", r#"%h %^[%d:%t %^] "%r" %s %b "%R" "%u" %T"#),

@@ -191,7 +191,7 @@ impl Batch {
     fn absorb_keys(&mut self, combiner: &Combiner, keys: &[u32]) {
         let first_record = self.records.len();
         for keys in keys.chunks(KEYS_AHEAD) {
-            if self.keeps_text || !combiner.is_in_cache() {
+            if !combiner.is_in_cache() {
                 (keys.iter()).for_each(|&key| combiner.prefetch(key as usize, self.keeps_text));
             }
             (keys.iter()).for_each(|&key| self.absorb_key(combiner, key as usize));
@@ -392,9 +392,12 @@ impl Batch {
                     soon.for_each(|word| word.prefetch(&self.text));
                     sorter.words.extend_from_slice(words(record));
                 }
-                sorter.drain(&self.text, has_series, |value, lines, steps| {
-                    outlet.push_value(value, lines, steps)
-                })?;
+                sorter.drain(
+                    &self.text,
+                    has_series,
+                    #[inline(always)]
+                    |value, lines, steps| outlet.push_value(value, lines, steps),
+                )?;
                 outlet.end_values(same[0].hash)?;
             }
             Ok(())

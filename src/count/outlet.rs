@@ -176,9 +176,11 @@ impl Outlet for RunOutlet<'_> {
 
     #[inline(always)]
     fn push_value(&mut self, value: Value, lines: u64, steps: &mut [Step]) -> Result<()> {
-        self.add(steps, |builder, steps| {
-            builder.push_value(value, lines, steps)
-        })
+        self.add(
+            steps,
+            #[inline(always)]
+            |builder, steps| builder.push_value(value, lines, steps),
+        )
     }
 
     #[inline(always)]

@@ -106,7 +106,7 @@ fn workspace(rng: &mut Rng, dir: &Path) -> Workspace {
             threads: rng.usize(1..5),
             max_line: 100_000,
             working,
-            ample_batch: (working == 20_000_000).then_some(0),
+            ample_batch: None,
         },
         tmp_dir: dir.to_owned(),
         records_per_thread: 2_000,

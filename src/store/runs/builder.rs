@@ -93,8 +93,11 @@ impl RunBuilder {
     pub fn push_value(&mut self, value: Value, lines: u64, steps: &[Step]) -> Result<()> {
         self.digest.run.steps += steps.len().max(1) as u64;
         self.list.add(&self.codec, lines, steps)?;
-        let encode = |out: &mut Vec<u8>| self.list.encode(&self.codec, value, lines, steps, out);
-        self.text.push_with(encode, &mut self.pages)
+        self.text.push_with(
+            #[inline(always)]
+            |out| self.list.encode(&self.codec, value, lines, steps, out),
+            &mut self.pages,
+        )
     }
 
     /// Adds the key whose values were pushed last, unless there were none.

@@ -152,8 +152,12 @@ impl ListReader {
         if self.rest.offset == self.rest.end {
             return Ok(None);
         }
-        let take = |bytes: &mut &[u8]| take_rank(&mut self.number_before, bytes);
-        let (rank, text_len) = ListReader::take_header(&mut self.rest, text, take)?;
+        let (rank, text_len) = ListReader::take_header(
+            &mut self.rest,
+            text,
+            #[inline(always)]
+            |bytes| take_rank(&mut self.number_before, bytes),
+        )?;
         self.text_len = text_len;
         Ok(Some(rank))
     }
@@ -172,9 +176,12 @@ impl ListReader {
         buffer: &'t mut Vec<u8>,
     ) -> Result<(Amount, Series<'t>)> {
         self.rest.offset += self.text_len as u64;
-        let take =
-            |bytes: &mut &[u8]| Some((take_varint(bytes)?, codec.take_series_header(bytes)?));
-        let (lines, header) = ListReader::take_header(&mut self.rest, text, take)?;
+        let (lines, header) = ListReader::take_header(
+            &mut self.rest,
+            text,
+            #[inline(always)]
+            |bytes| Some((take_varint(bytes)?, codec.take_series_header(bytes)?)),
+        )?;
         let series = match header {
             SeriesHeader::Single(number) => Series::Single(number),
             SeriesHeader::Several(len) => {
