@@ -172,17 +172,6 @@ pub fn are_equal(text: &[u8], other: &[u8]) -> bool {
         }
 }
 
-/// Appends `text[..len]`. Where more follows it, copying a fixed amount and dropping the excess is quicker than a call.
-#[inline(always)]
-pub fn append_start(text: &[u8], len: usize, out: &mut Vec<u8>) {
-    let end = out.len() + len;
-    match text.first_chunk::<16>() {
-        Some(fixed) if len <= 16 => out.extend_from_slice(fixed),
-        _ => out.extend_from_slice(&text[..len]),
-    }
-    out.truncate(end);
-}
-
 /// Up to eight bytes as one number, with the first lowest.
 #[inline(always)]
 pub fn short_word(text: &[u8]) -> u64 {

@@ -3,7 +3,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use crate::value::scan::{all_digits, append_start, find, find_by, matches, skip, within};
+use crate::value::scan::{all_digits, find, find_by, matches, skip, within};
 
 const UUID_BYTES: usize = 36;
 const LONGEST_ADDRESS: usize = 45;
@@ -32,15 +32,13 @@ pub fn route(value: &[u8], out: &mut Vec<u8>) {
         let digits_end = find_by(path, from, not_digits).unwrap_or(path.len());
         let is_number = from < stem_end && digits_end == stem_end;
         if has_stem && (is_number || is_other_id(&path[from..stem_end])) {
-            append_start(&value[copied..], from - copied, out);
+            out.extend_from_slice(&path[copied..from]);
             out.extend_from_slice(b":id");
             copied = stem_end;
         }
         from = end + 1;
     }
-    if copied < path.len() {
-        out.extend_from_slice(&path[copied..]);
-    }
+    out.extend_from_slice(&path[copied..]);
 }
 
 fn is_other_id(segment: &[u8]) -> bool {
